@@ -1,0 +1,1 @@
+"""logitkit beside its peers. Run `python -m benchmarks --help`."""

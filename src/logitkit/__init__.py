@@ -1,0 +1,43 @@
+"""Logistic regression from a raw table to a fitted, explained, saved model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from logitkit.errors import DataNotice, InputError, SeparationWarning
+    from logitkit.estimators import LogisticRegression
+    from logitkit.fitting import fit
+    from logitkit.model import Model, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataNotice",
+    "InputError",
+    "LogisticRegression",
+    "Model",
+    "SeparationWarning",
+    "fit",
+    "load",
+]
+
+# Names load on first use, so that a command pays only for the libraries it needs.
+_HOMES = {
+    "DataNotice": "errors",
+    "InputError": "errors",
+    "LogisticRegression": "estimators",
+    "Model": "model",
+    "SeparationWarning": "errors",
+    "fit": "fitting",
+    "load": "model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"logitkit.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,147 @@
+"""A fit is a sum over blocks of rows. A source computes such sums, wherever the rows are."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers, Rows
+from logitkit.threads import in_parallel
+from logitkit.matrix import Matrix, RowCosts
+
+Item = TypeVar("Item")
+Item_co = TypeVar("Item_co", covariant=True)
+Result = TypeVar("Result")
+Sums = Sequence[Any]
+
+# Blocks are summed in this many fixed runs, so the result does not depend on the thread count.
+_STRIPES = 32
+
+
+@dataclass(slots=True)
+class Block:
+    matrix: Matrix
+    labels: Integers
+    weights: Floats | None = None
+    offsets: Floats | None = None
+
+    def take(self, rows: Rows) -> "Block":
+        return Block(
+            self.matrix.take(rows),
+            self.labels[rows],
+            None if self.weights is None else self.weights[rows],
+            None if self.offsets is None else self.offsets[rows],
+        )
+
+
+class Blocks(Protocol[Item_co]):
+    def reduce(self, function: Callable[[Item_co], Sums]) -> Sums:
+        """Add up, place by place and in a fixed order, the fresh values made from each block."""
+
+
+class Source(Blocks[Block], Protocol):
+    """A re-readable sequence of blocks. It holds no statistics."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def row_costs(self) -> RowCosts: ...
+
+    def map(self, function: Callable[[Block], Result]) -> Blocks[Result]:
+        """Make something from each block, to be reduced many times."""
+
+    def with_blocks_of(self, min_rows: int) -> "Source":
+        """The same rows in larger blocks, for sums whose result is itself large."""
+
+    def standardised(self, centre: Floats, scale: Floats) -> "Source": ...
+
+    def probe(self, size: int) -> Floats:
+        """Up to `size` evenly spread rows of positive weight, as an array."""
+
+    def sample(self, chances: Callable[[Block], Floats]) -> "Source":
+        """Keep each row with its own chance, and reweight those kept to stand for them all."""
+
+
+def _add_up(parts: Iterable[Sums]) -> Sums:
+    parts = iter(parts)
+    totals = list(next(parts))
+    for part in parts:
+        for place, value in enumerate(part):
+            totals[place] += value
+    return totals
+
+
+@dataclass(slots=True)
+class ListedBlocks(Generic[Item]):
+    items: list[Item]
+
+    def reduce(self, function: Callable[[Item], Sums]) -> Sums:
+        if len(self.items) == 1:
+            return function(self.items[0])
+        size = -(-len(self.items) // _STRIPES)
+        stripes = [self.items[start : start + size] for start in range(0, len(self.items), size)]
+        return _add_up(in_parallel(lambda stripe: _add_up(map(function, stripe)), stripes))
+
+
+def _draws(start: int, size: int) -> Floats:
+    """Seeded by position: a sample only steers the solver, and a fit must be repeatable."""
+    return np.random.default_rng(start).random(size, dtype=np.float32)
+
+
+class MemorySource:
+    def __init__(self, whole: Block, min_rows: int = 0) -> None:
+        self.whole = whole
+        self.shape = whole.matrix.shape
+        n = self.shape[0]
+        n_blocks = -(-n // max(whole.matrix.block_rows, min_rows))
+        if n_blocks <= 1:
+            blocks = [Block(whole.matrix.loaded(), whole.labels, whole.weights, whole.offsets)]
+        else:
+            size = -(-n // (n_blocks + n_blocks % 2))
+            blocks = [whole.take(slice(start, start + size)) for start in range(0, n, size)]
+        self._blocks = ListedBlocks(blocks)
+
+    @property
+    def row_costs(self) -> RowCosts:
+        return self.whole.matrix.row_costs
+
+    def reduce(self, function: Callable[[Block], Sums]) -> Sums:
+        return self._blocks.reduce(function)
+
+    def map(self, function: Callable[[Block], Result]) -> ListedBlocks[Result]:
+        return ListedBlocks(list(in_parallel(function, self._blocks.items)))
+
+    def with_blocks_of(self, min_rows: int) -> "MemorySource":
+        large_enough = len(self._blocks.items) == 1 or self.whole.matrix.block_rows >= min_rows
+        return self if large_enough else MemorySource(self.whole, min_rows)
+
+    def standardised(self, centre: Floats, scale: Floats) -> "MemorySource":
+        whole = self.whole
+        matrix = whole.matrix.standardised(centre, scale)
+        return MemorySource(Block(matrix, whole.labels, whole.weights, whole.offsets))
+
+    def probe(self, size: int) -> Floats:
+        weights = self.whole.weights
+        if weights is None:
+            rows = np.arange(0, self.shape[0], -(-self.shape[0] // size))
+        else:
+            rows = np.flatnonzero(weights)
+            rows = rows[:: -(-len(rows) // size)]
+        return self.whole.matrix.take(rows).to_array()
+
+    def sample(self, chances: Callable[[Block], Floats]) -> "MemorySource":
+        def choose(start: int, block: Block) -> tuple[Integers, Floats]:
+            chance = chances(block)
+            kept = np.flatnonzero(_draws(start, len(chance)) < chance)
+            return start + kept, chance[kept]
+
+        blocks = self._blocks.items
+        starts = accumulate((len(block.labels) for block in blocks[:-1]), initial=0)
+        chosen = in_parallel(lambda pair: choose(*pair), zip(starts, blocks, strict=True))
+        rows, chance = map(np.concatenate, zip(*chosen, strict=True))
+        sample = self.whole.take(rows)
+        sample.weights = (1.0 if sample.weights is None else sample.weights) / np.minimum(chance, 1)
+        return MemorySource(sample)

@@ -1,0 +1,37 @@
+"""What logitkit raises and warns of, and the phrases that its messages share."""
+
+from collections.abc import Iterable, Sequence
+
+
+class InputError(ValueError):
+    """A mistake in the data or the options. The message names the cause and the remedy."""
+
+
+class SeparationWarning(UserWarning):
+    """The predictors split the classes perfectly, so no finite optimum exists."""
+
+
+class DataNotice(UserWarning):
+    """Rows were scored with a stand-in for a missing value or an unseen category."""
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """Quote the first few items and count the rest."""
+    quoted = [repr(item) for item in items]
+    rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """Offer the known name closest to a mistyped one, or else list them."""
+    from difflib import get_close_matches
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.7)
+    return (
+        f"Did you mean {by_folded[close[0]]!r}?" if close else f"Choose from {listing(known, 20)}."
+    )

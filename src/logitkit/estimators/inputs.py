@@ -1,0 +1,122 @@
+"""Turn what scikit-learn users pass into a block of rows.
+
+Plain arrays skip scikit-learn's validation, which would take longer than a small fit. X is not
+scanned for NaN either: any would show in the first sum, and `explain_overflow` then names it.
+"""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import assert_all_finite
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from logitkit.arrays import Floats, Integers
+from logitkit.data.weights import check_weights
+from logitkit.errors import InputError, listing
+from logitkit.matrix import DenseMatrix, Matrix
+from logitkit.options import MAX_CLASSES
+
+# A sparse matrix with no more cells than this is made dense, which needs no compiled code.
+_SMALL_SPARSE_CELLS = 2**16
+
+
+def check_features(estimator: Any, X: Any, reset: bool) -> Any:
+    """Return X as an array or a sparse matrix, and record or check its columns."""
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+    if is_plain and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if estimator.n_features_in_ == X.shape[1]:
+            return X
+    return validate_data(
+        estimator, X, reset=reset, accept_sparse=("csr", "csc"), ensure_all_finite=False
+    )
+
+
+def as_matrix(X: Any) -> Matrix:
+    if not sparse.issparse(X):
+        return DenseMatrix(X if X.dtype.kind in "biuf" else X.astype(np.float64))
+    if X.shape[0] * X.shape[1] <= _SMALL_SPARSE_CELLS:
+        return DenseMatrix(X.toarray())
+    from logitkit.matrix.sparse import SparseMatrix
+
+    return SparseMatrix.from_scipy(X)
+
+
+def explain_overflow(estimator: Any, X: Any) -> NoReturn:
+    assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
+    raise InputError("X or the weights hold values so large that sums overflow. Rescale them.")
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Integers]:
+    """Return the sorted classes, and each row's place among them."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    if type(y) is not np.ndarray or y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise InputError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
+    if y.dtype.kind in "biuf":
+        low, high = y.min(), y.max()
+        is_high = y == high
+        if low < high and np.count_nonzero(is_high) + np.count_nonzero(y == low) == n_rows:
+            classes = np.array([low, high])
+            if y.dtype.kind == "f":
+                _check_classes(classes)
+            return classes, is_high.view(np.int8)
+    classes = _distinct(y)
+    _check_classes(classes)
+    return classes, np.searchsorted(classes, y)
+
+
+def _distinct(y: NDArray[Any]) -> NDArray[Any]:
+    try:
+        return np.unique(np.array(list(set(y)), dtype=object) if y.dtype == object else y)
+    except TypeError as error:
+        raise InputError(
+            "y mixes types of label, or has missing values. Give every row a label of one type."
+        ) from error
+
+
+def _check_classes(classes: NDArray[Any]) -> None:
+    assert_all_finite(classes, input_name="y")
+    check_classification_targets(classes[:20] if classes.dtype.kind != "f" else classes.repeat(3))
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}.")
+
+
+def row_weights(
+    sample_weight: Any, class_weight: Any, classes: NDArray[Any], labels: Integers
+) -> Floats | None:
+    """Multiply sample and class weights. Neither is rescaled."""
+    weights = None
+    if sample_weight is not None:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+        if weights.ndim == 0:
+            weights = np.full(len(labels), weights)
+        if weights.shape != labels.shape:
+            raise InputError(f"sample_weight has shape {weights.shape}, expected {labels.shape}.")
+        check_weights(weights, "sample_weight")
+    if class_weight is None:
+        return weights
+    by_class = _class_weights(class_weight, classes, np.bincount(labels, weights, len(classes)))
+    return by_class.take(labels) * (1.0 if weights is None else weights)
+
+
+def _class_weights(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any]) -> Floats:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return np.divide(totals.mean(), totals, where=totals > 0, out=np.zeros(len(totals)))
+    if not isinstance(class_weight, dict):
+        raise InputError(f"class_weight must be 'balanced', a dict or None, not {class_weight!r}.")
+    names = classes.tolist()
+    # Extra keys alone are fine: a fold may lack a class.
+    if (unknown := class_weight.keys() - names) and names - class_weight.keys():
+        raise InputError(
+            f"class_weight names {listing(unknown)}, but the classes are {listing(names)}."
+        )
+    by_class = np.array([class_weight.get(name, 1.0) for name in names], dtype=np.float64)
+    check_weights(by_class, "class_weight")
+    return by_class

@@ -1,0 +1,55 @@
+"""What every family can do. A family knows scores, never columns: the chain rule lives elsewhere."""
+
+from typing import Protocol
+
+from logitkit.arrays import Floats, Integers
+
+
+class Likelihood(Protocol):
+    """The weighted negative log-likelihood of some rows at one point, and its derivatives."""
+
+    loss: float
+    residuals: Floats  # (k, n): the derivative by each row's scores
+    intercept_gradient: Floats  # (m,)
+
+    def curvature(self, score: int) -> Floats:
+        """Second derivatives (k, n) by this score and each score. Only its own is positive."""
+
+    def own_curvature(self) -> Floats:
+        """Second derivatives (k, n) by each score twice."""
+
+    def mixed_curvature(self, score: int) -> Floats:
+        """Second derivatives (m, n) by this score and each intercept."""
+
+    def intercept_hessian(self) -> Floats:
+        """Second derivatives (m, m) by the intercepts, summed over rows."""
+
+    def gradient_change(self, scores: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        """How `residuals` and `intercept_gradient` change along a direction, to first order."""
+
+
+class Family(Protocol):
+    """Labels are class numbers from 0. Methods may overwrite the scores that they are given."""
+
+    name: str
+    n_classes: int
+    n_scores: int
+    n_intercepts: int
+    # (m, k): adding v to every row's scores equals adding `intercept_map @ v` to the intercepts.
+    intercept_map: Floats
+
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        """The intercepts that fit best when all scores are zero."""
+
+    def likelihood(
+        self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
+    ) -> Likelihood: ...
+
+    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n) values whose softmax is the probabilities, or the log-odds (1, n)."""
+
+    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n)."""
+
+    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n), accurate however far out the scores are."""

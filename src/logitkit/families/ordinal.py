@@ -1,0 +1,107 @@
+"""Ordered classes with proportional odds: logit P(y <= j) = threshold[j] - score.
+
+With gap = threshold[y] - threshold[y - 1], the probability of class y factorises as
+
+    sigmoid(threshold[y] - score) * sigmoid(score - threshold[y - 1]) * (1 - exp(-gap))
+
+so the loss is two binomial losses and a term in the thresholds alone, and nothing cancels.
+"""
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.families.binomial import BinomialLikelihood, log_sigmoid
+
+
+def _log_gap_factors(thresholds: Floats) -> Floats:
+    """One for each inner class. Thresholds out of order give NaN, which a line search rejects."""
+    return np.log(-np.expm1(-np.diff(thresholds)))
+
+
+class OrdinalLikelihood:
+    def __init__(
+        self, scores: Floats, thresholds: Floats, labels: Integers, weights: Floats | None
+    ) -> None:
+        # Class y lies between edges y and y + 1. The outer two are infinite and contribute zero.
+        self._below = labels.astype(np.intp)
+        self._above = self._below + 1
+        self._n_edges = len(thresholds) + 2
+        edges = np.concatenate([[-np.inf], thresholds, [np.inf]])
+        zeros = np.zeros(len(labels), dtype=np.int8)
+        self._over = BinomialLikelihood(scores - edges[self._below], zeros + 1, weights)
+        self._under = BinomialLikelihood(scores - edges[self._above], zeros, weights)
+
+        inner_totals = np.bincount(self._below, weights, self._n_edges - 1)[1:-1]
+        self._differences = np.diff(np.eye(len(thresholds)), axis=0)
+        slopes = 1.0 / np.expm1(np.diff(thresholds))
+        self._gap_curvature = inner_totals * slopes * (1.0 + slopes)
+
+        gap_loss = -float(inner_totals @ _log_gap_factors(thresholds))
+        self.loss = self._over.loss + self._under.loss + gap_loss
+        self.residuals = self._over.residuals + self._under.residuals
+        self.intercept_gradient = (
+            -self._by_threshold(self._over.residuals, self._under.residuals)
+            - (inner_totals * slopes) @ self._differences
+        )
+
+    def _by_threshold(self, at_lower_edge: Floats, at_upper_edge: Floats) -> Floats:
+        lower = np.bincount(self._below, at_lower_edge[0], self._n_edges)
+        upper = np.bincount(self._above, at_upper_edge[0], self._n_edges)
+        return np.add(lower, upper, dtype=np.float64)[1:-1]
+
+    def _gap_hessian(self) -> Floats:
+        return (self._differences.T * self._gap_curvature) @ self._differences
+
+    def own_curvature(self) -> Floats:
+        return self._over.own_curvature() + self._under.own_curvature()
+
+    def curvature(self, score: int) -> Floats:
+        return self.own_curvature()
+
+    def mixed_curvature(self, score: int) -> Floats:
+        rows = np.arange(len(self._below))
+        mixed = np.zeros((self._n_edges, len(rows)))
+        mixed[self._below, rows] = -self._over.own_curvature()[0]
+        mixed[self._above, rows] = -self._under.own_curvature()[0]
+        return mixed[1:-1]
+
+    def intercept_hessian(self) -> Floats:
+        diagonal = self._by_threshold(self._over.own_curvature(), self._under.own_curvature())
+        return np.diag(diagonal) + self._gap_hessian()
+
+    def gradient_change(self, scores: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        edges = np.pad(intercepts, 1)
+        over = (scores - edges[self._below]) * self._over.own_curvature()
+        under = (scores - edges[self._above]) * self._under.own_curvature()
+        return over + under, self._gap_hessian() @ intercepts - self._by_threshold(over, under)
+
+
+class Ordinal:
+    name = "ordinal"
+    n_scores = 1
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_classes = n_classes
+        self.n_intercepts = n_classes - 1
+        self.intercept_map: Floats = -np.ones((n_classes - 1, 1))
+
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        return np.log(np.cumsum(class_totals)[:-1] / np.cumsum(class_totals[::-1])[-2::-1])
+
+    def likelihood(
+        self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
+    ) -> OrdinalLikelihood:
+        return OrdinalLikelihood(scores, intercepts, labels, weights)
+
+    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        at_most = intercepts[:, None] - scores
+        logs = np.zeros((self.n_classes, scores.shape[1]))
+        logs[:-1] += log_sigmoid(at_most)
+        logs[1:] += log_sigmoid(-at_most)
+        logs[1:-1] += _log_gap_factors(intercepts)[:, None]
+        return logs
+
+    logits = log_probabilities
+
+    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        return np.exp(self.log_probabilities(scores, intercepts))

@@ -1,0 +1,116 @@
+"""Numeric columns beside category codes, with products that never expand the codes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers, Rows
+from logitkit.matrix.base import RowCosts
+from logitkit.matrix.dense import DenseMatrix
+
+
+@dataclass(frozen=True, slots=True)
+class CodedColumns:
+    """`width` columns with at most one entry in each row.
+
+    Code j puts the row's value in column j - 1. Code 0, the reference level, leaves the row empty.
+    """
+
+    codes: Integers
+    width: int
+    values: Floats | None = None  # None stands for ones
+
+    def take(self, rows: Rows) -> "CodedColumns":
+        values = None if self.values is None else self.values[rows]
+        return CodedColumns(self.codes[rows], self.width, values)
+
+    def times(self, factors: Floats) -> Floats:
+        return factors if self.values is None else factors * self.values
+
+    def totals(self, factors: Floats) -> Floats:
+        return np.bincount(self.codes, self.times(factors), self.width + 1)[1:].astype(np.float64)
+
+    def cross(self, other: "CodedColumns", weights: Floats) -> Floats:
+        """Return self' diag(weights) other: a weighted two-way table."""
+        shape = self.width + 1, other.width + 1
+        cells = self.codes * shape[1] + other.codes
+        table = np.bincount(cells, self.times(other.times(weights)), shape[0] * shape[1])
+        return table.reshape(shape)[1:, 1:].astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True, slots=True)
+class CodedMatrix:
+    """The numeric columns come first, then each group of coded columns."""
+
+    numeric: DenseMatrix
+    groups: tuple[CodedColumns, ...]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n, q = self.numeric.shape
+        return n, q + sum(group.width for group in self.groups)
+
+    @property
+    def block_rows(self) -> int:
+        return self.numeric.block_rows
+
+    @property
+    def row_costs(self) -> RowCosts:
+        numeric, groups = self.numeric.row_costs, len(self.groups)
+        tables = groups * (self.numeric.shape[1] + (groups + 1) / 2)
+        return RowCosts(numeric.products + 4 * groups, numeric.gram + 3 * tables)
+
+    def take(self, rows: Rows) -> "CodedMatrix":
+        return CodedMatrix(self.numeric.take(rows), tuple(g.take(rows) for g in self.groups))
+
+    def loaded(self) -> "CodedMatrix":
+        # Codes are stored narrow; `take` and `bincount` would each widen them again.
+        groups = tuple(replace(g, codes=g.codes.astype(np.intp, copy=False)) for g in self.groups)
+        return CodedMatrix(self.numeric.loaded(), groups)
+
+    def standardised(self, centre: Floats, scale: Floats) -> "CodedMatrix":
+        q = self.numeric.shape[1]
+        return CodedMatrix(self.numeric.standardised(centre[:q], scale[:q]), self.groups)
+
+    def squared(self) -> "CodedMatrix":
+        groups = (g if g.values is None else replace(g, values=g.values**2) for g in self.groups)
+        return CodedMatrix(self.numeric.squared(), tuple(groups))
+
+    def to_array(self) -> Floats:
+        coded = [g.times(np.arange(1.0, g.width + 1)[:, None] == g.codes).T for g in self.groups]
+        return np.hstack([self.numeric.to_array(), *coded])
+
+    def matmul(self, coef: Floats) -> Floats:
+        scores = self.numeric.matmul(coef[:, : self.numeric.shape[1]])
+        for group, columns in self._spans():
+            effects = np.zeros((len(coef), group.width + 1))
+            effects[:, 1:] = coef[:, columns]
+            scores += group.times(effects.take(group.codes, axis=1, mode="clip"))
+        return scores
+
+    def rmatmul(self, values: Floats) -> Floats:
+        coded = [np.array([group.totals(row) for row in values]) for group in self.groups]
+        return np.hstack([self.numeric.rmatmul(values), *coded])
+
+    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+        matrix = self.loaded()
+        q, p = self.numeric.shape[1], self.shape[1]
+        gram = np.zeros((p, p))
+        gram[:q, :q] = matrix.numeric.gram(weights)
+        weighted = np.multiply(matrix.numeric.values.T, weights, order="C")
+        spans = matrix._spans()
+        for index, (group, columns) in enumerate(spans):
+            np.fill_diagonal(gram[columns, columns], group.totals(group.times(weights)))
+            for j, column in enumerate(weighted):
+                gram[j, columns] = gram[columns, j] = group.totals(column)
+            for earlier, earlier_columns in spans[:index]:
+                gram[earlier_columns, columns] = table = earlier.cross(group, weights)
+                gram[columns, earlier_columns] = table.T
+        return gram
+
+    def _spans(self) -> list[tuple[CodedColumns, slice]]:
+        spans, start = [], self.numeric.shape[1]
+        for group in self.groups:
+            spans.append((group, slice(start, start + group.width)))
+            start += group.width
+        return spans

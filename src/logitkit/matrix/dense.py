@@ -1,0 +1,97 @@
+"""A NumPy array of any layout and number type."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit.arrays import Floats, Rows
+from logitkit.matrix.base import BLOCK_BYTES, RowCosts
+from logitkit.threads import in_parallel
+
+_MAX_BLOCK_ROWS = 32_768
+# The weighted copy that a Gram matrix needs is made in pieces that fit the core's own cache.
+_GRAM_PIECE_BYTES = 2**19
+
+
+@dataclass(slots=True)
+class DenseMatrix:
+    """Conversion and standardising wait until a block is used, so X is never copied whole."""
+
+    values: NDArray[Any]
+    standard: tuple[Floats, Floats] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def block_rows(self) -> int:
+        return min(_MAX_BLOCK_ROWS, max(16, BLOCK_BYTES // (8 * self.shape[1] + 8)))
+
+    @property
+    def row_costs(self) -> RowCosts:
+        p = self.shape[1]
+        return RowCosts(products=0.6 * p, gram=p + p * p / 80)
+
+    def take(self, rows: Rows) -> "DenseMatrix":
+        step = self.block_rows
+        if isinstance(rows, slice) or len(rows) <= step:
+            return DenseMatrix(self.values[rows], self.standard)
+        chosen = np.empty((len(rows), self.shape[1]), self.values.dtype)
+
+        def gather(start: int) -> None:
+            part = slice(start, start + step)
+            if self.values.flags.c_contiguous:
+                self.values.take(rows[part], axis=0, out=chosen[part], mode="clip")
+            else:  # `take` would copy the whole array first.
+                chosen[part] = self.values[rows[part]]
+
+        list(in_parallel(gather, range(0, len(rows), step)))
+        return DenseMatrix(chosen, self.standard)
+
+    def loaded(self) -> "DenseMatrix":
+        values = self.to_array()
+        return self if values is self.values else DenseMatrix(values)
+
+    def standardised(self, centre: Floats, scale: Floats) -> "DenseMatrix":
+        return DenseMatrix(self.values, (centre, scale))
+
+    def squared(self) -> "DenseMatrix":
+        return DenseMatrix(np.square(self.to_array()))
+
+    def to_array(self) -> Floats:
+        values = self.values
+        if self.standard is not None:
+            centre, scale = self.standard
+            values = np.subtract(values, centre, dtype=np.float64)
+            if (scale != 1).any():
+                values /= scale
+        elif values.dtype != np.float64 or not values.flags.forc:
+            values = values.astype(np.float64)
+        return values
+
+    # `np.dot` always releases the interpreter lock; `@` keeps it when its result is small.
+
+    def matmul(self, coef: Floats) -> Floats:
+        return np.dot(coef, self.to_array().T)
+
+    def rmatmul(self, values: Floats) -> Floats:
+        return np.dot(values, self.to_array())
+
+    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+        values, roots = self.to_array(), np.sqrt(weights)[:, None]
+        n, p = values.shape
+        step = max(_GRAM_PIECE_BYTES // (8 * p + 8), 4 * p)
+        total = None
+        for start in range(0, n or 1, step):
+            rows = slice(start, start + step)
+            if rough:
+                piece = values[rows].astype(np.float32)
+                piece *= roots[rows].astype(np.float32)
+            else:
+                piece = values[rows] * roots[rows]
+            product = np.dot(piece.T, piece)
+            total = product.astype(np.float64, copy=False) if total is None else total + product
+        return total

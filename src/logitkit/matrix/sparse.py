@@ -1,0 +1,98 @@
+"""Compressed sparse rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from logitkit.arrays import Floats, Integers, Rows
+from logitkit.matrix import sparse_kernels as kernels
+from logitkit.matrix.base import BLOCK_BYTES, RowCosts
+
+
+@dataclass(frozen=True, slots=True)
+class SparseMatrix:
+    """A run of rows shares the whole matrix's entries and holds only its own `starts`."""
+
+    starts: Integers
+    columns: Integers
+    entries: Floats
+    n_columns: int
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "SparseMatrix":
+        csr = matrix.tocsr()
+        # Unsigned indices spare the kernels a test for negative ones.
+        columns = np.ascontiguousarray(csr.indices).view(f"u{csr.indices.itemsize}")
+        dtype = np.float32 if csr.dtype == np.float32 else np.float64
+        entries = np.ascontiguousarray(csr.data, dtype=dtype)
+        return cls(csr.indptr.astype(np.uint64), columns, entries, csr.shape[1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts) - 1, self.n_columns
+
+    @property
+    def block_rows(self) -> int:
+        # Each block clears and merges a vector of p sums, which its entries must outweigh.
+        return int(max(BLOCK_BYTES / 8, 16 * self.n_columns) / (self._entries_per_row + 4)) + 1
+
+    @property
+    def row_costs(self) -> RowCosts:
+        return RowCosts(products=2 * self._entries_per_row, gram=self._entries_per_row**2)
+
+    @property
+    def _entries_per_row(self) -> float:
+        return int(self.starts[-1] - self.starts[0]) / max(self.shape[0], 1)
+
+    def take(self, rows: Rows) -> "SparseMatrix":
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(self.shape[0])
+            return replace(self, starts=self.starts[start : stop + 1])
+        return SparseMatrix.from_scipy(self._to_scipy()[rows])
+
+    def loaded(self) -> "SparseMatrix":
+        return self
+
+    def standardised(self, centre: Floats, scale: Floats) -> "SparseMatrix":
+        # Only columns that are nearly full have a centre, so this adds few entries.
+        centres = sparse.csr_array(np.ones((self.shape[0], 1))) @ sparse.csr_array(centre[None])
+        return SparseMatrix.from_scipy((self._to_scipy() - centres) @ sparse.diags_array(1 / scale))
+
+    def squared(self) -> "SparseMatrix":
+        own = self._own_entries
+        squares = np.square(self.entries[own], dtype=np.float64)
+        return SparseMatrix(
+            self.starts - self.starts[0], self.columns[own], squares, self.n_columns
+        )
+
+    def to_array(self) -> Floats:
+        return np.asarray(self._to_scipy().toarray(), dtype=np.float64)
+
+    def matmul(self, coef: Floats) -> Floats:
+        scores = np.empty((len(coef), self.shape[0]))
+        for row, out in zip(np.ascontiguousarray(coef), scores, strict=True):
+            kernels.multiply(self.starts, self.columns, self.entries, row, out)
+        return scores
+
+    def rmatmul(self, values: Floats) -> Floats:
+        sums = np.zeros((len(values), self.n_columns))
+        for row, out in zip(np.ascontiguousarray(values), sums, strict=True):
+            kernels.add_column_sums(self.starts, self.columns, self.entries, row, out)
+        return sums
+
+    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+        half = np.zeros((self.n_columns, self.n_columns))
+        kernels.add_half_gram(self.starts, self.columns, self.entries, weights, half)
+        return half + half.T
+
+    @property
+    def _own_entries(self) -> slice:
+        return slice(int(self.starts[0]), int(self.starts[-1]))
+
+    def _to_scipy(self) -> Any:
+        own = self._own_entries
+        columns = self.columns[own].view(f"i{self.columns.itemsize}")
+        starts = (self.starts - self.starts[0]).astype(columns.dtype)
+        return sparse.csr_array((self.entries[own], columns, starts), shape=self.shape)

@@ -1,0 +1,126 @@
+"""The one loop that every method runs in: choose a direction, test for the end, take a step."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from math import isfinite, sqrt
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from logitkit.arrays import Floats, Mask
+from logitkit.progress import report
+from logitkit.solvers.line_search import line_search
+from logitkit.solvers.objective import Objective, Point
+
+# The relative gap at which a surface counts as flat. One more Newton step would square it.
+FLAT = 1e-9
+# An unpenalised loss that has shrunk by this factor is on its way to zero.
+_VANISHED = 1e-13
+# Enough unit steps along an exponential tail for its rows to drop out of every sum.
+_LEAP = 100.0
+
+
+class Status(Enum):
+    CONVERGED = auto()
+    DIVERGING = auto()  # The infimum lies at infinity: the classes are separated.
+    OUT_OF_STEPS = auto()
+    STALLED = auto()  # This method can do no more, though a stronger one may.
+    NOT_FINITE = auto()  # The objective is NaN or infinite at the start.
+
+
+@dataclass(slots=True)
+class Solution:
+    parameters: Floats
+    status: Status
+    trace: list[float]  # The objective at the start and after each step.
+    last: Point  # The last point evaluated: at most one negligible step before `parameters`.
+    runaway: Mask | None = None  # When diverging, the parameters that grow without end.
+
+
+class Proposal(NamedTuple):
+    step: Floats
+    gap: float  # A safe estimate of how far the objective is above its optimum.
+    trusted: bool  # Whether the step is close enough to Newton's to be taken unchecked at the end.
+
+
+class Method(Protocol):
+    # Whether steps solve the Newton equations, and so reveal a tail that leads to infinity.
+    exact: bool
+
+    def evaluate(self, parameters: Floats) -> Point: ...
+
+    def propose(self, point: Point) -> Proposal | None:
+        """Return None to give up."""
+
+
+def minimise(
+    objective: Objective, method: Method, start: Floats, tolerance: float, max_steps: int
+) -> Solution:
+    """Step from `start` until the objective is within `tolerance` of its optimum, relatively.
+
+    Neither that gap nor the steps depend on the units of the columns or of the weights.
+    """
+    point = method.evaluate(start)
+    trace = [point.value]
+
+    def end(status: Status, runaway: Mask | None = None) -> Solution:
+        return Solution(point.parameters, status, trace, point, runaway)
+
+    if not isfinite(point.value + point.gradient.sum()):
+        return end(Status.NOT_FINITE)
+    flat = max(tolerance, FLAT)
+    watch_tails = method.exact and flat < 1e-4
+    while (proposal := method.propose(point)) is not None:
+        step, gap, trusted = proposal
+        following = None
+        if gap <= flat * point.value:
+            moving = _still_moving(objective, point, step, flat) if watch_tails else None
+            if moving is not None:
+                following = _leap(method, point, step, flat)
+                if following is point:
+                    return end(
+                        Status.CONVERGED if objective.penalised else Status.DIVERGING, moving
+                    )
+            elif gap <= tolerance * point.value:
+                solution = end(Status.CONVERGED)
+                solution.parameters = point.parameters + step if trusted else point.parameters
+                return solution
+        elif point.value <= _VANISHED * trace[0] and not objective.penalised:
+            return end(Status.DIVERGING, step != 0)
+        if len(trace) > max_steps:
+            return end(Status.OUT_OF_STEPS)
+        following = following or line_search(method.evaluate, point, step)
+        if following is None:
+            at_rounding_error = method.exact and gap <= 100 * flat * point.value
+            return end(Status.CONVERGED if at_rounding_error else Status.STALLED)
+        point = following
+        trace.append(point.value)
+        report(f"Fitting {objective.n_rows:,} rows: step {len(trace) - 1}")
+    return end(Status.STALLED)
+
+
+def _still_moving(objective: Objective, point: Point, step: Floats, flat: float) -> Mask | None:
+    """Find parameters whose step is large both for their own size and for their column's."""
+    lengths = np.abs(step)
+    moving = lengths > 1e-3 * np.abs(point.parameters)
+    if moving.any():
+        moving &= lengths * objective.column_sizes > 3 * sqrt(flat)
+    return moving if moving.any() else None
+
+
+def _leap(method: Method, point: Point, step: Floats, flat: float) -> Point | None:
+    """Look far ahead on a surface that is flat where the parameters are still moving.
+
+    Separated classes give such a tail, but so does one far outlier whose curvature masks what the
+    other rows ask for. Return a better point beyond the tail, `point` itself if the tail is all
+    there is, or None if there is no tail.
+    """
+    far = method.evaluate(point.parameters + _LEAP * step)
+    if not far.value <= point.value * (1 + flat):
+        return None
+    onward = method.propose(far)
+    if onward is not None and onward.gap > 4 * flat * point.value:
+        beyond = line_search(method.evaluate, far, onward.step)
+        if beyond is not None and beyond.value < point.value * (1 - 4 * flat):
+            return beyond
+    return point

@@ -1,0 +1,87 @@
+"""Solve with a positive semi-definite matrix, setting aside columns that earlier ones explain."""
+
+import numpy as np
+
+from logitkit.arrays import Floats, Mask
+
+# With a unit diagonal, curvature this small cannot be told from rounding error.
+ROUNDING = 1e-14
+_LEAF_SIZE = 48
+
+
+class Factor:
+    """The inverse Cholesky factor of the matrix scaled to a unit diagonal.
+
+    Column j is `dropped` when some unit combination of it and the kept columns before it has
+    curvature below `tolerance`. Dropped columns, and those outside `free`, solve to zero.
+    `rough` works in single precision.
+    """
+
+    def __init__(
+        self,
+        matrix: Floats,
+        free: Mask | None = None,
+        tolerance: float = ROUNDING,
+        rough: bool = False,
+    ) -> None:
+        diagonal = matrix.diagonal()
+        usable = (diagonal > 0) & (diagonal < np.inf)
+        self._n_free = len(matrix) if free is None else int(free.sum())
+        self._units = np.where(usable if free is None else usable & free, diagonal, np.inf) ** -0.5
+        scaled = matrix * self._units
+        scaled *= self._units[:, None]
+        if rough:
+            scaled = scaled.astype(np.float32)
+        while True:
+            self._root = _inverse_cholesky(scaled, tolerance)
+            # A pivot can pass by rounding error alone; the length of its row gives it away.
+            self._lengths = np.einsum("ij,ij->i", self._root, self._root)
+            if not self._lengths.max(initial=0.0) * tolerance > 1:
+                break
+            first = np.argmax(self._lengths * tolerance > 1)
+            scaled[first] = scaled[:, first] = 0.0
+
+    @property
+    def dropped(self) -> Mask:
+        return np.equal(self._lengths, 0)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every free column was kept."""
+        return np.count_nonzero(self._lengths > 0) == self._n_free
+
+    @property
+    def tolerates_single_precision(self) -> bool:
+        """Whether errors of 1e-7 in the matrix leave two digits of every curvature."""
+        return self.is_complete and bool(self._lengths.max(initial=0.0) < 1e4)
+
+    def solve(self, vectors: Floats) -> Floats:
+        """Solve for a vector, or for each row of a matrix."""
+        scaled = (vectors * self._units).astype(self._root.dtype, copy=False)
+        return (scaled @ self._root.T) @ self._root * self._units
+
+    def inverse(self) -> Floats:
+        root = self._root * self._units
+        return root.T @ root
+
+
+def _inverse_cholesky(matrix: Floats, tolerance: float) -> Floats:
+    """Return lower-triangular R with R'R the inverse, by halves, so that BLAS does the work."""
+    size = len(matrix)
+    if size <= 1:
+        return np.where(matrix > tolerance, matrix, np.inf) ** -0.5
+    if size <= _LEAF_SIZE:
+        try:
+            lower = np.linalg.cholesky(matrix)
+            if lower.diagonal().min() ** 2 > tolerance:
+                return np.linalg.inv(lower.T).T
+        except np.linalg.LinAlgError:
+            if not matrix.diagonal().max() > tolerance:
+                return np.zeros_like(matrix)
+    half = size // 2
+    root = np.zeros_like(matrix)
+    root[:half, :half] = first = _inverse_cholesky(matrix[:half, :half], tolerance)
+    link = matrix[half:, :half] @ first.T
+    root[half:, half:] = second = _inverse_cholesky(matrix[half:, half:] - link @ link.T, tolerance)
+    root[half:, :half] = -(second @ (link @ first))
+    return root

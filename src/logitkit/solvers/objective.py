@@ -1,0 +1,164 @@
+"""Source + family + penalty: the function that is minimised, and the only home of the chain rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from logitkit.arrays import Floats, Mask
+from logitkit.data.source import Block, Source, Sums
+from logitkit.families import Family, Likelihood
+from logitkit.matrix import Matrix
+from logitkit.solvers.penalty import Penalty
+
+
+@dataclass(slots=True)
+class Point:
+    parameters: Floats
+    value: float
+    gradient: Floats
+    hessian: Floats | None = None
+
+
+class Objective:
+    """The weighted negative log-likelihood plus the penalty.
+
+    Parameters are one vector: the m intercepts, then p coefficients for each of the k scores.
+    Solvers leave those outside `free` where they start.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        family: Family,
+        penalty: Penalty,
+        intercept: bool = True,
+        free: Mask | None = None,
+    ) -> None:
+        self.source, self.family, self.penalty = source, family, penalty
+        self.has_intercepts = intercept
+        self.n_rows, self.n_columns = source.shape
+        self.size = family.n_intercepts + family.n_scores * self.n_columns
+        self.ridge = np.zeros(self.size)
+        self.split(self.ridge)[1][:] = penalty.l2
+        self.penalised = bool(penalty.l2.any())
+        if not intercept:
+            free = np.ones(self.size, dtype=bool) if free is None else free.copy()
+            free[: family.n_intercepts] = False
+        self.free = free
+
+    def on(self, source: Source, penalty: Penalty | None = None) -> "Objective":
+        return Objective(
+            source, self.family, penalty or self.penalty, self.has_intercepts, self.free
+        )
+
+    def split(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Return views of the intercepts (m,) and the coefficients (k, p)."""
+        m = self.family.n_intercepts
+        return parameters[:m], parameters[m:].reshape(self.family.n_scores, self.n_columns)
+
+    @staticmethod
+    def join(intercepts: Floats, coef: Floats) -> Floats:
+        return np.concatenate((intercepts, coef.ravel()))
+
+    def identified(self) -> Mask | None:
+        """The free parameters, less the first class's where another class could stand in for it."""
+        if self.family.n_scores == 1:
+            return self.free
+        identified = np.ones(self.size, dtype=bool) if self.free is None else self.free.copy()
+        intercepts, coef = self.split(identified)
+        intercepts[0] &= not intercepts.all()
+        coef[0] &= ~coef.all(axis=0) | (self.penalty.l2 > 0)
+        return identified
+
+    def balanced(self, parameters: Floats) -> Floats:
+        """Of the multinomial parameters that fit equally well, those that sum to zero by class."""
+        if self.family.n_scores == 1:
+            return parameters
+        intercepts, coef = self.split(parameters)
+        return self.join(intercepts - intercepts.mean(), coef - coef.mean(axis=0))
+
+    @cached_property
+    def class_totals(self) -> Floats:
+        n_classes = self.family.n_classes
+        source = self.source.with_blocks_of(2**16)
+        (totals,) = source.reduce(lambda b: [np.bincount(b.labels, b.weights, n_classes)])
+        return np.asarray(totals, dtype=np.float64)
+
+    @cached_property
+    def column_sizes(self) -> Floats:
+        """For each parameter, the root mean square of what it multiplies."""
+
+        def squares(block: Block) -> Sums:
+            weights = np.ones(len(block.labels)) if block.weights is None else block.weights
+            return weights.sum(), block.matrix.squared().rmatmul(weights[None])
+
+        total, sums = self.source.reduce(squares)
+        sizes = np.ones(self.size)
+        self.split(sizes)[1][:] = np.sqrt(np.nan_to_num(sums / total, nan=1.0))
+        return sizes
+
+    def null_parameters(self) -> Floats:
+        parameters = np.zeros(self.size)
+        if self.has_intercepts:
+            self.split(parameters)[0][:] = self.family.null_intercepts(self.class_totals)
+        return parameters
+
+    def at_rows(self, block: Block, parameters: Floats) -> tuple[Matrix, Likelihood]:
+        intercepts, coef = self.split(parameters)
+        matrix = block.matrix.loaded()
+        scores = matrix.matmul(coef)
+        if block.offsets is not None:
+            scores += block.offsets
+        return matrix, self.family.likelihood(scores, intercepts, block.labels, block.weights)
+
+    def evaluate(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
+        """Find the value, the gradient and, on request, the Hessian in one pass over the rows."""
+
+        def sums(block: Block) -> Sums:
+            matrix, rows = self.at_rows(block, parameters)
+            gradient = self.join(rows.intercept_gradient, matrix.rmatmul(rows.residuals))
+            if hessian:
+                return rows.loss, gradient, self._block_hessian(matrix, rows, rough)
+            return rows.loss, gradient
+
+        source = self.source.with_blocks_of(2 * self.n_columns) if hessian else self.source
+        loss, gradient, *curvature = source.reduce(sums)
+        pull = self.ridge * parameters
+        point = Point(parameters, loss + float(pull.dot(parameters)) / 2, gradient + pull)
+        if hessian:
+            point.hessian = curvature[0]
+            point.hessian.ravel()[:: self.size + 1] += self.ridge
+        return point
+
+    def _block_hessian(self, matrix: Matrix, rows: Likelihood, rough: bool) -> Floats:
+        m, k, p = self.family.n_intercepts, self.family.n_scores, self.n_columns
+        hessian = np.empty((self.size, self.size))
+        hessian[:m, :m] = rows.intercept_hessian()
+        for a in range(k):
+            own = slice(m + a * p, m + (a + 1) * p)
+            hessian[:m, own] = mixed = matrix.rmatmul(rows.mixed_curvature(a))
+            hessian[own, :m] = mixed.T
+            curvature = rows.curvature(a)
+            hessian[own, own] = matrix.gram(curvature[a], rough)
+            for b in range(a):
+                other = slice(m + b * p, m + (b + 1) * p)
+                hessian[own, other] = hessian[other, own] = -matrix.gram(-curvature[b], rough)
+        return hessian
+
+    def hessian_operator(self, parameters: Floats) -> Callable[[Floats], Floats]:
+        """Return v -> Hv, which keeps each row's curvature and never forms the Hessian."""
+        kept = self.source.map(lambda block: (block.matrix, self.at_rows(block, parameters)[1]))
+
+        def product(direction: Floats) -> Floats:
+            intercepts, coef = self.split(direction)
+
+            def sums(item: tuple[Matrix, Likelihood]) -> Sums:
+                matrix, rows = item[0].loaded(), item[1]
+                change, intercept_change = rows.gradient_change(matrix.matmul(coef), intercepts)
+                return intercept_change, matrix.rmatmul(change)
+
+            return self.join(*kept.reduce(sums)) + self.ridge * direction
+
+        return product

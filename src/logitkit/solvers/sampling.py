@@ -1,0 +1,45 @@
+"""Row samples that stand in well for the whole objective."""
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data.source import Block
+from logitkit.solvers.objective import Objective
+
+_PROBE_ROWS = 2000
+_PROBE_CELLS = 2**18
+# A column whose sum of squares rests on fewer of the probe's rows is rare or heavy-tailed.
+_FEW_ROWS = 12
+
+
+def sample(objective: Objective, size: float) -> tuple[Objective, bool]:
+    """Draw about `size` rows, favouring those that carry the most curvature.
+
+    These are the rows of rare classes and, where columns are rare or heavy-tailed, the rows that
+    stand out. Finding the second kind costs a pass, which evenly filled columns are spared.
+    Return the sample, and whether the columns were even.
+    """
+    totals = objective.class_totals
+    by_class = size / np.sqrt(totals).sum() / np.sqrt(totals)
+    by_column = _column_importance(objective)
+
+    def chances(block: Block) -> Floats:
+        chance = by_class.take(block.labels)
+        if by_column is not None:
+            standing_out = block.matrix.squared().matmul(by_column)[0]
+            chance = 0.5 * chance + 0.4 * size / totals.sum() * standing_out
+        return chance if block.weights is None else chance * block.weights
+
+    is_even = by_column is None
+    source = objective.source.with_blocks_of(2**16 if is_even else 0)
+    return objective.on(source.sample(chances)), is_even
+
+
+def _column_importance(objective: Objective) -> Floats | None:
+    """Weights (1, p) that turn a row's squares into a number whose mean is about 1."""
+    p = objective.n_columns
+    squares = np.square(objective.source.probe(min(_PROBE_ROWS, _PROBE_CELLS // (p + 1) + 64)))
+    sums = squares.sum(axis=0)
+    if (sums**2 > _FEW_ROWS * np.einsum("np,np->p", squares, squares)).all():
+        return None
+    return len(squares) / p / np.where(sums > 0, sums, 1e-30)[None]

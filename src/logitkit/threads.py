@@ -1,0 +1,100 @@
+"""Our own threads over blocks, with BLAS held to one thread so that the two do not compete."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from logitkit.arrays import Floats
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """The limit is process-wide: the first of several concurrent fits sets it, the last lifts it."""
+
+    def __init__(self) -> None:
+        self._limit = ExitStack()
+        self.reset()
+
+    def reset(self) -> None:
+        self._limit.close()
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._allowed = 1
+
+    @contextmanager
+    def held(self) -> Iterator[int]:
+        """Yield the threads that BLAS was allowed: the budget that joblib or the user has set."""
+        with self._lock:
+            if self._holders == 0:
+                threads = [library["num_threads"] for library in _blas().info()]
+                self._allowed = min(threads, default=os.cpu_count() or 1)
+                self._limit.enter_context(_blas().limit(limits=1))
+            self._holders += 1
+        try:
+            yield self._allowed
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if self._holders == 0:
+                    self._limit.close()
+
+
+_serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_serial_blas.reset)
+
+
+@contextmanager
+def worker_threads(limit: int | None = None) -> Iterator[None]:
+    """Let `in_parallel` use threads inside this block. No thread outlives it."""
+    with _serial_blas.held() as allowed, ThreadPoolExecutor(limit or allowed) as pool:
+        token = _pool.set(pool)
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Map in order, on the worker threads where there are any."""
+    pool = _pool.get()
+    if pool is None:
+        return map(function, items)
+    context = copy_context()  # Carries NumPy's error state.
+    context.run(_pool.set, None)  # A worker that waited for its own pool could deadlock.
+    return pool.map(lambda item: context.copy().run(function, item), items)
+
+
+def map_rows(function: Callable[[slice], Floats], n_rows: int, block_rows: int) -> Floats:
+    """Stack the rows that `function` makes from each block, on threads if there are several."""
+    with np.errstate(all="ignore"):
+        first = function(slice(0, block_rows))
+        if n_rows <= block_rows:
+            return np.ascontiguousarray(first)
+        result = np.empty((n_rows, *first.shape[1:]))
+        result[:block_rows] = first
+
+        def fill(start: int) -> None:
+            result[start : start + block_rows] = function(slice(start, start + block_rows))
+
+        with worker_threads():
+            list(in_parallel(fill, range(block_rows, n_rows, block_rows)))
+        return result
