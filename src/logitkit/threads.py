@@ -65,6 +65,9 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def worker_threads(limit: int | None = None) -> Iterator[None]:
     """Let `in_parallel` use threads inside this block. No thread outlives it."""
+    if _pool.get() is not None:
+        yield
+        return
     with _serial_blas.held() as allowed, ThreadPoolExecutor(limit or allowed) as pool:
         token = _pool.set(pool)
         try:

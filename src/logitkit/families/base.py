@@ -12,6 +12,9 @@ class Likelihood(Protocol):
     residuals: Floats  # (k, n): the derivative by each row's scores
     intercept_gradient: Floats  # (m,)
 
+    def intercept_residuals(self) -> Floats:
+        """Each row's part (m, n) of `intercept_gradient`."""
+
     def curvature(self, score: int) -> Floats:
         """Second derivatives (k, n) by this score and each score. Only its own is positive."""
 

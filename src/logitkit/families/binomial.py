@@ -49,6 +49,9 @@ class BinomialLikelihood:
         self.residuals = self._miss * signs
         self.intercept_gradient = self.residuals.sum(axis=1)
 
+    def intercept_residuals(self) -> Floats:
+        return self.residuals
+
     def own_curvature(self) -> Floats:
         if self._curvature is None:
             self._curvature = self._miss / self._one_plus_odds

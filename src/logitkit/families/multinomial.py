@@ -41,6 +41,9 @@ class MultinomialLikelihood:
         errors = np.minimum(np.abs(self._errors), 1.0)
         return self._weighted(errors * (1.0 - errors))
 
+    def intercept_residuals(self) -> Floats:
+        return self.residuals
+
     def own_curvature(self) -> Floats:
         return self._variances
 

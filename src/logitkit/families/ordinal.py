@@ -33,7 +33,8 @@ class OrdinalLikelihood:
 
         inner_totals = np.bincount(self._below, weights, self._n_edges - 1)[1:-1]
         self._differences = np.diff(np.eye(len(thresholds)), axis=0)
-        slopes = 1.0 / np.expm1(np.diff(thresholds))
+        self._weights = weights
+        self._slopes = slopes = 1.0 / np.expm1(np.diff(thresholds))
         self._gap_curvature = inner_totals * slopes * (1.0 + slopes)
 
         gap_loss = -float(inner_totals @ _log_gap_factors(thresholds))
@@ -49,6 +50,17 @@ class OrdinalLikelihood:
         upper = np.bincount(self._above, at_upper_edge[0], self._n_edges)
         return np.add(lower, upper, dtype=np.float64)[1:-1]
 
+    def _spread(self, at_lower_edge: Floats, at_upper_edge: Floats) -> Floats:
+        rows = np.arange(len(self._below))
+        by_edge = np.zeros((self._n_edges, len(rows)))
+        by_edge[self._below, rows], by_edge[self._above, rows] = at_lower_edge, at_upper_edge
+        return by_edge[1:-1]
+
+    def intercept_residuals(self) -> Floats:
+        slopes = np.pad(self._slopes, 1)[self._below]
+        slopes *= 1.0 if self._weights is None else self._weights
+        return self._spread(slopes - self._over.residuals, -slopes - self._under.residuals)
+
     def _gap_hessian(self) -> Floats:
         return (self._differences.T * self._gap_curvature) @ self._differences
 
@@ -59,11 +71,7 @@ class OrdinalLikelihood:
         return self.own_curvature()
 
     def mixed_curvature(self, score: int) -> Floats:
-        rows = np.arange(len(self._below))
-        mixed = np.zeros((self._n_edges, len(rows)))
-        mixed[self._below, rows] = -self._over.own_curvature()[0]
-        mixed[self._above, rows] = -self._under.own_curvature()[0]
-        return mixed[1:-1]
+        return -self._spread(self._over.own_curvature(), self._under.own_curvature())
 
     def intercept_hessian(self) -> Floats:
         diagonal = self._by_threshold(self._over.own_curvature(), self._under.own_curvature())

@@ -48,6 +48,7 @@ def solve(
         start = None if start is None else conditioned.to_inner(start)
         solution = _climb(conditioned.objective, costs, start, tolerance, max_steps)
         solution.parameters = conditioned.to_outer(solution.parameters)
+        solution.last.hessian = None  # It is of other coordinates.
         return solution
 
 

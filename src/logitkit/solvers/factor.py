@@ -60,8 +60,12 @@ class Factor:
         scaled = (vectors * self._units).astype(self._root.dtype, copy=False)
         return (scaled @ self._root.T) @ self._root * self._units
 
+    def inverse_root(self) -> Floats:
+        """Return R such that R'R is the inverse."""
+        return self._root * self._units
+
     def inverse(self) -> Floats:
-        root = self._root * self._units
+        root = self.inverse_root()
         return root.T @ root
 
 

@@ -1,6 +1,6 @@
 """Source + family + penalty: the function that is minimised, and the only home of the chain rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -133,19 +133,47 @@ class Objective:
         return point
 
     def _block_hessian(self, matrix: Matrix, rows: Likelihood, rough: bool) -> Floats:
-        m, k, p = self.family.n_intercepts, self.family.n_scores, self.n_columns
-        hessian = np.empty((self.size, self.size))
-        hessian[:m, :m] = rows.intercept_hessian()
-        for a in range(k):
+        by_score = (
+            (rows.mixed_curvature(a), rows.curvature(a)) for a in range(self.family.n_scores)
+        )
+        return self._chained(matrix, rows.intercept_hessian(), by_score, rough)
+
+    def score_products(self, parameters: Floats, frequencies: bool) -> Floats:
+        """Sum the outer product of each row's gradient, as if rows were repeated if `frequencies`."""
+
+        def sums(block: Block) -> Sums:
+            matrix, rows = self.at_rows(block, parameters)
+            by_intercept, by_score = rows.intercept_residuals(), rows.residuals
+            if frequencies and block.weights is not None:
+                roots = np.sqrt(block.weights)
+                by_intercept, by_score = by_intercept / roots, by_score / roots
+            products = ((by_intercept * own, by_score * own) for own in by_score)
+            return [self._chained(matrix, by_intercept @ by_intercept.T, products)]
+
+        return np.asarray(self.source.with_blocks_of(2 * self.n_columns).reduce(sums)[0])
+
+    def _chained(
+        self,
+        matrix: Matrix,
+        corner: Floats,
+        by_score: Iterable[tuple[Floats, Floats]],
+        rough: bool = False,
+    ) -> Floats:
+        """Carry each score's row terms with the intercepts (m, n) and scores (k, n) to parameters."""
+        m, p = self.family.n_intercepts, self.n_columns
+        result = np.empty((self.size, self.size))
+        result[:m, :m] = corner
+        for a, (with_intercepts, with_scores) in enumerate(by_score):
             own = slice(m + a * p, m + (a + 1) * p)
-            hessian[:m, own] = mixed = matrix.rmatmul(rows.mixed_curvature(a))
-            hessian[own, :m] = mixed.T
-            curvature = rows.curvature(a)
-            hessian[own, own] = matrix.gram(curvature[a], rough)
+            result[:m, own] = mixed = matrix.rmatmul(with_intercepts)
+            result[own, :m] = mixed.T
+            result[own, own] = matrix.gram(with_scores[a], rough)
             for b in range(a):
                 other = slice(m + b * p, m + (b + 1) * p)
-                hessian[own, other] = hessian[other, own] = -matrix.gram(-curvature[b], rough)
-        return hessian
+                result[own, other] = result[other, own] = _signed_gram(
+                    matrix, with_scores[b], rough
+                )
+        return result
 
     def hessian_operator(self, parameters: Floats) -> Callable[[Floats], Floats]:
         """Return v -> Hv, which keeps each row's curvature and never forms the Hessian."""
@@ -162,3 +190,8 @@ class Objective:
             return self.join(*kept.reduce(sums)) + self.ridge * direction
 
         return product
+
+
+def _signed_gram(matrix: Matrix, weights: Floats, rough: bool) -> Floats:
+    gram = -matrix.gram(np.maximum(-weights, 0.0), rough)
+    return gram + matrix.gram(np.maximum(weights, 0.0), rough) if (weights > 0).any() else gram

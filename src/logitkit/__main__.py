@@ -1,0 +1,3 @@
+from logitkit.cli import main
+
+main()

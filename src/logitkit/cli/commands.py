@@ -1,0 +1,128 @@
+"""The commands. Results go to standard output; notices and progress go to standard error."""
+
+import io
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import logitkit
+from logitkit.cli.flags import with_flags
+from logitkit.cli.terminal import say, showing_progress
+from logitkit.errors import InputError, counted
+from logitkit.files import check_writable
+from logitkit.options import FitOptions, ReadOptions
+
+if TYPE_CHECKING:
+    from logitkit.model import Model
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A CSV or Parquet file.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit has saved.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not the summary.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"logitkit {logitkit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Logistic regression from a raw table to a fitted, explained, saved model."""
+
+
+@app.command()
+@with_flags(FitOptions)
+def fit(
+    data: Data,
+    formula: Annotated[
+        str | None,
+        typer.Option(help="Instead of --target: 'y ~ log(x) + C(g)'.", rich_help_panel="Columns"),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Save the model in this file.")] = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Fit a model to a table, and print its summary."""
+    _check_output(out, data)
+    with showing_progress():
+        model = logitkit.fit(data, formula, **options)
+    if out is not None:
+        model.save(out)
+    _print_model(model, as_json)
+    if out is not None:
+        say(f"Saved the model in {out}.")
+
+
+@app.command()
+@with_flags(ReadOptions)
+def predict(
+    model_file: ModelFile,
+    data: Data,
+    out: Annotated[Path | None, typer.Option(help="Write this CSV, TSV or Parquet file.")] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(help="A column to copy beside the scores. Repeat it for more."),
+    ] = None,
+    **options: Any,
+) -> None:
+    """Give each row of a table its likeliest class, and the probability of each class."""
+    from logitkit.cli.scores import kept_columns, score_table, write_scores
+    from logitkit.data.tables import open_table
+
+    _check_output(out, data, model_file)
+    with showing_progress():
+        model = logitkit.load(model_file)
+        table = open_table(data, ReadOptions.checked(**options))
+        kept = kept_columns(table, keep or [])
+        probabilities, notices = model.scorer.score(table)
+    write_scores(score_table(model, probabilities, kept), out)
+    for notice in notices:
+        say(notice)
+    if out is not None:
+        say(f"Wrote {counted(len(probabilities), 'row')} to {out}.")
+
+
+@app.command()
+def show(model_file: ModelFile, as_json: AsJson = False) -> None:
+    """Print the summary of a saved model."""
+    _print_model(logitkit.load(model_file), as_json)
+
+
+def _check_output(out: Path | None, *inputs: Path) -> None:
+    if out is not None and check_writable(out).is_file():
+        if any(path.exists() and out.expanduser().samefile(path) for path in inputs):
+            raise InputError(f"--out would overwrite the input {out}. Choose another name.")
+
+
+def _print_model(model: "Model", as_json: bool) -> None:
+    if not as_json:
+        print(model)
+        return
+    import msgspec
+
+    results = {
+        "statistics": model.statistics(),
+        "coefficients": model.coefficients().to_dicts(),
+        "classes": model.classes,
+    }
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(results)) + b"\n")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="logitkit")
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: there is not enough memory. Use fewer rows, terms or classes.")

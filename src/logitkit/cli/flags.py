@@ -1,0 +1,40 @@
+"""Make a flag of each declared option."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from inspect import Parameter, signature
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from logitkit.options import ReadOptions, describe
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def with_flags(options: type[ReadOptions]) -> Callable[[Command], Command]:
+    """Put the options in the place of a command's **keywords."""
+
+    def decorate(command: Command) -> Command:
+        own = signature(command)
+        parameters = [p for p in own.parameters.values() if p.kind is not Parameter.VAR_KEYWORD]
+        for option in sorted(fields(options), key=lambda o: o.metadata["group"]):
+            is_list = option.default == ()
+            kind: Any = list[str] if is_list else type(option.default or "")
+            help = describe(option) + (" Repeat it, or use commas." if is_list else "")
+            flag = typer.Option(
+                "--" + option.name.replace("_", "-"),
+                help=help,
+                rich_help_panel=option.metadata["group"],
+            )
+            annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
+            default = None if is_list else option.default
+            parameters.append(
+                Parameter(
+                    option.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+                )
+            )
+        command.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate

@@ -1,0 +1,37 @@
+"""Standard error: progress on long work, and messages."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+from logitkit.progress import reporting_to
+
+# A log gets no progress for quick work, and a line now and then for slow work.
+_SECONDS_BETWEEN_LINES = 3.0
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(stderr=True).status("Starting") as status:
+            with reporting_to(lambda activity: status.update(Text(activity))):
+                yield
+        return
+    last = monotonic()
+
+    def log(activity: str) -> None:
+        nonlocal last
+        if monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            say(activity)
+            last = monotonic()
+
+    with reporting_to(log):
+        yield

@@ -1,0 +1,164 @@
+"""Columns with a meaning: numbers or labels, with their missing values found."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+
+from logitkit.arrays import Floats, Integers, Mask, Rows
+from logitkit.data import number_text
+from logitkit.data.cells import Cells
+from logitkit.errors import InputError, counted
+
+LabelKind = Literal["text", "number", "yes_no"]
+
+_PROBE = 100
+_DATE = re.compile(
+    r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?/\d\d?/\d{2,4}|\d\d?[-.]\d\d?[-.]\d{4}|\d\d-\d\d-\d\d"
+    r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
+)
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+@dataclass(frozen=True, slots=True)
+class Numbers:
+    name: str
+    values: Floats
+    missing: Mask | None  # None if nothing is. Missing values are NaN.
+
+    def take(self, rows: Rows) -> Self:
+        missing = None if self.missing is None else _if_any(self.missing[rows])
+        return replace(self, values=self.values[rows], missing=missing)
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    name: str
+    codes: Integers  # Places in `labels`, or -1 where missing.
+    labels: list[str]  # Some may have no rows.
+    kind: LabelKind = "text"
+
+    @property
+    def missing(self) -> Mask | None:
+        return self.codes < 0 if self.codes.min(initial=0) < 0 else None
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def totals(self, weights: Floats | None = None) -> Floats:
+        """The weight of each label, then that of the missing rows."""
+        return np.roll(np.bincount(self.codes + 1, weights, len(self.labels) + 1), -1) * 1.0
+
+    def recoded(self, places: list[int], missing: int = -1) -> Integers:
+        """Give each row its label's new place."""
+        if places == list(range(len(places))) and (missing == -1 or self.missing is None):
+            return self.codes
+        return np.array([*places, missing], dtype=np.int32).take(self.codes)
+
+
+Column = Numbers | Labels
+
+
+def _if_any(mask: Mask) -> Mask | None:
+    return mask if mask.any() else None
+
+
+def probe(series: pl.Series) -> pl.Series:
+    """A few evenly spread values."""
+    present = series.drop_nulls()
+    return present.gather_every(len(present) // _PROBE + 1)
+
+
+def holds_dates(cells: Cells) -> bool:
+    if cells.series.dtype != pl.String:
+        return cells.series.dtype in (pl.Date, pl.Datetime, pl.Time)
+    values = (value.strip() for value in probe(cells.series))
+    present = [value for value in values if value.lower() not in number_text.MISSING_NUMBERS]
+    return sum(1 for value in present if _DATE.fullmatch(value)) > 0.8 * len(present)
+
+
+def numbers_if_numeric(cells: Cells) -> Numbers | None:
+    """Return None for a column of labels. Refuse one that is numeric but for a few words."""
+    series = cells.series
+    if series.dtype in (pl.Enum, pl.Categorical):
+        return None
+    if series.dtype != pl.String or holds_dates(cells):
+        return read_numbers(cells)
+    if not number_text.are_mostly_numbers(probe(series).to_list()):
+        return None
+    numbers, words = number_text.parse(cells)
+    if words.is_empty():
+        are_codes = series.str.strip_chars().str.contains(number_text.LEADING_ZERO).any()
+        return None if are_codes else _checked(cells, numbers)
+    rare = len(words) <= max(1, len(series) / 100)
+    few_kinds = series.gather(words).n_unique() <= 5 and numbers.n_unique() > 20
+    if numbers.count() > len(words) and (rare or few_kinds):
+        raise _stray_word(cells, words, "Correct or empty those cells, or name it in categorical.")
+    return None
+
+
+def read_numbers(cells: Cells) -> Numbers:
+    """Read a column that must be numeric. True is 1, and a date is its days since 1970."""
+    series = cells.series
+    if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
+        return _checked(cells, series)
+    if series.dtype == pl.Duration:
+        return _checked(cells, series.dt.total_microseconds() / _MICROSECONDS_A_DAY)
+    if series.dtype in (pl.Date, pl.Datetime):
+        return _checked(cells, series.dt.epoch("us") / _MICROSECONDS_A_DAY)
+    check_readable(cells)
+    if holds_dates(cells):
+        return _checked(cells, _written_dates(cells).dt.epoch("us") / _MICROSECONDS_A_DAY)
+    numbers, words = number_text.parse(cells)
+    if words.is_empty():
+        return _checked(cells, numbers)
+    text = series.cast(pl.String).str.strip_chars().str.to_lowercase()
+    if text.gather(words).is_in(["true", "false"]).all():
+        truth = text.replace_strict({"true": 1.0, "false": 0.0}, default=None)
+        return _checked(cells, numbers.zip_with(truth.is_null(), truth))
+    raise _stray_word(cells, words, "Correct or empty those cells.")
+
+
+def _written_dates(cells: Cells) -> pl.Series:
+    """Only the ISO order is read: 01/02/2024 means different days in different countries."""
+    text = cells.series.cast(pl.String).str.strip_chars()
+    iso = text.str.replace_all("/", "-").str.replace(" ", "T").str.replace("Z$", "+00:00")
+    iso = iso.set(~iso.str.contains(r"^\d{4}-").fill_null(False), None)
+    layouts = "%F", "%FT%H:%M", "%FT%T%.f", "%FT%T%.f%#z"
+    readings = (iso.str.to_datetime(f, time_zone="UTC", strict=False) for f in layouts)
+    dates = pl.select(pl.coalesce(readings)).to_series()
+    if (unread := dates.is_null() & ~number_text.are_missing(text)).any():
+        raise InputError(
+            f"{cells.where(unread.arg_true()[0])}, which is not a date that can be read only one "
+            "way. Write dates as 2024-01-31, or name the column in categorical."
+        )
+    return dates
+
+
+def check_readable(cells: Cells) -> None:
+    dtype = cells.series.dtype
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+        raise InputError(
+            f"Column {cells.name!r} holds {dtype} values, which are neither numbers nor labels. "
+            "Convert it, or leave it out."
+        )
+
+
+def _stray_word(cells: Cells, rows: pl.Series, remedy: str) -> InputError:
+    others = f" ({counted(len(rows), 'such cell')} in all)" if len(rows) > 1 else ""
+    return InputError(f"{cells.where(rows[0])}, where a number is expected{others}. {remedy}")
+
+
+def _checked(cells: Cells, numbers: pl.Series) -> Numbers:
+    values = numbers.cast(pl.Float64).to_numpy()
+    with np.errstate(all="ignore"):
+        if np.isfinite(np.dot(values, values)):
+            return Numbers(cells.name, values, None)
+    if (infinite := np.isinf(values)).any():
+        raise InputError(
+            f"{cells.where(int(infinite.argmax()))}, and infinite values cannot be used. "
+            "Correct that cell, or empty it to make it missing."
+        )
+    return Numbers(cells.name, values, _if_any(np.isnan(values)))

@@ -1,0 +1,148 @@
+"""Categories and classes: which spellings mean the same label, and the labels' order."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+from unicodedata import normalize
+
+import numpy as np
+import polars as pl
+
+from logitkit.data import number_text
+from logitkit.data.cells import Cells
+from logitkit.data.columns import LabelKind, Labels, check_readable
+from logitkit.errors import InputError, listing
+
+AFFIRMATIVE = ("yes", "true", "y", "t")
+_PAIRS = ({"yes", "no"}, {"true", "false"}, {"y", "n"}, {"t", "f"})
+_CASELESS = {"yes", "no", "true", "false"}
+_SMALL_RANGE = 1000
+
+
+def as_spelled(cells: Cells) -> Labels:
+    """Number a column's distinct values. Nothing is merged, and only nulls are missing."""
+    check_readable(cells)
+    series = cells.series.fill_nan(None) if cells.series.dtype.is_float() else cells.series
+    kind: LabelKind = "number" if series.dtype.is_numeric() else "text"
+    if series.dtype == pl.Boolean:
+        labels, codes = ["False", "True"], series
+    elif isinstance(series.dtype, pl.Enum):
+        labels, codes = series.dtype.categories.to_list(), series.to_physical()
+    elif series.dtype.is_numeric():
+        labels, codes = _number_codes(series)
+    else:
+        categories = pl.Categories.random()
+        coded = series.cast(pl.String).cast(pl.Categorical(categories))
+        distinct = coded.unique().drop_nulls()
+        labels = [""] * (int(distinct.to_physical().to_numpy().max(initial=0)) + 1)
+        for code, label in zip(distinct.to_physical(), distinct, strict=True):
+            labels[code] = label
+        codes = coded.to_physical()
+    return Labels(cells.name, codes.cast(pl.Int32).fill_null(-1).to_numpy(), labels, kind)
+
+
+def _number_codes(series: pl.Series) -> tuple[list[str], pl.Series]:
+    if series.dtype.is_integer() and series.count():
+        low, high = int(str(series.min())), int(str(series.max()))
+        if high - low < min(_SMALL_RANGE, len(series)) and abs(low) < 2**31:
+            return [str(n) for n in range(low, high + 1)], series.cast(pl.Int64) - low
+    distinct = series.unique().drop_nulls().sort()
+    codes = distinct.search_sorted(series).set(series.is_null(), None)
+    return distinct.cast(pl.String).to_list(), codes
+
+
+def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) -> Labels:
+    """Merge the spellings of each label, and sort: by declared order, value or code point."""
+    spelled = as_spelled(cells)
+    counts = spelled.totals()[:-1]
+    present = {tidy(label) for label, count in zip(spelled.labels, counts, strict=True) if count}
+    kind = _kind(present, cells.decimal)
+    markers = missing_markers(kind) | (number_text.MISSING_LABELS if is_target else frozenset())
+
+    groups: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    keys = []
+    for label, count in zip(map(tidy, spelled.labels), counts, strict=True):
+        is_label = count and label.lower() not in markers
+        keys.append(key := matching_key(label, kind, case == "merge") if is_label else "")
+        if is_label:
+            groups[key][key if kind == "number" else label] += count
+    names = {key: _spelling(key, spellings) for key, spellings in groups.items()}
+    if case is None:
+        _check_case(cells.name, list(names.values()))
+
+    if cells.series.dtype == pl.Enum:
+        order = list(names)
+    else:
+        order = sorted(
+            names, key={"number": Decimal, "yes_no": str, "text": names.__getitem__}[kind]
+        )
+    places = {key: place for place, key in enumerate(order)}
+    codes = spelled.recoded([places.get(key, -1) for key in keys])
+    return Labels(cells.name, codes, [names[key] for key in order], kind)
+
+
+def tidy(label: str) -> str:
+    return normalize("NFC", label.strip())
+
+
+def missing_markers(kind: LabelKind) -> frozenset[str]:
+    """In other text, NA may be Namibia."""
+    if kind == "number":
+        return number_text.MISSING_NUMBERS
+    return number_text.MISSING_LABELS if kind == "yes_no" else frozenset({""})
+
+
+def matching_key(label: str, kind: LabelKind, ignore_case: bool) -> str:
+    """Two tidy labels are the same if their keys are."""
+    if kind == "number":
+        return canonical_number(label) or label
+    folded = label.casefold()
+    return folded if ignore_case or kind == "yes_no" or folded in _CASELESS else label
+
+
+def canonical_number(label: str) -> str | None:
+    """Write 1, 1.0 and 1,0 alike. A code with leading zeros is not a number."""
+    label = label.replace(",", ".")
+    if not number_text.is_plain(label) or not np.isfinite(value := float(label)):
+        return None
+    return str(int(Decimal(label))) if value.is_integer() and value else repr(value or 0)
+
+
+def _kind(present: set[str], decimal: str | None) -> LabelKind:
+    words = {label.casefold() for label in present} - number_text.MISSING_LABELS
+    if words and any(words <= pair for pair in _PAIRS):
+        return "yes_no"
+    numbers = [label for label in present if label.lower() not in number_text.MISSING_NUMBERS]
+    if decimal != ".":
+        numbers = [label.replace(",", ".") for label in numbers]
+    return "number" if numbers and all(map(number_text.is_plain, numbers)) else "text"
+
+
+def _spelling(key: str, spellings: dict[str, float]) -> str:
+    """The spelling that most rows use, or else the key."""
+    commonest = max(spellings, key=spellings.__getitem__)
+    return commonest if 2 * spellings[commonest] > sum(spellings.values()) else key
+
+
+def _check_case(name: str, labels: Sequence[str]) -> None:
+    by_folded = defaultdict(list)
+    for label in labels:
+        by_folded[label.casefold()].append(label)
+    if clashes := sorted(sorted(group) for group in by_folded.values() if len(group) > 1):
+        raise InputError(
+            f"Column {name!r} has labels that differ only in case: "
+            f"{'; '.join(listing(group) for group in clashes[:4])}. "
+            "Set case to 'merge' if they mean the same, or to 'keep' if they do not."
+        )
+
+
+def find_label(wanted: object, labels: Sequence[str], kind: LabelKind) -> int | None:
+    """The place of a label that a user has named: 1 finds '1.0', and True finds 'true'."""
+    text = tidy(str(wanted))
+    if kind == "number" and isinstance(wanted, bool | np.bool_):
+        text = str(int(wanted))
+    for ignore_case in False, True:
+        keys = [matching_key(label, kind, ignore_case) for label in labels]
+        if keys.count(key := matching_key(text, kind, ignore_case)) == 1:
+            return keys.index(key)
+    return None

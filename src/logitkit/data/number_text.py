@@ -1,0 +1,108 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, $12, 7 %, (40)."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from logitkit.data.cells import Cells
+from logitkit.errors import InputError
+
+# Compared in lower case. The signs and words added for numbers could be real labels elsewhere.
+MISSING_LABELS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "(null)", "#null!", "\\n"}
+)
+MISSING_NUMBERS = MISSING_LABELS | {
+    *("-", "--", "\u2013", "\u2014", ".", "..", "missing", "nil", "#div/0!", "#value!", "#num!")
+}
+
+_UNITS = "[$€£¥￥₹₩%]"
+_GAP = "[ \u00a0\u202f'\u2019]"
+_EXPONENT = "(?:[eE][+-]?[0-9]+)?"
+_PLAIN = re.compile(rf"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}")
+_LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_ANY_FORM = re.compile(rf"[\s(+\u2212-]*{_UNITS}?[\s(+-]*[.,]?[0-9][0-9.,\s'\u2019]*{_EXPONENT}[\s)]*{_UNITS}?\)?")  # fmt: skip
+LEADING_ZERO = "^0[0-9]+$"
+
+
+def _form(decimal: str) -> str:
+    point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
+    grouped = f"[1-9][0-9]{{0,2}}(?:(?:{group}[0-9]{{2}})*(?:(?:{group}|{_GAP})[0-9]{{3}})+)"
+    return f"^[+-]?(?:(?:{grouped}|[0-9]+)(?:{point}[0-9]*)?|{point}[0-9]+){_EXPONENT}$"
+
+
+_FORMS = {mark: _form(mark) for mark in ".,"}
+
+
+def are_plain(cells: Sequence[str], decimal: str | None) -> bool:
+    """Whether a column that starts with these cells is likely to need no more than `float`."""
+    filled = [cell for cell in cells if cell]
+    if decimal != "." and all("." not in c or _LIKE_THOUSANDS.fullmatch(c) for c in filled):
+        return False
+    return bool(filled) and all(map(_PLAIN.fullmatch, filled))
+
+
+def is_plain(label: str) -> bool:
+    return _PLAIN.fullmatch(label) is not None
+
+
+def are_mostly_numbers(cells: Sequence[str]) -> bool:
+    present = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING_NUMBERS]
+    return 2 * sum(1 for cell in present if _ANY_FORM.fullmatch(cell)) >= len(present)
+
+
+def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str | None:
+    """The mark that a file's unambiguous numbers use, or else the one its delimiter implies."""
+    if delimiter == ",":
+        return "."
+    marks = set()
+    for column in columns:
+        cells = [re.sub(_UNITS, "", cell).strip() for cell in column]
+        cells = [cell for cell in cells if cell.lower() not in MISSING_NUMBERS]
+        fitting = [mark for mark, form in _FORMS.items() if all(re.match(form, c) for c in cells)]
+        marks.update(fitting if len(fitting) == 1 else ())
+    if len(marks) == 1:
+        return marks.pop()
+    has_commas = any("," in cell for column in columns for cell in column)
+    return None if delimiter == ";" or has_commas else "."
+
+
+def parse(cells: Cells) -> tuple[pl.Series, pl.Series]:
+    """Return a text column's numbers, and the rows of the cells that are neither these nor missing."""
+    text = cells.series.cast(pl.String)
+    numbers = text.cast(pl.Float64, strict=False)
+    may_group = cells.decimal != "." and text.str.contains(".", literal=True).any()
+    if may_group or not are_missing(text.filter(numbers.is_null()).unique()).all():
+        numbers = _parse_written(cells, text.str.strip_chars())
+    unread = numbers.is_null().arg_true()
+    return numbers, unread.filter(~are_missing(text.gather(unread)))
+
+
+def are_missing(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().str.to_lowercase().is_in([*MISSING_NUMBERS]).fill_null(True)
+
+
+def _parse_written(cells: Cells, text: pl.Series) -> pl.Series:
+    bare = (
+        text.str.replace(rf"\s*{_UNITS}\s*", "")
+        .str.replace("\u2212", "-", literal=True)
+        .str.replace(r"^\((.*)\)$", "-${1}")
+    )
+    readings = {}
+    for mark, form in _FORMS.items():
+        digits = bare.str.replace_all(f"[^0-9eE+{mark}-]", "").str.replace(mark, ".", literal=True)
+        readings[mark] = digits.cast(pl.Float64, strict=False).set(
+            ~bare.str.contains(form).fill_null(False), None
+        )
+    point, comma = readings.values()
+    if point.null_count() != comma.null_count():
+        numbers = min(point, comma, key=pl.Series.null_count)
+    elif cells.decimal is None and (point != comma).any():
+        raise InputError(
+            f"{cells.where((point != comma).arg_true()[0])}, where the mark could be a decimal "
+            "point or could separate thousands. Set decimal to '.' or ','."
+        )
+    else:
+        numbers = readings[cells.decimal or "."]
+    spelled = text.cast(pl.Float64, strict=False)  # Infinities, to be reported as such.
+    return numbers.zip_with(spelled.is_finite().fill_null(True), spelled)

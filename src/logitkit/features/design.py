@@ -1,0 +1,94 @@
+"""The design matrix of a recipe, with no dense one-hot copy of its wide categories."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.features.expressions import Prepared
+from logitkit.features.observations import Columns
+from logitkit.features.recipe import Categorical, Numeric, Product, Recipe
+from logitkit.features.replay import Replay
+from logitkit.matrix import CodedColumns, CodedMatrix, DenseMatrix, Matrix
+from logitkit.threads import in_parallel
+
+# Up to this many indicators are quicker to work with as dense columns.
+_NARROW = 3
+_PROBE_ROWS = 255
+
+
+@dataclass(frozen=True, slots=True)
+class Design:
+    """Column j of `matrix` is the recipe's column `order[j]`, less `centre[j]`."""
+
+    matrix: Matrix
+    order: Integers
+    centre: Floats
+
+
+def build_design(recipe: Recipe, columns: Columns) -> Design:
+    replay = Replay(recipe)
+    rows = replay.prepare(columns)
+    numeric = replay.numeric_factors(rows, columns)
+    dense: list[tuple[int, CodedColumns | Floats, int]] = []
+    coded: list[tuple[Integers, CodedColumns]] = []
+    for each, span in zip(recipe.products, recipe.spans, strict=True):
+        for places, group in _groups(recipe, each, rows, numeric):
+            if not isinstance(group, CodedColumns) or group.width <= _NARROW:
+                dense += [(span.start + at, group, code) for code, at in enumerate(places, 1)]
+            else:
+                coded.append((span.start + places, group))
+
+    order = np.concatenate([np.array([at for at, *_ in dense], int), *(at for at, _ in coded)])
+    values, centre = np.empty((len(dense), rows.n_rows)), np.zeros(len(order))
+
+    def fill(j: int) -> None:
+        _, group, code = dense[j]
+        column = group.times(group.codes == code) if isinstance(group, CodedColumns) else group
+        if recipe.intercept:  # Far from zero, a column's spread would be lost in the Hessian.
+            probe = np.sort(column[:: rows.n_rows // _PROBE_ROWS + 1])
+            centre[j] = probe[len(probe) // 2]
+        np.subtract(column, centre[j], out=values[j])
+
+    list(in_parallel(fill, range(len(dense))))
+    matrix = DenseMatrix(values.T)
+    groups = tuple(group for _, group in coded)
+    return Design(CodedMatrix(matrix, groups) if groups else matrix, order, centre)
+
+
+def _groups(
+    recipe: Recipe, each: Product, rows: Prepared, numeric: dict[str, list[Floats]]
+) -> Iterator[tuple[Integers, CodedColumns | Floats]]:
+    """For each choice of numeric columns, its places within the product and its entries."""
+    widths = [recipe.width(factor) for factor in each.factors]
+    places = np.arange(np.prod(widths)).reshape(widths, order="F")
+    categories = [factor for factor in each.factors if isinstance(factor, Categorical)]
+    codes = _joint_codes(recipe, categories, rows) if categories else None
+    choices = [
+        enumerate(numeric[factor.name]) if isinstance(factor, Numeric) else [(slice(None), None)]
+        for factor in each.factors
+    ]
+    for choice in product(*choices):
+        own = np.ravel(places[tuple(index for index, _ in choice)], order="F")
+        factors = [values for _, values in choice if values is not None]
+        values = reduce(np.multiply, factors) if factors else None
+        yield own, values if codes is None else CodedColumns(codes, len(own), values)
+
+
+def _joint_codes(recipe: Recipe, factors: list[Categorical], rows: Prepared) -> Integers:
+    """Number the combinations of levels from 1. One that holds a reference level is 0."""
+    joint, stride = None, 1
+    for factor in factors:
+        codes = rows.levels[factor.column]
+        if factor.reference is None:
+            codes = codes + 1
+        elif factor.reference > 0:
+            codes = np.where(codes == factor.reference, 0, codes + (codes < factor.reference))
+        if joint is not None:
+            codes = np.where((joint > 0) & (codes > 0), joint + stride * (codes - 1), 0)
+        joint, stride = codes, stride * recipe.width(factor)
+    assert joint is not None
+    return joint

@@ -1,0 +1,67 @@
+"""Coefficients as tables of effects, which score rows by lookups and products alone."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.features.recipe import Categorical, Numeric, Product, Recipe
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """Adds `table[:, level of each category]` times the numeric columns to the scores."""
+
+    term: str
+    categories: list[str]
+    numbers: list[tuple[str, int]]  # A factor's name, and which of its columns.
+    table: Floats  # (k, levels + 1, ...): the last of each axis is for unseen labels.
+
+    def at(
+        self, levels: dict[str, Integers], numeric: dict[str, list[Floats]], rows: slice
+    ) -> Floats:
+        """Return (k, n)."""
+        values = self.table.reshape(len(self.table), -1)
+        if self.categories:
+            cells = levels[self.categories[0]][rows]
+            for column, size in zip(self.categories[1:], self.table.shape[2:], strict=True):
+                cells = cells * size + levels[column][rows]
+            values = values.take(cells, axis=1)
+        for name, place in self.numbers:
+            values = values * numeric[name][place][rows]
+        return values
+
+
+def effects(recipe: Recipe, coef: Floats) -> list[Effect]:
+    """`coef` is (k, p), in the recipe's order."""
+    found = []
+    for each, span in zip(recipe.products, recipe.spans, strict=True):
+        table = _full_table(recipe, each, coef[:, span])
+        categories = [f.column for f in each.factors if isinstance(f, Categorical)]
+        axes = [
+            range(len(f.columns)) if isinstance(f, Numeric) else [slice(None)] for f in each.factors
+        ]
+        for choice in product(*axes):
+            numbers = [
+                (factor.name, place)
+                for factor, place in zip(each.factors, choice, strict=True)
+                if isinstance(place, int)
+            ]
+            chosen = np.ascontiguousarray(table[:, *choice])
+            found.append(Effect(each.term, categories, numbers, chosen))
+    return found
+
+
+def _full_table(recipe: Recipe, each: Product, coef: Floats) -> Floats:
+    """Give reference levels their zeros, and unseen labels the training average."""
+    table = coef.reshape([len(coef), *map(recipe.width, each.factors)], order="F")
+    for axis, factor in enumerate(each.factors, start=1):
+        if isinstance(factor, Categorical):
+            if factor.reference is not None:
+                table = np.insert(table, factor.reference, 0.0, axis)
+            average = np.average(
+                table, axis, recipe.label_inputs[factor.column].shares, keepdims=True
+            )
+            table = np.concatenate([table, average], axis)
+    return table

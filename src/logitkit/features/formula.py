@@ -1,0 +1,96 @@
+"""Read a formula into terms. Only formulaic's parser is used: its evaluator would run any code."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from logitkit.errors import InputError
+
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`""")
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """One factor as written, such as `log(age)`. Each Name in the tree is a column's name."""
+
+    name: str
+    tree: ast.expr = field(compare=False)
+
+    @classmethod
+    def column(cls, name: str) -> "Piece":
+        return cls(name, ast.Name(name))
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    response: Piece
+    terms: list[tuple[Piece, ...]]  # Main effects first, then interactions by degree, as in R.
+    intercept: bool = True
+
+    def pieces(self) -> Iterator[Piece]:
+        return iter(dict.fromkeys(piece for term in self.terms for piece in term))
+
+
+def parse_formula(text: str, columns: Sequence[str]) -> Formula:
+    """`columns` are those that a dot stands for."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
+    try:
+        context = {"__formulaic_variables_available__": list(columns)}
+        parsed = DefaultFormulaParser().get_terms(text, context=context)
+    except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(
+            f"Cannot read the formula: {reason}. Write it like 'y ~ age + C(group)', with "
+            "backquotes around names that hold spaces or signs."
+        ) from error
+    left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
+    if left is None or right is None or isinstance(left, tuple) or isinstance(right, tuple):
+        raise InputError(f"A formula has the form 'target ~ terms', with no '|', unlike {text!r}.")
+    responses = [piece for term in left for piece in _pieces(term)]
+    if len(responses) != 1:
+        raise InputError("The left side of a formula must be one column, or one I(...) expression.")
+    terms = [_pieces(term) for term in right]
+    return Formula(responses[0], sorted(filter(None, terms), key=len), intercept=() in terms)
+
+
+def _pieces(term: Any) -> tuple[Piece, ...]:
+    pieces = []
+    for factor in term.factors:
+        if factor.eval_method.value == "lookup":
+            pieces.append(Piece.column(factor.expr))
+        elif factor.eval_method.value == "python":
+            pieces.append(Piece(factor.expr, _parse_expression(factor.expr)))
+        elif factor.expr != "1":
+            raise InputError(
+                f"Arithmetic in a formula goes inside I(), as in I({factor.expr} * x)."
+            )
+    return tuple(pieces)
+
+
+def _parse_expression(text: str) -> ast.expr:
+    quoted: dict[str, str] = {}
+
+    def stand_in(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return match[0]
+        quoted[name := f"_quoted_{len(quoted)}_"] = match[1]
+        return name
+
+    class Names(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return ast.Name(quoted.get(node.id, node.id))
+
+        def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+            """A dot is part of a name, as in R's Sepal.Length or in np.log."""
+            start = self.visit(node.value)
+            return ast.Name(f"{start.id}.{node.attr}") if isinstance(start, ast.Name) else node
+
+    try:
+        tree: ast.expr = Names().visit(ast.parse(_QUOTED.sub(stand_in, text), mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {text} in the formula: {error}.") from error
+    return tree

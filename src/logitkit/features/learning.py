@@ -1,0 +1,130 @@
+"""Learn a recipe from training rows: fills, levels, indicators of missing values, and coding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitkit.arrays import Floats, Mask
+from logitkit.data.columns import Column, Labels, Numbers
+from logitkit.errors import InputError
+from logitkit.features.coding import code_terms
+from logitkit.features.expressions import Missing, Value
+from logitkit.features.formula import Formula
+from logitkit.features.inputs import MISSING_LEVEL, LabelInput, NumberInput
+from logitkit.features.lowering import Lowering
+from logitkit.features.observations import Observations
+from logitkit.features.recipe import Factor, Numeric, Recipe
+from logitkit.threads import in_parallel
+
+MAX_COLUMNS = 20_000
+MAX_DEGREE = 8
+# Fewer missing rows than this say too little about the effect of being missing.
+_ROWS_FOR_INDICATOR = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a recipe is to contain, whichever rows it is learnt from."""
+
+    formula: Formula
+    categories: set[str]  # Columns that are labels when named bare.
+    ignore_case: bool = False
+
+
+def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
+    columns = rows.columns
+    numbers = list(in_parallel(lambda c: number_input(c, rows.weights), columns.numbers.values()))
+    labels = [
+        label_input(column, rows.weights, plan.ignore_case, can_estimate(column.missing, rows))
+        for column in columns.labels.values()
+    ]
+    lowering = Lowering({known.column: known for known in labels}, plan.categories)
+    factors = {piece: lowering.factor(piece) for piece in plan.formula.pieces()}
+    terms = [[factors[piece] for piece in term] for term in plan.formula.terms]
+    if any(len(term) > MAX_DEGREE for term in terms):
+        raise InputError(f"An interaction may have at most {MAX_DEGREE} factors.")
+    terms += [[indicator] for indicator in _indicators(plan, rows, list(factors.values()))]
+    intercept = plan.formula.intercept
+    recipe = Recipe(numbers, labels, list(code_terms(terms, intercept)), intercept)
+    if recipe.n_columns > MAX_COLUMNS:
+        widest = max(
+            zip(recipe.spans, recipe.products, strict=True), key=lambda p: p[0].stop - p[0].start
+        )
+        raise InputError(
+            f"The terms expand to {recipe.n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            f"Leave out {widest[1].term}, or group its labels."
+        )
+    return recipe
+
+
+def number_input(column: Numbers, weights: Floats | None) -> NumberInput:
+    if column.missing is None:
+        return NumberInput(column.name, median(column.values, weights), 0)
+    _check_not_empty(column)
+    present = ~column.missing
+    fill = median(column.values[present], None if weights is None else weights[present])
+    return NumberInput(column.name, fill, int(column.missing.sum()))
+
+
+def median(values: Floats, weights: Floats | None) -> float:
+    """With whole-number weights, that of the rows repeated."""
+    if weights is None:
+        middle = len(values) // 2
+        parted = np.partition(values, middle)
+        below = parted[middle] if len(values) % 2 else parted[:middle].max()
+        return float(below / 2 + parted[middle] / 2)
+    order = values.argsort()
+    running = weights[order].cumsum()
+    below, above = (running.searchsorted(running[-1] / 2, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    return float(values[order[below]] / 2 + values[order[above]] / 2)
+
+
+def label_input(
+    column: Labels, weights: Floats | None, ignore_case: bool, own_level: bool = False
+) -> LabelInput:
+    _check_not_empty(column)
+    totals = column.totals(weights)
+    present = np.flatnonzero(totals[:-1])
+    levels, shares = [column.labels[place] for place in present], list(totals[present])
+    fill = int(np.argmax(shares))
+    if own_level:
+        if MISSING_LEVEL not in levels:
+            levels, shares = [*levels, MISSING_LEVEL], [*shares, 0.0]
+        fill = levels.index(MISSING_LEVEL)
+    shares[fill] += totals[-1]
+    n_missing = int(np.count_nonzero(column.codes < 0)) if totals[-1] else 0
+    shares = (np.array(shares) / totals.sum()).tolist()
+    return LabelInput(column.name, levels, shares, fill, n_missing, column.kind, ignore_case)
+
+
+def _check_not_empty(column: Column) -> None:
+    if (missing := column.missing) is not None and missing.all():
+        raise InputError(f"Column {column.name!r} has no values in the rows used. Leave it out.")
+
+
+def can_estimate(missing: Mask | None, rows: Observations) -> bool:
+    """Whether an effect of being missing would have a finite and useful estimate."""
+    if missing is None:
+        return False
+    weights = None if rows.weights is None else np.ceil(rows.weights[missing])
+    by_class = np.bincount(rows.labels[missing], weights, rows.n_classes)
+    classes_needed = 2 if rows.ordered else rows.n_classes
+    return by_class.sum() >= _ROWS_FOR_INDICATOR and np.count_nonzero(by_class) >= classes_needed
+
+
+def _indicators(plan: Plan, rows: Observations, factors: list[Factor]) -> Iterator[Numeric]:
+    """One for each pattern of missing rows that no other term already marks."""
+    expressions = (e for f in factors if isinstance(f, Numeric) for e in f.columns)
+    nodes = [node for expression in expressions for node in expression.nodes()]
+    written = {node.column for node in nodes if isinstance(node, Missing)}
+    in_use = {node.column for node in nodes if isinstance(node, Value)}
+    missing = rows.columns.missing()
+    marked = {
+        missing[name].tobytes() for name in missing if name in written or name in plan.categories
+    }
+    for name in rows.columns.numbers:
+        if name in in_use and can_estimate(missing.get(name), rows):
+            if (pattern := missing[name].tobytes()) not in marked:
+                marked.add(pattern)
+                yield Numeric(f"missing({name})", [Missing(name)])

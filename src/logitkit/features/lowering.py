@@ -1,0 +1,143 @@
+"""Turn the pieces of a formula into primitives. Anything not listed here is refused."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from typing import Any, Literal, NoReturn
+
+from logitkit.data.labels import find_label
+from logitkit.errors import InputError, listing, suggestion
+from logitkit.features.expressions import (
+    FUNCTIONS,
+    Call,
+    Constant,
+    Expression,
+    Lookup,
+    Missing,
+    Value,
+)
+from logitkit.features.formula import Piece
+from logitkit.features.inputs import LabelInput
+from logitkit.features.recipe import Categorical, Factor, Numeric
+
+# How a piece needs a column to be read. "either" leaves it to the column's content.
+Use = Literal["number", "label", "either"]
+
+_OPERATORS: Mapping[type, str] = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"},
+    **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
+    **{ast.And: "and", ast.BitAnd: "and", ast.Or: "or", ast.BitOr: "or"},
+}
+_CATEGORY = ("C", "factor", "as.factor")
+_TREATMENT = ("Treatment", "contr.treatment")
+_NAMED = [name for name in FUNCTIONS if name.isidentifier() and name not in ("and", "or")]
+
+
+def uses(node: ast.AST, whole: bool = True) -> Iterator[tuple[str, Use]]:
+    """The columns that a piece reads."""
+    match node:
+        case ast.Name(column):
+            yield column, "either" if whole else "number"
+        case ast.Call(ast.Name(function), [ast.Name(column), *_]) if function in _CATEGORY:
+            yield column, "label"
+        case ast.Call(ast.Name("missing"), [ast.Name(column)]):
+            yield column, "either"
+        case ast.Compare(ast.Name(column), _, [other]) if _text_labels(other):
+            yield column, "label"
+        case ast.Call(_, arguments):
+            for argument in arguments:
+                yield from uses(argument, whole=False)
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from uses(child, whole=False)
+
+
+def _text_labels(node: ast.expr) -> list[str]:
+    items = node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
+    texts = [i.value for i in items if isinstance(i, ast.Constant) and isinstance(i.value, str)]
+    return texts if len(texts) == len(items) else []
+
+
+class Lowering:
+    """`categories` are the columns that are labels when a formula names them bare."""
+
+    def __init__(self, labels: Mapping[str, LabelInput], categories: set[str]) -> None:
+        self._labels, self._categories = labels, categories
+
+    def factor(self, piece: Piece) -> Factor:
+        match piece.tree:
+            case ast.Name(column) if column in self._categories:
+                return Categorical(piece.name, column, 0)
+            case ast.Call(ast.Name(function), [ast.Name(column), *rest], keywords) if (
+                function in _CATEGORY
+            ):
+                settings = [*rest, *(keyword.value for keyword in keywords)]
+                return Categorical(piece.name, column, self._reference(piece, column, settings))
+        return Numeric(piece.name, [self.expression(piece.tree)])
+
+    def _reference(self, piece: Piece, column: str, settings: list[ast.expr]) -> int:
+        match settings:
+            case []:
+                return 0
+            case [ast.Constant(label)]:
+                return self._level(column, label)
+            case [ast.Call(ast.Name(name), arguments, keywords)] if name in _TREATMENT:
+                return self._reference(piece, column, [*arguments, *(k.value for k in keywords)])
+        raise InputError(f"Cannot use {piece.name}. Choose a reference as in C({column}, 'level').")
+
+    def _level(self, column: str, label: Any) -> int:
+        known = self._labels[column]
+        place = find_label(label, known.levels, known.kind)
+        if place is None:
+            hint = suggestion(str(label), known.levels)
+            raise InputError(f"Column {column!r} has no label {label!r}. {hint}")
+        return place
+
+    def expression(self, node: ast.expr) -> Expression:
+        match node:
+            case ast.Name(column):
+                return Value(column)
+            case ast.Constant(int(value) | float(value)) if abs(value) < 1e308:
+                return Constant(float(value))
+            case ast.UnaryOp(ast.UAdd(), operand) | ast.Call(ast.Name("I"), [operand], []):
+                return self.expression(operand)
+            case ast.UnaryOp(ast.USub(), operand):
+                return Call("*", [Constant(-1.0), self.expression(operand)])
+            case ast.UnaryOp(ast.Not() | ast.Invert(), operand):
+                return Call("==", [self.expression(operand), Constant(0.0)])
+            case ast.Compare(ast.Name(column), [test], [other]) if _text_labels(other):
+                return self._membership(node, column, test, _text_labels(other))
+            case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (
+                type(sign) in _OPERATORS
+            ):
+                return Call(_OPERATORS[type(sign)], [self.expression(left), self.expression(right)])
+            case ast.BoolOp(sign, operands):
+                parts = map(self.expression, operands)
+                return reduce(lambda a, b: Call(_OPERATORS[type(sign)], [a, b]), parts)
+            case ast.Call(ast.Name("missing"), [ast.Name(column)], []):
+                return Missing(column)
+            case ast.Call(ast.Name(function), arguments, []):
+                name = function.removeprefix("np.")
+                if name in _NAMED and FUNCTIONS[name].nin == len(arguments):
+                    return Call(name, [self.expression(argument) for argument in arguments])
+        _refuse(node)
+
+    def _membership(
+        self, node: ast.expr, column: str, test: ast.cmpop, labels: list[str]
+    ) -> Lookup:
+        if not isinstance(test, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+            _refuse(node)
+        places = {self._level(column, label) for label in labels}
+        wanted, size = isinstance(test, ast.Eq | ast.In), self._labels[column].unseen + 1
+        return Lookup(column, [float((place in places) == wanted) for place in range(size)])
+
+
+def _refuse(node: ast.expr) -> NoReturn:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
+        remedy = "Write a power as **."
+    else:
+        remedy = (
+            "It allows arithmetic and comparisons inside I(), C() of a column, and the functions "
+            f"{listing(_NAMED, 20)}."
+        )
+    raise InputError(f"A formula cannot use {ast.unparse(node)}. {remedy}")

@@ -1,0 +1,102 @@
+"""The rows of a fit: every column read, and nothing yet learnt from them."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from logitkit.arrays import Floats, Integers, Mask, Rows
+from logitkit.data.cells import Cells
+from logitkit.data.columns import Column, Labels, Numbers, numbers_if_numeric, read_numbers
+from logitkit.data.labels import read_labels
+from logitkit.features.lowering import Use
+from logitkit.threads import in_parallel
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """A column may be read both ways, if a formula uses it both ways."""
+
+    n_rows: int
+    numbers: dict[str, Numbers]
+    labels: dict[str, Labels]
+    row_numbers: Integers | None = None  # Places in the user's table, once rows have been chosen.
+
+    @classmethod
+    def of(cls, n_rows: int, columns: Collection[Column]) -> Self:
+        numbers = {column.name: column for column in columns if isinstance(column, Numbers)}
+        labels = {column.name: column for column in columns if isinstance(column, Labels)}
+        return cls(n_rows, numbers, labels)
+
+    def all(self) -> list[Column]:
+        return [*self.numbers.values(), *self.labels.values()]
+
+    def missing(self) -> dict[str, Mask]:
+        return {c.name: mask for c in self.all() if (mask := c.missing) is not None}
+
+    def take(self, rows: Integers) -> "Columns":
+        return Columns(
+            len(rows),
+            {name: column.take(rows) for name, column in self.numbers.items()},
+            {name: column.take(rows) for name, column in self.labels.items()},
+            rows if self.row_numbers is None else self.row_numbers[rows],
+        )
+
+    def name_rows(self, mask: Mask) -> str:
+        """Say which rows these are, counting from 1 below the header."""
+        rows = mask.nonzero()[0] if self.row_numbers is None else self.row_numbers[mask]
+        rest = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+        return f"row{'s' * (len(rows) > 1)} {', '.join(str(row + 1) for row in rows[:5])}{rest}"
+
+
+def read_columns(
+    needs: Iterable[tuple[str, Use]],
+    cells: dict[str, Cells],
+    n_rows: int,
+    case: str | None,
+    categorical: Collection[str] = (),
+) -> tuple[Columns, set[str]]:
+    """Also return the columns that are labels when named bare."""
+
+    def read(need: tuple[str, Use]) -> Column:
+        name, use = need
+        if use == "number":
+            return read_numbers(cells[name])
+        if use == "either" and name not in categorical:
+            return numbers_if_numeric(cells[name]) or read_labels(cells[name], case)
+        return read_labels(cells[name], case)
+
+    needs = list(dict.fromkeys(needs))
+    columns = list(in_parallel(read, needs))
+    categories = {
+        name
+        for (name, use), column in zip(needs, columns, strict=True)
+        if use == "either" and isinstance(column, Labels)
+    }
+    return Columns.of(n_rows, columns), categories
+
+
+@dataclass(frozen=True, slots=True)
+class Observations:
+    columns: Columns
+    labels: Integers
+    n_classes: int
+    ordered: bool
+    weights: Floats | None
+    offsets: Floats | None
+
+    @property
+    def are_frequencies(self) -> bool:
+        return self.weights is None or bool((self.weights == self.weights.round()).all())
+
+    def take(self, rows: Integers) -> Self:
+        return replace(
+            self,
+            columns=self.columns.take(rows),
+            labels=self.labels[rows],
+            weights=_take(self.weights, rows),
+            offsets=_take(self.offsets, rows),
+        )
+
+
+def _take(values: Floats | None, rows: Rows) -> Floats | None:
+    return None if values is None else values[rows]

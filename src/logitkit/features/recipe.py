@@ -1,0 +1,104 @@
+"""The terms of a model, as data."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
+from math import prod
+
+from msgspec import Struct
+
+from logitkit.features.expressions import Expression, Lookup, Missing, Value
+from logitkit.features.inputs import LabelInput, NumberInput
+
+
+class Numeric(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fields=True):
+    name: str
+    columns: list[Expression]
+
+    def names(self, recipe: "Recipe") -> list[str]:
+        if len(self.columns) == 1:
+            return [self.name]
+        return [f"{self.name}[{place + 1}]" for place in range(len(self.columns))]
+
+
+class Categorical(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fields=True):
+    name: str
+    column: str
+    reference: int | None  # The level that has no column of its own, if any.
+
+    def names(self, recipe: "Recipe") -> list[str]:
+        mark = "" if self.reference is None else "T."
+        levels = enumerate(recipe.label_inputs[self.column].levels)
+        return [f"{self.name}[{mark}{level}]" for place, level in levels if place != self.reference]
+
+
+Factor = Numeric | Categorical
+
+
+class Product(Struct, frozen=True, forbid_unknown_fields=True):
+    """Every product of one column from each factor. The first factor varies fastest."""
+
+    term: str  # The formula's term. It may need several products to be of full rank.
+    factors: list[Factor]
+
+
+class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+    numbers: list[NumberInput]
+    labels: list[LabelInput]
+    products: list[Product]
+    intercept: bool
+
+    def __post_init__(self) -> None:
+        for factor in self.factors():
+            if not all(self._is_known(factor)):
+                raise ValueError(f"{factor.name!r} does not match the model's inputs")
+
+    def _is_known(self, factor: Factor) -> Iterator[bool]:
+        labels = self.label_inputs
+        if isinstance(factor, Categorical):
+            yield factor.column in labels
+            yield 0 <= (factor.reference or 0) < labels[factor.column].unseen
+            return
+        for node in (node for column in factor.columns for node in column.nodes()):
+            if isinstance(node, Lookup):
+                yield node.column in labels and len(node.values) == labels[node.column].unseen + 1
+            elif isinstance(node, Value | Missing):
+                yield node.column in self.number_inputs or (
+                    isinstance(node, Missing) and node.column in labels
+                )
+
+    @cached_property
+    def number_inputs(self) -> dict[str, NumberInput]:
+        return {known.column: known for known in self.numbers}
+
+    @cached_property
+    def label_inputs(self) -> dict[str, LabelInput]:
+        return {known.column: known for known in self.labels}
+
+    def factors(self) -> Iterator[Factor]:
+        return (factor for each in self.products for factor in each.factors)
+
+    def width(self, factor: Factor) -> int:
+        if isinstance(factor, Numeric):
+            return len(factor.columns)
+        return len(self.label_inputs[factor.column].levels) - (factor.reference is not None)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each product's columns lie among all the columns."""
+        spans, start = [], 0
+        for each in self.products:
+            spans.append(slice(start, start := start + prod(map(self.width, each.factors))))
+        return spans
+
+    @property
+    def n_columns(self) -> int:
+        return self.spans[-1].stop if self.spans else 0
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        return [
+            ":".join(reversed(parts))
+            for each in self.products
+            for parts in product(*(factor.names(self) for factor in reversed(each.factors)))
+        ]

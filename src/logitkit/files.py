@@ -1,0 +1,52 @@
+"""Write files whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from logitkit.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike) -> Path:
+    """Return the real path. Call this before long work, so that a typo does not waste it."""
+    real = Path(path).expanduser().resolve()
+    if real.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
+    if not real.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {real.parent}. Make it first.")
+    return real
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` only once it is complete."""
+    target = check_writable(path)
+    draft = target.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        if Path(path).exists() and not Path(path).is_file():  # A pipe or a device.
+            with Path(path).open("wb") as file:
+                yield file
+            return
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        return Path(path).expanduser().read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error

@@ -1,0 +1,1 @@
+"""What can be concluded from a fit: which terms are estimable, their errors, and the fit's size."""

@@ -1,0 +1,82 @@
+"""The object that `fit` returns."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from logitkit.arrays import Floats, Integers
+from logitkit.data.tables import open_table
+from logitkit.errors import DataNotice
+from logitkit.files import PathLike
+from logitkit.model import layout, storage
+from logitkit.model.coefficients import coefficient_table
+from logitkit.model.record import Record
+from logitkit.model.scoring import Scorer
+from logitkit.model.summary import summarise
+from logitkit.options import Label, ReadOptions
+
+
+class Model:
+    """A fitted model. Print it for the summary. It holds no training rows."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    @property
+    def classes(self) -> list[Label]:
+        """In the order of `predict_proba`'s columns. Of two, the second is the event."""
+        return list(self.record.target.classes)
+
+    def coefficients(self) -> pl.DataFrame:
+        """A row for each term, in the columns' own units. An undefined value is null."""
+        return coefficient_table(self.record)
+
+    def statistics(self) -> dict[str, Any]:
+        """Measures of the fit, and how it was made."""
+        return dict(msgspec.to_builtins(self.record.statistics))
+
+    def predict_proba(self, data: Any, **read_options: str | None) -> Floats:
+        """Probabilities (rows, classes) for a file or a frame. Columns are matched by name."""
+        return self._probabilities(data, read_options)
+
+    def predict(self, data: Any, **read_options: str | None) -> NDArray[Any]:
+        """The likeliest class of each row."""
+        return np.array(self.classes).take(self.decide(self._probabilities(data, read_options)))
+
+    def decide(self, probabilities: Floats) -> Integers:
+        """For each row of probabilities, the place in `classes` of the class that `predict` gives."""
+        return np.argmax(probabilities, axis=1)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON. A file already there is replaced whole, or not at all."""
+        storage.write_record(self.record, path)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.record)
+
+    def _probabilities(self, data: Any, read_options: dict[str, str | None]) -> Floats:
+        table = open_table(data, ReadOptions.checked(**read_options))
+        probabilities, notices = self.scorer.score(table)
+        if notices:
+            warnings.warn(" ".join(notices), DataNotice, stacklevel=3)
+        return probabilities
+
+    def __repr__(self) -> str:
+        return layout.as_text(summarise(self.record, self.coefficients()))
+
+    def _repr_html_(self) -> str:
+        return layout.as_html(summarise(self.record, self.coefficients()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.record,)
+
+
+def load(path: PathLike) -> Model:
+    """Open a saved model. Doing so runs no code from the file."""
+    return Model(storage.read_record(path))

@@ -1,0 +1,86 @@
+"""Probabilities for new rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data.cells import Table, check_columns
+from logitkit.data.columns import read_numbers
+from logitkit.data.labels import as_spelled
+from logitkit.errors import InputError, counted, listing
+from logitkit.families import make_family
+from logitkit.features.effects import effects
+from logitkit.features.expressions import Prepared
+from logitkit.features.observations import Columns
+from logitkit.features.replay import Replay
+from logitkit.model.record import Record
+from logitkit.threads import map_rows
+
+_BLOCK_CELLS = 2**16
+
+
+class Scored(NamedTuple):
+    probabilities: Floats  # (n, classes)
+    notices: list[str]
+
+
+class Scorer:
+    def __init__(self, record: Record) -> None:
+        self._recipe, self._offset = record.recipe, record.offset
+        self._replay = Replay(record.recipe)
+        self._family = family = make_family(len(record.target.classes), record.rule == "ordinal")
+        m = len(record.intercept_names())
+        estimates = np.zeros((family.n_scores, m + record.recipe.n_columns))
+        for equation in record.equations:
+            estimates[equation.outcome or 0] = [value or 0.0 for value in equation.estimates]
+        self._intercepts = estimates[:, :m].ravel() if m else np.zeros(family.n_intercepts)
+        self._effects = effects(record.recipe, estimates[:, m:])
+
+    def score(self, table: Table) -> Scored:
+        columns = self._read(table)
+        rows = self._replay.prepare(columns)
+        numeric = self._replay.numeric_factors(rows, columns)
+        offsets = None
+        if self._offset is not None:
+            offsets = self._offset.filled(columns.numbers[self._offset.column])
+
+        def of_block(block: slice) -> Floats:
+            scores = np.zeros((self._family.n_scores, len(range(rows.n_rows)[block])))
+            if offsets is not None:
+                scores += offsets[block]
+            for effect in self._effects:
+                scores += effect.at(rows.levels, numeric, block)
+            return self._family.probabilities(scores, self._intercepts).T
+
+        probabilities = map_rows(of_block, rows.n_rows, _BLOCK_CELLS // self._family.n_scores)
+        if np.isnan(probabilities.sum()):
+            where = columns.name_rows(np.isnan(probabilities).any(axis=1))
+            raise InputError(f"The values in {where} are so large that scores overflow.")
+        return Scored(probabilities, list(self._notices(table, columns, rows)))
+
+    def _read(self, table: Table) -> Columns:
+        numbers = [known.column for known in (*self._recipe.numbers, self._offset) if known]
+        labels = list(self._recipe.label_inputs)
+        check_columns(numbers + labels, table.names)
+        n_rows, cells = table.read(numbers + labels, as_text=labels)
+        read = [*map(read_numbers, cells[: len(numbers)]), *map(as_spelled, cells[len(numbers) :])]
+        return Columns.of(n_rows, read)
+
+    def _notices(self, table: Table, columns: Columns, rows: Prepared) -> Iterator[str]:
+        if table.encoding:
+            yield f"The file was read as {table.encoding}."
+        missing = {c.name: c.missing for c in columns.numbers.values() if c.missing is not None}
+        if missing := missing | rows.missing:
+            counts = ", ".join(f"{name} ({mask.sum():,})" for name, mask in missing.items())
+            yield f"Missing values were filled as in training: {counts}."
+        for known in self._recipe.labels:
+            if (unseen := rows.levels[known.column] == known.unseen).any():
+                column = columns.labels[known.column]
+                labels = [column.labels[code] for code in np.unique(column.codes[unseen])]
+                yield (
+                    f"{known.column} has a label not seen in training in "
+                    f"{counted(int(unseen.sum()), 'row')}: {listing(sorted(labels), 5)}. "
+                    "Such rows get the column's average effect."
+                )

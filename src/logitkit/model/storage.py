@@ -1,0 +1,45 @@
+"""The model file: a record, under a header that says which format it is in."""
+
+from json import detect_encoding
+
+import msgspec
+
+from logitkit import __version__
+from logitkit.errors import InputError
+from logitkit.files import PathLike, read_bytes, replacing
+from logitkit.model.record import Record
+
+FORMAT = "logitkit-model"
+FORMAT_VERSION = 1
+
+
+class _File(msgspec.Struct):
+    format: str = ""
+    format_version: int = 0
+    written_by: str = ""
+    model: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def write_record(record: Record, path: PathLike) -> None:
+    model = msgspec.Raw(msgspec.json.encode(record))
+    content = msgspec.json.encode(_File(FORMAT, FORMAT_VERSION, __version__, model))
+    with replacing(path) as file:
+        file.write(msgspec.json.format(content, indent=1) + b"\n")
+
+
+def read_record(path: PathLike) -> Record:
+    content = read_bytes(path)
+    try:
+        file = msgspec.json.decode(content.decode(detect_encoding(content)), type=_File)
+        if file.format == FORMAT and 1 <= file.format_version <= FORMAT_VERSION:
+            return msgspec.json.decode(file.model, type=Record)
+    except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+        raise InputError(
+            f"{path} is damaged or is not a logitkit model ({error}). Restore it, or fit again."
+        ) from error
+    if file.format == FORMAT and file.format_version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in model format version {file.format_version}, which is newer than this "
+            f"logitkit ({__version__}) reads. Upgrade logitkit to open it."
+        )
+    raise InputError(f"{path} is not a logitkit model. Give a file that a fit has saved.")

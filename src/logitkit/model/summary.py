@@ -1,0 +1,156 @@
+"""What a model's summary says. `layout` sets it as text or HTML."""
+
+from collections.abc import Iterator
+from math import floor, isfinite, log10
+from typing import Any
+
+import polars as pl
+
+from logitkit.data.number_text import MISSING_LABELS
+from logitkit.errors import counted, listing
+from logitkit.features.expressions import Missing
+from logitkit.features.inputs import MISSING_LEVEL, LabelInput, NumberInput
+from logitkit.features.recipe import Categorical, Numeric, Recipe
+from logitkit.model.layout import Grid, Section
+from logitkit.model.record import Record
+
+_MAX_ROWS = 200
+_ERRORS = {"HC0": "Standard errors are robust (HC0)."}
+
+
+def summarise(record: Record, coefficients: pl.DataFrame) -> list[Section]:
+    return [
+        Section(_title(record), [_class_counts(record)]),
+        *_coefficient_sections(record, coefficients),
+        Section("Fit", list(_fit_lines(record))),
+        *([Section("Data", lines)] if (lines := list(_data_lines(record))) else []),
+    ]
+
+
+def _title(record: Record) -> str:
+    name, classes = record.target.name, record.target.classes
+    if record.rule == "binomial":
+        return f"Logistic regression of {name}: the odds of {classes[1]!r} against {classes[0]!r}"
+    if record.rule == "ordinal":
+        ranks = " < ".join(map(str, classes))
+        return f"Ordinal logistic regression of {name}: the odds of a higher class in {ranks}"
+    (reference,) = set(range(len(classes))) - {equation.outcome for equation in record.equations}
+    return (
+        f"Multinomial logistic regression of {name}: "
+        f"the odds of each class against {classes[reference]!r}"
+    )
+
+
+def _class_counts(record: Record) -> str:
+    statistics, target = record.statistics, record.target
+    shares = [
+        f"{label} {_count(total)} ({total / statistics.sum_weights:.1%})"
+        for label, total in zip(target.classes[:12], target.totals, strict=False)
+    ]
+    if len(target.classes) > len(shares):
+        shares.append(f"and {len(target.classes) - len(shares):,} more classes")
+    weighted = statistics.sum_weights != statistics.n
+    weight = f" with a total weight of {_count(statistics.sum_weights)}" if weighted else ""
+    return f"{counted(statistics.n, 'row')}{weight}: {', '.join(shares)}"
+
+
+def _coefficient_sections(record: Record, table: pl.DataFrame) -> Iterator[Section]:
+    interval = f"{100 * record.statistics.level:g}% interval"
+    header = ["term", "estimate", "std error", "z", "p-value", "odds ratio", interval]
+    shown, intercepts = table.head(_MAX_ROWS), record.intercept_names()
+    has_classes = "class" in table.columns
+    for part in shown.partition_by("class") if has_classes else [shown]:
+        rows = [_row(row, place < len(intercepts)) for place, row in enumerate(part.to_dicts())]
+        yield Section(f"Class {part['class'][0]!r}" if has_classes else "", [Grid(header, rows)])
+    if len(shown) < len(table):
+        rest = counted(len(table) - len(shown), "more coefficient")
+        yield Section("", [f"Not shown: {rest}. coefficients() and --json give them all."])
+
+
+def _row(row: dict[str, Any], is_intercept: bool) -> list[str]:
+    if row["estimate"] is None:
+        return [row["term"], "aliased", "", "", "", "", ""]
+    cells = [row["term"], _number(row["estimate"]), "", "", "", "", ""]
+    if row["p_value"] is not None:
+        p_value = "<0.0001" if row["p_value"] < 1e-4 else f"{row['p_value']:.4f}"
+        cells[2:5] = _number(row["std_error"]), f"{row['z']:.2f}", p_value
+    if not is_intercept:  # Its exponential is an odds, not a ratio.
+        effect = max(abs(row["estimate"]), row["std_error"] or 0)
+        cells[5] = _ratio(row["odds_ratio"], effect)
+        if row["ci_low"] is not None:
+            limits = (_ratio(row[f"odds_ratio_{end}"], effect) for end in ("low", "high"))
+            cells[6] = " to ".join(limits)
+    return cells
+
+
+def _number(value: float, digits: int = 4) -> str:
+    if value == 0 or not isfinite(value):
+        return f"{value:g}"
+    if not 1e-4 <= abs(value) < 1e6:
+        return f"{value:.{digits - 2}e}"
+    return f"{value:.{max(0, digits - 1 - floor(log10(abs(value))))}f}"
+
+
+def _ratio(value: float, effect: float) -> str:
+    """Near 1, show enough decimals for the effect to appear."""
+    if 0 < effect < 0.1 and 0.5 < value < 2:
+        return f"{value:.{min(9, 1 - floor(log10(effect)))}f}"
+    return _number(value, 3)
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}" if value.is_integer() or abs(value) >= 1e5 else f"{value:,.6g}"
+
+
+def _fit_lines(record: Record) -> Iterator[str]:
+    fit = record.statistics
+    sizes = {"Log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
+    yield ", ".join(f"{name} {size:,.2f}" for name, size in sizes.items() if size is not None)
+    yield f"Deviance {fit.deviance:,.2f}, against {fit.null_deviance:,.2f} with no predictors"
+    if fit.mcfadden_r2 is not None:
+        yield f"Pseudo R-squared: McFadden {fit.mcfadden_r2:.3f}, Nagelkerke {fit.nagelkerke_r2:.3f}"
+    if not fit.converged:
+        yield "WARNING: the fit did not converge, so these figures are not reliable."
+    if fit.cov in _ERRORS:
+        yield _ERRORS[fit.cov]
+    if fit.aliased:
+        yield f"Aliased, because earlier terms determine them: {listing(fit.aliased)}."
+
+
+def _data_lines(record: Record) -> Iterator[str]:
+    yield from record.notes
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in record.left_out.items():
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in by_reason.items():
+        yield f"Left out ({reason}): {listing(names, 20)}."
+    if record.offset is not None:
+        yield f"{record.offset.column}: an offset, added to the log-odds as it is."
+    recipe = record.recipe
+    accounts = [_label_account(known, recipe) for known in recipe.labels]
+    accounts += [_number_account(known, recipe) for known in recipe.numbers if known.n_missing]
+    yield from accounts[:_MAX_ROWS]
+
+
+def _label_account(known: LabelInput, recipe: Recipe) -> str:
+    factors = (f for f in recipe.factors() if isinstance(f, Categorical))
+    places = (f.reference for f in factors if f.column == known.column and f.reference is not None)
+    account = f"{known.column}: {counted(len(known.levels), 'level')}"
+    if (reference := next(places, None)) is not None:
+        account += f", compared with {known.levels[reference]!r}"
+    if known.n_missing:
+        fill = known.levels[known.fill]
+        action = "given a level of their own" if fill == MISSING_LEVEL else f"filled with {fill!r}"
+        account += f"; {known.n_missing:,} missing, {action}"
+    if markers := [level for level in known.levels if level.lower() in MISSING_LABELS]:
+        account += f"; {listing(markers)} kept as a label, not taken as missing"
+    return account + "."
+
+
+def _number_account(known: NumberInput, recipe: Recipe) -> str:
+    factors = (f for f in recipe.factors() if isinstance(f, Numeric))
+    marker = next((f.name for f in factors if f.columns == [Missing(known.column)]), None)
+    account = (
+        f"{known.column}: {known.n_missing:,} missing, filled with the median {_count(known.fill)}"
+    )
+    return account + (f" and marked by {marker}." if marker else ".")
