@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from logitkit.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from logitkit.errors import DataNotice, InputError, SeparationWarning
     from logitkit.estimators import LogisticRegression
     from logitkit.fitting import fit
     from logitkit.model import Model, load
 
-__version__ = "0.1.0"
 __all__ = [
     "DataNotice",
     "InputError",

@@ -27,7 +27,7 @@ def _blas() -> Any:
 
 
 class _SerialBlas:
-    """The limit is process-wide: the first of several concurrent fits sets it, the last lifts it."""
+    """The limit is process-wide: the first of concurrent fits sets it, and the last lifts it."""
 
     def __init__(self) -> None:
         self._limit = ExitStack()

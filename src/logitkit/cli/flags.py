@@ -27,7 +27,7 @@ def with_flags(options: type[ReadOptions]) -> Callable[[Command], Command]:
                 help=help,
                 rich_help_panel=option.metadata["group"],
             )
-            annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
+            annotation = Annotated[kind | None, flag]
             default = None if is_list else option.default
             parameters.append(
                 Parameter(

@@ -21,9 +21,9 @@ def showing_progress() -> Iterator[None]:
         from rich.console import Console
         from rich.text import Text
 
-        with Console(stderr=True).status("Starting") as status:
-            with reporting_to(lambda activity: status.update(Text(activity))):
-                yield
+        status = Console(stderr=True).status("Starting")
+        with status, reporting_to(lambda activity: status.update(Text(activity))):
+            yield
         return
     last = monotonic()
 

@@ -35,7 +35,8 @@ class DelimitedTable:
         place = _header_place([cells for _, cells in head])
         self._header_lines, header = head[place]
         self.names = column_names(header)
-        self._head = list(zip(*(c for _, c in head[place + 1 :] if len(c) == len(header))))
+        whole_rows = [cells for _, cells in head[place + 1 :] if len(cells) == len(header)]
+        self._head = list(zip(*whole_rows, strict=True))
         self._decimal = options.decimal or number_text.decimal_mark(self._head, self._delimiter)
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
@@ -86,7 +87,7 @@ class DelimitedTable:
         for line, cells in self._records(_lines(self._content), strict=True):
             if line <= self._header_lines or (1 < width != len(cells) and not _filled(cells)):
                 continue
-            if width > 1 and len(cells) < needed or _filled(cells[width:]):
+            if (width > 1 and len(cells) < needed) or _filled(cells[width:]):
                 raise InputError(
                     f"Line {line:,} of {self._source} has {counted(len(cells), 'cell')}, but the "
                     f"header has {width}. Mend or remove that line, and put quotes around any "

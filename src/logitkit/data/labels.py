@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -70,12 +71,10 @@ def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) 
     if case is None:
         _check_case(cells.name, list(names.values()))
 
-    if cells.series.dtype == pl.Enum:
-        order = list(names)
-    else:
-        order = sorted(
-            names, key={"number": Decimal, "yes_no": str, "text": names.__getitem__}[kind]
-        )
+    order = list(names)
+    if cells.series.dtype != pl.Enum:
+        ranks: dict[str, Any] = {"number": Decimal, "yes_no": str, "text": names.get}
+        order.sort(key=ranks[kind])
     places = {key: place for place, key in enumerate(order)}
     codes = spelled.recoded([places.get(key, -1) for key in keys])
     return Labels(cells.name, codes, [names[key] for key in order], kind)

@@ -21,7 +21,9 @@ _GAP = "[ \u00a0\u202f'\u2019]"
 _EXPONENT = "(?:[eE][+-]?[0-9]+)?"
 _PLAIN = re.compile(rf"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
-_ANY_FORM = re.compile(rf"[\s(+\u2212-]*{_UNITS}?[\s(+-]*[.,]?[0-9][0-9.,\s'\u2019]*{_EXPONENT}[\s)]*{_UNITS}?\)?")  # fmt: skip
+_ANY_FORM = re.compile(
+    rf"[\s(+\u2212-]*{_UNITS}?[\s(+-]*[.,]?[0-9][0-9.,\s'\u2019]*{_EXPONENT}[\s)]*{_UNITS}?\)?"
+)
 LEADING_ZERO = "^0[0-9]+$"
 
 
@@ -55,7 +57,7 @@ def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str | None
     """The mark that a file's unambiguous numbers use, or else the one its delimiter implies."""
     if delimiter == ",":
         return "."
-    marks = set()
+    marks: set[str] = set()
     for column in columns:
         cells = [re.sub(_UNITS, "", cell).strip() for cell in column]
         cells = [cell for cell in cells if cell.lower() not in MISSING_NUMBERS]
@@ -68,7 +70,7 @@ def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str | None
 
 
 def parse(cells: Cells) -> tuple[pl.Series, pl.Series]:
-    """Return a text column's numbers, and the rows of the cells that are neither these nor missing."""
+    """Return a text column's numbers, and the rows that hold neither a number nor a blank."""
     text = cells.series.cast(pl.String)
     numbers = text.cast(pl.Float64, strict=False)
     may_group = cells.decimal != "." and text.str.contains(".", literal=True).any()

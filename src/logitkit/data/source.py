@@ -8,8 +8,8 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from logitkit.arrays import Floats, Integers, Rows
-from logitkit.threads import in_parallel
 from logitkit.matrix import Matrix, RowCosts
+from logitkit.threads import in_parallel
 
 Item = TypeVar("Item")
 Item_co = TypeVar("Item_co", covariant=True)

@@ -106,7 +106,7 @@ class PandasTable:
             series = choices.gather(column.array.codes.astype(np.uint32) + 1)
             return Cells(name, series, bool(dtype.ordered), self._decimal)
         try:
-            series = pl.from_pandas(column)
+            series = pl.Series(pl.from_pandas(column))
         except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError):
-            series = pl.from_pandas(column.astype("string"))  # Mixed types, as Excel gives.
+            series = pl.Series(pl.from_pandas(column.astype("string")))  # Mixed, as from Excel.
         return Cells(name, series, decimal=self._decimal)

@@ -148,7 +148,7 @@ class LogisticRegression(LinearClassifier):
         return objective
 
     def _warm_parameters(self, objective: Objective, classes: Any) -> Floats | None:
-        if not (self.warm_start and np.array_equal(getattr(self, "classes_", None), classes)):
+        if not (self.warm_start and np.array_equal(getattr(self, "classes_", []), classes)):
             return None
         coef = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
         parameters = objective.join(self.intercept_ * self.fit_intercept, coef)

@@ -11,4 +11,6 @@ __all__ = ["Binomial", "Family", "Likelihood", "Multinomial", "Ordinal", "make_f
 def make_family(n_classes: int, ordered: bool = False) -> Family:
     if n_classes == 2:
         return Binomial()
-    return Ordinal(n_classes) if ordered else Multinomial(n_classes)
+    if ordered:
+        return Ordinal(n_classes)
+    return Multinomial(n_classes)

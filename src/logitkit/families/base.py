@@ -1,4 +1,4 @@
-"""What every family can do. A family knows scores, never columns: the chain rule lives elsewhere."""
+"""What every family can do. A family knows scores, never columns."""
 
 from typing import Protocol
 

@@ -39,8 +39,8 @@ class OrdinalLikelihood:
 
         gap_loss = -float(inner_totals @ _log_gap_factors(thresholds))
         self.loss = self._over.loss + self._under.loss + gap_loss
-        self.residuals = self._over.residuals + self._under.residuals
-        self.intercept_gradient = (
+        self.residuals: Floats = self._over.residuals + self._under.residuals
+        self.intercept_gradient: Floats = (
             -self._by_threshold(self._over.residuals, self._under.residuals)
             - (inner_totals * slopes) @ self._differences
         )

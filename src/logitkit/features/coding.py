@@ -1,7 +1,8 @@
 """Decide where each categorical factor needs all its levels, so that no columns are redundant.
 
-A term with categorical factors A and B spans four parts: the constant, A's contrasts, B's, and their
-product, each times the term's numeric factors. It gets columns for those that no earlier term spans.
+A term with categorical factors A and B spans four parts: the constant, A's contrasts, B's, and
+their product, each times the term's numeric factors. It gets columns for the parts that no earlier
+term spans.
 """
 
 from collections.abc import Iterator, Sequence

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -67,14 +68,14 @@ def _groups(
     places = np.arange(np.prod(widths)).reshape(widths, order="F")
     categories = [factor for factor in each.factors if isinstance(factor, Categorical)]
     codes = _joint_codes(recipe, categories, rows) if categories else None
-    choices = [
+    choices: list[Any] = [
         enumerate(numeric[factor.name]) if isinstance(factor, Numeric) else [(slice(None), None)]
         for factor in each.factors
     ]
     for choice in product(*choices):
         own = np.ravel(places[tuple(index for index, _ in choice)], order="F")
         factors = [values for _, values in choice if values is not None]
-        values = reduce(np.multiply, factors) if factors else None
+        values: Any = reduce(np.multiply, factors) if factors else None
         yield own, values if codes is None else CodedColumns(codes, len(own), values)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def effects(recipe: Recipe, coef: Floats) -> list[Effect]:
     for each, span in zip(recipe.products, recipe.spans, strict=True):
         table = _full_table(recipe, each, coef[:, span])
         categories = [f.column for f in each.factors if isinstance(f, Categorical)]
-        axes = [
+        axes: list[Any] = [
             range(len(f.columns)) if isinstance(f, Numeric) else [slice(None)] for f in each.factors
         ]
         for choice in product(*axes):

@@ -76,7 +76,8 @@ def median(values: Floats, weights: Floats | None) -> float:
         return float(below / 2 + parted[middle] / 2)
     order = values.argsort()
     running = weights[order].cumsum()
-    below, above = (running.searchsorted(running[-1] / 2, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    half = running[-1] / 2
+    below, above = running.searchsorted(half, "left"), running.searchsorted(half, "right")
     return float(values[order[below]] / 2 + values[order[above]] / 2)
 
 
@@ -110,7 +111,8 @@ def can_estimate(missing: Mask | None, rows: Observations) -> bool:
     weights = None if rows.weights is None else np.ceil(rows.weights[missing])
     by_class = np.bincount(rows.labels[missing], weights, rows.n_classes)
     classes_needed = 2 if rows.ordered else rows.n_classes
-    return by_class.sum() >= _ROWS_FOR_INDICATOR and np.count_nonzero(by_class) >= classes_needed
+    has_classes = np.count_nonzero(by_class) >= classes_needed
+    return bool(has_classes and by_class.sum() >= _ROWS_FOR_INDICATOR)
 
 
 def _indicators(plan: Plan, rows: Observations, factors: list[Factor]) -> Iterator[Numeric]:
@@ -124,7 +126,7 @@ def _indicators(plan: Plan, rows: Observations, factors: list[Factor]) -> Iterat
         missing[name].tobytes() for name in missing if name in written or name in plan.categories
     }
     for name in rows.columns.numbers:
-        if name in in_use and can_estimate(missing.get(name), rows):
-            if (pattern := missing[name].tobytes()) not in marked:
-                marked.add(pattern)
-                yield Numeric(f"missing({name})", [Missing(name)])
+        is_useful = name in in_use and can_estimate(missing.get(name), rows)
+        if is_useful and (pattern := missing[name].tobytes()) not in marked:
+            marked.add(pattern)
+            yield Numeric(f"missing({name})", [Missing(name)])

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
 from logitkit.data.labels import find_label
 from logitkit.errors import InputError, listing, suggestion
@@ -24,10 +24,10 @@ from logitkit.features.recipe import Categorical, Factor, Numeric
 Use = Literal["number", "label", "either"]
 
 _OPERATORS: Mapping[type, str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"},
-    **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
-    **{ast.And: "and", ast.BitAnd: "and", ast.Or: "or", ast.BitOr: "or"},
-}
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**",
+    ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
+    ast.And: "and", ast.BitAnd: "and", ast.Or: "or", ast.BitOr: "or",
+}  # fmt: skip
 _CATEGORY = ("C", "factor", "as.factor")
 _TREATMENT = ("Treatment", "contr.treatment")
 _NAMED = [name for name in FUNCTIONS if name.isidentifier() and name not in ("and", "or")]
@@ -120,19 +120,19 @@ class Lowering:
                 name = function.removeprefix("np.")
                 if name in _NAMED and FUNCTIONS[name].nin == len(arguments):
                     return Call(name, [self.expression(argument) for argument in arguments])
-        _refuse(node)
+        raise _refusal(node)
 
     def _membership(
         self, node: ast.expr, column: str, test: ast.cmpop, labels: list[str]
     ) -> Lookup:
         if not isinstance(test, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
-            _refuse(node)
+            raise _refusal(node)
         places = {self._level(column, label) for label in labels}
         wanted, size = isinstance(test, ast.Eq | ast.In), self._labels[column].unseen + 1
         return Lookup(column, [float((place in places) == wanted) for place in range(size)])
 
 
-def _refuse(node: ast.expr) -> NoReturn:
+def _refusal(node: ast.expr) -> InputError:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
         remedy = "Write a power as **."
     else:
@@ -140,4 +140,4 @@ def _refuse(node: ast.expr) -> NoReturn:
             "It allows arithmetic and comparisons inside I(), C() of a column, and the functions "
             f"{listing(_NAMED, 20)}."
         )
-    raise InputError(f"A formula cannot use {ast.unparse(node)}. {remedy}")
+    return InputError(f"A formula cannot use {ast.unparse(node)}. {remedy}")

@@ -26,9 +26,9 @@ def read_or_reject(cells: Cells, case: str | None) -> Column | str:
         return "neither numbers nor labels"
     if holds_dates(cells):
         return "dates"
-    if _INDEX_NAME.fullmatch(cells.name) and _is_discrete(series):
-        if series.count() == len(series) == series.n_unique():
-            return "a row index"
+    named_index = _INDEX_NAME.fullmatch(cells.name) and _is_discrete(series)
+    if named_index and series.count() == len(series) == series.n_unique():
+        return "a row index"
     if named_id and _is_discrete(series) and (distinct := series.n_unique()) > 2:
         is_category = _ROWS_PER_LEVEL * distinct <= len(series)
         return read_labels(cells, case) if is_category else "an identifier"

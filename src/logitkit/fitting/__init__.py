@@ -1,5 +1,5 @@
 """From a table to a model."""
 
-from logitkit.fitting.fit import fit
+from logitkit.fitting.pipeline import fit
 
 __all__ = ["fit"]

@@ -43,7 +43,7 @@ class Problem:
 
     @cached_property
     def places(self) -> Integers:
-        """(equations, terms): where each reported coefficient lies among the solver's parameters."""
+        """(equations, terms): where each reported coefficient lies among the parameters."""
         family, p = make_family(self.rows.n_classes, self.rows.ordered), self.recipe.n_columns
         m, k = family.n_intercepts, family.n_scores
         places = m + p * np.arange(k)[:, None] + np.argsort(self.design.order)

@@ -84,7 +84,7 @@ class DenseMatrix:
         values, roots = self.to_array(), np.sqrt(weights)[:, None]
         n, p = values.shape
         step = max(_GRAM_PIECE_BYTES // (8 * p + 8), 4 * p)
-        total = None
+        total: Any = None
         for start in range(0, n or 1, step):
             rows = slice(start, start + step)
             if rough:

@@ -26,7 +26,7 @@ class SparseMatrix:
         # Unsigned indices spare the kernels a test for negative ones.
         columns = np.ascontiguousarray(csr.indices).view(f"u{csr.indices.itemsize}")
         dtype = np.float32 if csr.dtype == np.float32 else np.float64
-        entries = np.ascontiguousarray(csr.data, dtype=dtype)
+        entries: Any = np.ascontiguousarray(csr.data, dtype=dtype)
         return cls(csr.indptr.astype(np.uint64), columns, entries, csr.shape[1])
 
     @property

@@ -49,7 +49,7 @@ class Model:
         return np.array(self.classes).take(self.decide(self._probabilities(data, read_options)))
 
     def decide(self, probabilities: Floats) -> Integers:
-        """For each row of probabilities, the place in `classes` of the class that `predict` gives."""
+        """For each row of probabilities, the place in `classes` of the predicted class."""
         return np.argmax(probabilities, axis=1)
 
     def save(self, path: PathLike) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.cells import Table, check_columns
-from logitkit.data.columns import read_numbers
+from logitkit.data.columns import Column, read_numbers
 from logitkit.data.labels import as_spelled
 from logitkit.errors import InputError, counted, listing
 from logitkit.families import make_family
@@ -56,7 +56,7 @@ class Scorer:
 
         probabilities = map_rows(of_block, rows.n_rows, _BLOCK_CELLS // self._family.n_scores)
         if np.isnan(probabilities.sum()):
-            where = columns.name_rows(np.isnan(probabilities).any(axis=1))
+            where = columns.name_rows(np.isnan(probabilities.sum(axis=1)))
             raise InputError(f"The values in {where} are so large that scores overflow.")
         return Scored(probabilities, list(self._notices(table, columns, rows)))
 
@@ -65,8 +65,8 @@ class Scorer:
         labels = list(self._recipe.label_inputs)
         check_columns(numbers + labels, table.names)
         n_rows, cells = table.read(numbers + labels, as_text=labels)
-        read = [*map(read_numbers, cells[: len(numbers)]), *map(as_spelled, cells[len(numbers) :])]
-        return Columns.of(n_rows, read)
+        read: list[Column] = list(map(read_numbers, cells[: len(numbers)]))
+        return Columns.of(n_rows, read + list(map(as_spelled, cells[len(numbers) :])))
 
     def _notices(self, table: Table, columns: Columns, rows: Prepared) -> Iterator[str]:
         if table.encoding:

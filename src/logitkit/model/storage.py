@@ -4,10 +4,10 @@ from json import detect_encoding
 
 import msgspec
 
-from logitkit import __version__
 from logitkit.errors import InputError
 from logitkit.files import PathLike, read_bytes, replacing
 from logitkit.model.record import Record
+from logitkit.version import __version__
 
 FORMAT = "logitkit-model"
 FORMAT_VERSION = 1

@@ -108,7 +108,8 @@ def _fit_lines(record: Record) -> Iterator[str]:
     yield ", ".join(f"{name} {size:,.2f}" for name, size in sizes.items() if size is not None)
     yield f"Deviance {fit.deviance:,.2f}, against {fit.null_deviance:,.2f} with no predictors"
     if fit.mcfadden_r2 is not None:
-        yield f"Pseudo R-squared: McFadden {fit.mcfadden_r2:.3f}, Nagelkerke {fit.nagelkerke_r2:.3f}"
+        mcfadden, nagelkerke = fit.mcfadden_r2, fit.nagelkerke_r2
+        yield f"Pseudo R-squared: McFadden {mcfadden:.3f}, Nagelkerke {nagelkerke:.3f}"
     if not fit.converged:
         yield "WARNING: the fit did not converge, so these figures are not reliable."
     if fit.cov in _ERRORS:

@@ -1,8 +1,9 @@
-"""Source + family + penalty: the function that is minimised, and the only home of the chain rule."""
+"""Source + family + penalty: what is minimised, and the only home of the chain rule."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from logitkit.data.source import Block, Source, Sums
 from logitkit.families import Family, Likelihood
 from logitkit.matrix import Matrix
 from logitkit.solvers.penalty import Penalty
+
+Vector = TypeVar("Vector", Floats, Mask)
 
 
 @dataclass(slots=True)
@@ -53,7 +56,7 @@ class Objective:
             source, self.family, penalty or self.penalty, self.has_intercepts, self.free
         )
 
-    def split(self, parameters: Floats) -> tuple[Floats, Floats]:
+    def split(self, parameters: Vector) -> tuple[Vector, Vector]:
         """Return views of the intercepts (m,) and the coefficients (k, p)."""
         m = self.family.n_intercepts
         return parameters[:m], parameters[m:].reshape(self.family.n_scores, self.n_columns)
@@ -139,7 +142,7 @@ class Objective:
         return self._chained(matrix, rows.intercept_hessian(), by_score, rough)
 
     def score_products(self, parameters: Floats, frequencies: bool) -> Floats:
-        """Sum the outer product of each row's gradient, as if rows were repeated if `frequencies`."""
+        """Sum the outer product of each row's gradient. `frequencies` counts rows as repeated."""
 
         def sums(block: Block) -> Sums:
             matrix, rows = self.at_rows(block, parameters)
@@ -159,7 +162,7 @@ class Objective:
         by_score: Iterable[tuple[Floats, Floats]],
         rough: bool = False,
     ) -> Floats:
-        """Carry each score's row terms with the intercepts (m, n) and scores (k, n) to parameters."""
+        """Carry each score's terms with intercepts (m, n) and scores (k, n) to the parameters."""
         m, p = self.family.n_intercepts, self.n_columns
         result = np.empty((self.size, self.size))
         result[:m, :m] = corner

@@ -12,7 +12,7 @@ _MEMORY = 20
 # How far the approximation may understate the gap while steps still converge quickly.
 _SAFETY = 4.0
 _WINDOW = 4
-# At this rate the approximation is as good as the Hessian, and one more step at least halves the gap.
+# At this rate the approximation is as good as the Hessian: one more step at least halves the gap.
 _RAPID = 0.01
 
 

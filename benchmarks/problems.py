@@ -1,0 +1,65 @@
+"""What is asked of each contender, and the objective by which its answer is judged."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+
+@dataclass
+class Arrays:
+    """One penalised fit of a matrix. The answer is (coefficients, intercepts)."""
+
+    X: Any
+    y: np.ndarray
+    C: float = 1.0
+    l1_ratio: float = 0.0
+
+    @property
+    def is_binary(self):
+        return self.y.max() == 1
+
+    def objective(self, answer):
+        coef, intercept = answer
+        scores = self.X @ np.atleast_2d(coef).T + np.ravel(intercept)
+        if scores.shape[1] == 1:
+            scores = np.hstack([np.zeros_like(scores), scores])
+        own = scores[np.arange(len(self.y)), self.y]
+        loss = (np.logaddexp.reduce(scores, axis=1) - own).sum()
+        sizes, squares = np.abs(coef).sum(), np.square(coef).sum()
+        return loss + (self.l1_ratio * sizes + (1 - self.l1_ratio) * squares / 2) / self.C
+
+    def miniature(self):
+        """A few rows of each class, on which a contender can load and compile."""
+        rows = np.concatenate([np.flatnonzero(self.y == c)[:100] for c in np.unique(self.y)])
+        return replace(self, X=self.X[rows][:, :200], y=self.y[rows])
+
+
+@dataclass
+class Table:
+    """An unpenalised fit of `y` in a pandas frame, with standard errors.
+
+    The answer is a function that gives the loss, so that scoring is not timed.
+    """
+
+    frame: Any
+
+    @property
+    def categories(self):
+        return list(self.frame.select_dtypes("category"))
+
+    def objective(self, answer):
+        return answer()
+
+    def loss(self, probabilities):
+        return -np.log(np.where(self.frame["y"] == 1, probabilities, 1 - probabilities)).sum()
+
+    def miniature(self):
+        return replace(self, frame=self.frame.select_dtypes("number")[:2000])
+
+
+class Command(Table):
+    """The same from a CSV file to printed results, timed as a whole process."""
+
+    def miniature(self):
+        return self

@@ -1,0 +1,69 @@
+"""Time one contender in a process of its own.
+
+python -m benchmarks.timing PROBLEM_FILE CONTENDER SECONDS_ALLOWED
+"""
+
+import faulthandler
+import json
+import os
+import sys
+import warnings
+from time import perf_counter
+
+import numpy as np
+
+from benchmarks import exchange
+from benchmarks.contenders import contenders
+
+GAP = 1e-6
+TOLERANCES = [10 ** (-half / 2) for half in range(1, 25)]
+_REPEATS = 3
+# A quick fit is repeated for this long, since three runs of a millisecond say little.
+_LEAST_SECONDS = 0.5
+
+
+def timed(run, seconds_allowed):
+    """A watchdog ends the process if the run is hopelessly slow, even inside compiled code."""
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        faulthandler.dump_traceback_later(seconds_allowed, exit=True, file=nowhere)
+        start = perf_counter()
+        answer = run()
+        seconds = perf_counter() - start
+        faulthandler.cancel_dump_traceback_later()
+    return answer, seconds
+
+
+def best_time(run):
+    times = []
+    while len(times) < _REPEATS or sum(times) < _LEAST_SECONDS:
+        start = perf_counter()
+        run()
+        times.append(perf_counter() - start)
+    return min(times)
+
+
+def measure(problem, optimum, name, seconds_allowed):
+    """logitkit runs with its defaults. A peer gets the loosest tolerance that reaches the gap."""
+    prepare = contenders(problem)[name]
+    tolerances = [None] if name == "logitkit" else TOLERANCES
+    prepare(problem.miniature(), tolerances[0])()
+    print(json.dumps({"failure": "slower"}), flush=True)
+    for tolerance in tolerances:
+        run = prepare(problem, tolerance)
+        answer, _ = timed(run, seconds_allowed)
+        gap = float(np.max(problem.objective(answer) / optimum - 1))
+        if gap <= GAP:
+            return {"seconds": best_time(run), "tolerance": tolerance, "gap": gap}
+    return {"failure": f"stops at a gap of {gap:.0e}"}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    path, name, seconds_allowed = sys.argv[1:]
+    try:
+        result = measure(*exchange.read(path), name, float(seconds_allowed))
+    except ImportError:
+        result = {"failure": "not installed"}
+    except Exception as error:
+        result = {"failure": f"fails: {type(error).__name__}: {error}"[:100]}
+    print(json.dumps(result))
