@@ -60,7 +60,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Integers]:
     if len(y) != n_rows:
         raise InputError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
     if y.dtype.kind in "biuf":
-        low, high = y.min(), y.max()
+        low, high = y[y.argmin()], y[y.argmax()]
         is_high = y == high
         if low < high and np.count_nonzero(is_high) + np.count_nonzero(y == low) == n_rows:
             classes = np.array([low, high])

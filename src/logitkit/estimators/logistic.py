@@ -112,7 +112,7 @@ class LogisticRegression(LinearClassifier):
 
         self.classes_ = classes
         self.intercept_, self.coef_ = objective.split(objective.balanced(solution.parameters))
-        self.n_iter_ = np.array([len(solution.trace)], dtype=np.int32).clip(max=self.max_iter)
+        self.n_iter_ = np.array([min(len(solution.trace), self.max_iter)], dtype=np.int32)
         self.converged_ = solution.status is Status.CONVERGED
         _warn_unless_converged(solution)
         return self
@@ -139,7 +139,7 @@ class LogisticRegression(LinearClassifier):
         strength = 0.0 if self.penalty in (None, "none") else 1 / self.C
         penalty = Penalty(np.full(block.matrix.shape[1], strength))
         objective = Objective(MemorySource(block), family, penalty, self.fit_intercept)
-        if not objective.class_totals.all():
+        if block.weights is not None and not objective.class_totals.all():
             empty = classes[objective.class_totals == 0].tolist()[0]
             raise InputError(
                 f"Every row of class {empty!r} has weight zero, so that class cannot be fitted. "

@@ -32,7 +32,7 @@ class BinomialLikelihood:
         signs = _SIGNS.take(labels)
         against = np.multiply(log_odds, signs, out=log_odds)
         self.loss = 0.0
-        if not against.max(initial=0.0) <= _MAX_EXPONENT:
+        if not against[0, against.argmax()] <= _MAX_EXPONENT:
             excess = np.maximum(against[0] - _MAX_EXPONENT, 0.0)
             self.loss = float(excess.sum() if weights is None else excess.dot(weights))
             np.minimum(against, _MAX_EXPONENT, out=against)

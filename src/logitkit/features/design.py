@@ -13,8 +13,7 @@ from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
 from logitkit.features.recipe import Categorical, Numeric, Product, Recipe
 from logitkit.features.replay import Replay
-from logitkit.matrix import CodedColumns, CodedMatrix, DenseMatrix, Matrix
-from logitkit.threads import in_parallel
+from logitkit.matrix import CodedColumns, CodedMatrix, Matrix, StackedMatrix
 
 # Up to this many indicators are quicker to work with as dense columns.
 _NARROW = 3
@@ -44,20 +43,20 @@ def build_design(recipe: Recipe, columns: Columns) -> Design:
                 coded.append((span.start + places, group))
 
     order = np.concatenate([np.array([at for at, *_ in dense], int), *(at for at, _ in coded)])
-    values, centre = np.empty((len(dense), rows.n_rows)), np.zeros(len(order))
-
-    def fill(j: int) -> None:
-        _, group, code = dense[j]
-        column = group.times(group.codes == code) if isinstance(group, CodedColumns) else group
-        if recipe.intercept:  # Far from zero, a column's spread would be lost in the Hessian.
-            probe = np.sort(column[:: rows.n_rows // _PROBE_ROWS + 1])
-            centre[j] = probe[len(probe) // 2]
-        np.subtract(column, centre[j], out=values[j])
-
-    list(in_parallel(fill, range(len(dense))))
-    matrix = DenseMatrix(values.T)
+    stack = [g.times(g.codes == code) if isinstance(g, CodedColumns) else g for _, g, code in dense]
+    centre = np.zeros(len(order))
+    if recipe.intercept:
+        centre[: len(stack)] = [_centre(column) for column in stack]
+    matrix = StackedMatrix(rows.n_rows, stack, centre[: len(stack)], np.ones(len(stack)))
     groups = tuple(group for _, group in coded)
     return Design(CodedMatrix(matrix, groups) if groups else matrix, order, centre)
+
+
+def _centre(column: Floats) -> float:
+    """Far from zero, a column's spread would be lost in the Hessian."""
+    probe = np.sort(column[:: len(column) // _PROBE_ROWS + 1])
+    low, middle, high = probe[[len(probe) // 4, len(probe) // 2, 3 * len(probe) // 4]].tolist()
+    return float(middle) if abs(middle) > high - low else 0.0
 
 
 def _groups(

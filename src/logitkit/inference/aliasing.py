@@ -5,7 +5,7 @@ import numpy as np
 from logitkit.arrays import Floats, Mask
 from logitkit.data.source import Block, Sums
 from logitkit.inference.problem import Problem
-from logitkit.matrix import DenseMatrix, Matrix
+from logitkit.matrix import Matrix
 from logitkit.solvers import Factor
 
 # The least share of a column's spread, squared, that must be its own.
@@ -18,10 +18,11 @@ _PROBE_ROWS_PER_COLUMN = 20
 def aliased_columns(problem: Problem) -> Mask:
     """In the recipe's order. Neither the columns' units nor the sizes of weights matter."""
     n, p = problem.source.shape
-    probe_rows = _PROBE_ROWS_PER_COLUMN * (p + 1)
-    if isinstance(problem.design.matrix, DenseMatrix) and n > 10 * probe_rows:
-        probe = DenseMatrix(problem.source.probe(probe_rows))
-        if not _dropped(problem, _gram(probe), _CLEARLY_INDEPENDENT).any():
+    # A sample must be large to hold every level of a category.
+    size = max(_PROBE_ROWS_PER_COLUMN * (p + 1), n // 10 if problem.recipe.labels else 0)
+    if n >= 5 * size:
+        sample = problem.design.matrix.take(np.arange(0, n, n // size))
+        if not _dropped(problem, _gram(sample.loaded()), _CLEARLY_INDEPENDENT).any():
             return np.zeros(p, dtype=bool)
 
     def sums(block: Block) -> Sums:

@@ -3,5 +3,6 @@
 from logitkit.matrix.base import Matrix, RowCosts
 from logitkit.matrix.coded import CodedColumns, CodedMatrix
 from logitkit.matrix.dense import DenseMatrix
+from logitkit.matrix.stacked import StackedMatrix
 
-__all__ = ["CodedColumns", "CodedMatrix", "DenseMatrix", "Matrix", "RowCosts"]
+__all__ = ["CodedColumns", "CodedMatrix", "DenseMatrix", "Matrix", "RowCosts", "StackedMatrix"]

@@ -31,13 +31,13 @@ class Matrix(Protocol):
     def take(self, rows: Rows) -> Self:
         """Select rows. A slice shares memory."""
 
-    def loaded(self) -> Self:
+    def loaded(self) -> "Matrix":
         """Do now any conversion that each product would otherwise repeat."""
 
     def standardised(self, centre: Floats, scale: Floats) -> Self:
         """Return (X - centre) / scale, leaving the caller's data untouched."""
 
-    def squared(self) -> Self:
+    def squared(self) -> "Matrix":
         """Return the matrix of squared entries."""
 
     def to_array(self) -> Floats: ...
@@ -50,3 +50,25 @@ class Matrix(Protocol):
 
     def gram(self, weights: Floats, rough: bool = False) -> Floats:
         """Return X' diag(weights) X for weights >= 0. `rough` allows single precision."""
+
+
+class Deferred:
+    """The products of a matrix that has to be loaded before it can do any work."""
+
+    def loaded(self) -> Matrix:
+        raise NotImplementedError
+
+    def squared(self) -> Matrix:
+        return self.loaded().squared()
+
+    def to_array(self) -> Floats:
+        return self.loaded().to_array()
+
+    def matmul(self, coef: Floats) -> Floats:
+        return self.loaded().matmul(coef)
+
+    def rmatmul(self, values: Floats) -> Floats:
+        return self.loaded().rmatmul(values)
+
+    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+        return self.loaded().gram(weights, rough)

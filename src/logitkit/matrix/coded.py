@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitkit.arrays import Floats, Integers, Rows
-from logitkit.matrix.base import RowCosts
-from logitkit.matrix.dense import DenseMatrix
+from logitkit.matrix.base import Matrix, RowCosts
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +41,7 @@ class CodedColumns:
 class CodedMatrix:
     """The numeric columns come first, then each group of coded columns."""
 
-    numeric: DenseMatrix
+    numeric: Matrix
     groups: tuple[CodedColumns, ...]
 
     @property
@@ -97,7 +96,7 @@ class CodedMatrix:
         q, p = self.numeric.shape[1], self.shape[1]
         gram = np.zeros((p, p))
         gram[:q, :q] = matrix.numeric.gram(weights)
-        weighted = np.multiply(matrix.numeric.values.T, weights, order="C")
+        weighted = np.multiply(matrix.numeric.to_array().T, weights, order="C")
         spans = matrix._spans()
         for index, (group, columns) in enumerate(spans):
             np.fill_diagonal(gram[columns, columns], group.totals(group.times(weights)))

@@ -15,6 +15,18 @@ _MAX_BLOCK_ROWS = 32_768
 _GRAM_PIECE_BYTES = 2**19
 
 
+def dense_block_rows(n: int, p: int, by_column: bool) -> int:
+    """Columns are read in longer runs, as far as that keeps a block's copy small beside X."""
+    rows = BLOCK_BYTES // (8 * p + 8)
+    if by_column:
+        rows = max(rows, min(4 * rows, n // 32))
+    return min(_MAX_BLOCK_ROWS, max(16, rows))
+
+
+def dense_row_costs(p: int) -> RowCosts:
+    return RowCosts(products=0.6 * p, gram=p + p * p / 80)
+
+
 @dataclass(slots=True)
 class DenseMatrix:
     """Conversion and standardising wait until a block is used, so X is never copied whole."""
@@ -28,12 +40,13 @@ class DenseMatrix:
 
     @property
     def block_rows(self) -> int:
-        return min(_MAX_BLOCK_ROWS, max(16, BLOCK_BYTES // (8 * self.shape[1] + 8)))
+        return dense_block_rows(
+            *self.shape, by_column=self.values.strides[0] < self.values.strides[1]
+        )
 
     @property
     def row_costs(self) -> RowCosts:
-        p = self.shape[1]
-        return RowCosts(products=0.6 * p, gram=p + p * p / 80)
+        return dense_row_costs(self.values.shape[1])
 
     def take(self, rows: Rows) -> "DenseMatrix":
         step = self.block_rows
@@ -84,14 +97,16 @@ class DenseMatrix:
         values, roots = self.to_array(), np.sqrt(weights)[:, None]
         n, p = values.shape
         step = max(_GRAM_PIECE_BYTES // (8 * p + 8), 4 * p)
-        total: Any = None
-        for start in range(0, n or 1, step):
-            rows = slice(start, start + step)
-            if rough:
-                piece = values[rows].astype(np.float32)
-                piece *= roots[rows].astype(np.float32)
-            else:
-                piece = values[rows] * roots[rows]
-            product = np.dot(piece.T, piece)
-            total = product.astype(np.float64, copy=False) if total is None else total + product
+        total = _scaled_gram(values[:step], roots[:step], rough).astype(np.float64, copy=False)
+        for start in range(step, n, step):
+            total += _scaled_gram(values[start : start + step], roots[start : start + step], rough)
         return total
+
+
+def _scaled_gram(values: Floats, scales: Floats, rough: bool) -> Floats:
+    if rough:
+        values = values.astype(np.float32)
+        values *= scales.astype(np.float32)
+    else:
+        values = values * scales
+    return np.dot(values.T, values)

@@ -1,6 +1,5 @@
 """Choose methods from the shape of the problem, cheapest first, each going on from the last."""
 
-from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 
@@ -61,27 +60,22 @@ def _climb(
         start, inverse = _head_start(objective, costs, start)
     if start is None:
         start = objective.null_parameters()
-    for method, is_last in _methods(objective, costs, inverse, tolerance):
-        solution = minimise(objective, method, start, tolerance, max_steps - len(trace))
-        solution.trace = trace + solution.trace
-        done = solution.status is Status.CONVERGED and tolerance > FLAT
-        if is_last or done or solution.status in (Status.NOT_FINITE, Status.OUT_OF_STEPS):
-            break
-        start, trace = solution.last.parameters, solution.trace[:-1]
-    return solution
-
-
-def _methods(
-    objective: Objective, costs: Costs, inverse: Preconditioner | None, tolerance: float
-) -> Iterator[tuple[Method, bool]]:
     newton_fits = _affordable(objective.size, costs.newton, costs)
     if inverse is not None:
         patience = 3 * costs.newton / costs.gradient if newton_fits else _MAX_MATRIX_PASSES
-        yield QuasiNewton(objective, inverse, tolerance, patience), False
-    if newton_fits:
-        yield Newton(objective, rough=tolerance > FLAT), True
-    else:
-        yield TruncatedNewton(objective, partial(_precondition, objective, costs), tolerance), True
+        quasi_newton = QuasiNewton(objective, inverse, tolerance, patience)
+        solution = minimise(objective, quasi_newton, start, tolerance, max_steps)
+        done = solution.status is Status.CONVERGED and tolerance > FLAT
+        if done or solution.status in (Status.NOT_FINITE, Status.OUT_OF_STEPS):
+            return solution
+        start, trace = solution.parameters, solution.trace
+        max_steps -= len(trace)
+    method: Method = Newton(objective, tolerance)
+    if not newton_fits:
+        method = TruncatedNewton(objective, partial(_precondition, objective, costs), tolerance)
+    solution = minimise(objective, method, start, tolerance, max_steps)
+    solution.trace = trace + solution.trace
+    return solution
 
 
 def _precondition(objective: Objective, costs: Costs, parameters: Floats) -> Preconditioner:
@@ -103,9 +97,8 @@ def _head_start(
     """Get a starting point and an approximate inverse Hessian from a sample of the rows."""
     if costs.newton < 12 * costs.gradient and (fitted := _fit_sample(objective, start)):
         parameters, newton = fitted
-        return parameters if start is None else start, preconditioners.from_factor(
-            newton.latest_factor
-        )
+        inverse = preconditioners.from_factor(newton.latest_factor())
+        return parameters if start is None else start, inverse
     if costs.newton < 4 * costs.gradient:
         return start, None
     at = objective.null_parameters() if start is None else start
@@ -128,7 +121,8 @@ def _fit_sample(objective: Objective, start: Floats | None) -> tuple[Floats, New
     # A sample of the sample would lose the rows that stand out, and start far off because of it.
     if start is None and is_even and (smaller := _fit_sample(sample, None)):
         start, noise = smaller[0], 2 * noise / _SAMPLE_SHARE
-    newton = Newton(sample, rough=True)
+    tolerance = min(noise, 0.05)
+    newton = Newton(sample, tolerance)
     start = sample.null_parameters() if start is None else start
-    solution = minimise(sample, newton, start, min(noise, 0.05), max_steps=20)
+    solution = minimise(sample, newton, start, tolerance, max_steps=20)
     return (solution.parameters, newton) if solution.status is Status.CONVERGED else None

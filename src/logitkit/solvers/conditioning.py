@@ -46,9 +46,9 @@ def condition(objective: Objective) -> Conditioned | None:
     probe = np.sort(objective.source.probe(size), axis=0)
     trim = len(probe) // 16
     low, middle, high = probe[trim], probe[len(probe) // 2], probe[-1 - trim]
-    far_off = np.abs(middle) > _FAR_OFF * (high - low)
-    sizes = np.maximum(-low, high)
-    if not far_off.any() and sizes.max(initial=1) < _EXTREME and not (sizes < 1 / _EXTREME).any():
+    spread = high - low
+    far_off = np.abs(middle) > _FAR_OFF * spread
+    if not np.count_nonzero(far_off | (spread > _EXTREME) | (spread < 1 / _EXTREME)):
         return None
 
     # A flag that is nearly always 1 is harmless.

@@ -14,8 +14,8 @@ from logitkit.solvers.objective import Objective, Point
 
 # The relative gap at which a surface counts as flat. One more Newton step would square it.
 FLAT = 1e-9
-# A gap that leaves estimates and standard errors right to about eight digits.
-FULL_PRECISION = 1e-16
+# At this gap the Hessian gives standard errors to seven digits, and its step gives exact estimates.
+FULL_PRECISION = 1e-14
 # An unpenalised loss that has shrunk by this factor is on its way to zero.
 _VANISHED = 1e-13
 # Enough unit steps along an exponential tail for its rows to drop out of every sum.

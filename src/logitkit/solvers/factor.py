@@ -7,6 +7,8 @@ from logitkit.arrays import Floats, Mask
 # With a unit diagonal, curvature this small cannot be told from rounding error.
 ROUNDING = 1e-14
 _LEAF_SIZE = 48
+# Up to this variance inflation, errors of 1e-7 in a matrix leave two digits of every curvature.
+_MILD_INFLATION = 1e4
 
 
 class Factor:
@@ -52,8 +54,7 @@ class Factor:
 
     @property
     def tolerates_single_precision(self) -> bool:
-        """Whether errors of 1e-7 in the matrix leave two digits of every curvature."""
-        return self.is_complete and bool(self._lengths.max(initial=0.0) < 1e4)
+        return self.is_complete and bool(self._lengths.max(initial=0.0) < _MILD_INFLATION)
 
     def solve(self, vectors: Floats) -> Floats:
         """Solve for a vector, or for each row of a matrix."""
@@ -67,6 +68,18 @@ class Factor:
     def inverse(self) -> Floats:
         root = self.inverse_root()
         return root.T @ root
+
+
+def plain_inverse(matrix: Floats) -> Floats | None:
+    """Invert a small, plainly well-conditioned matrix, in a fifth of the time of a `Factor`."""
+    if len(matrix) > _LEAF_SIZE:
+        return None
+    try:
+        inverse = np.linalg.inv(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    inflations = (inverse.diagonal() * matrix.diagonal()).tolist()
+    return inverse if sum(inflations) < _MILD_INFLATION and min(inflations) > 0.5 else None
 
 
 def _inverse_cholesky(matrix: Floats, tolerance: float) -> Floats:

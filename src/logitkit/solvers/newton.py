@@ -1,29 +1,61 @@
 """Newton's method on the whole Hessian."""
 
+from collections.abc import Callable
+from math import inf, sqrt
+
 from logitkit.arrays import Floats
-from logitkit.solvers.driver import Proposal
-from logitkit.solvers.factor import Factor
+from logitkit.solvers.driver import FLAT, Proposal
+from logitkit.solvers.factor import Factor, plain_inverse
 from logitkit.solvers.objective import Objective, Point
+
+# Relative gaps. From far off, steps fall short. From close by, the Hessian hardly changes.
+_FAR = 1e-3
+_CLOSE = 1e-5
+# An old Hessian is believed only if the gap that it gives has shrunk by this factor.
+_STILL_GOOD = 1e-3
 
 
 class Newton:
-    """With `rough`, Hessians are summed in single precision for as long as that is accurate."""
+    """Hessians are no better than `tolerance` needs: single precision, or one step old."""
 
     exact = True
 
-    def __init__(self, objective: Objective, rough: bool = False) -> None:
-        self._objective, self._rough = objective, rough
-        self._identified = objective.identified()
-        self.latest_factor: Factor
+    def __init__(self, objective: Objective, tolerance: float) -> None:
+        self._objective, self._identified = objective, objective.identified()
+        self._rough = tolerance > FLAT
+        self._may_reuse = tolerance >= FLAT and objective.penalised
+        self._reuse_below = 0.0
+        self._hessian: Floats
+        self._solve: Callable[[Floats], Floats]
 
     def evaluate(self, parameters: Floats) -> Point:
-        return self._objective.evaluate(parameters, hessian=True, rough=self._rough)
+        return self._objective.evaluate(parameters, not self._reuse_below, self._rough)
+
+    def latest_factor(self) -> Factor:
+        return Factor(self._hessian, self._identified)
 
     def propose(self, point: Point) -> Proposal:
-        assert point.hessian is not None
-        self.latest_factor = factor = Factor(point.hessian, self._identified)
-        if self._rough and not factor.tolerates_single_precision:
+        limit, self._reuse_below = inf if point.hessian is not None else self._reuse_below, 0.0
+        if point.hessian is not None and not self._factorise(point.hessian):
             self._rough = False
             return self.propose(self.evaluate(point.parameters))
-        step = -factor.solve(point.gradient)
-        return Proposal(step, -float(point.gradient.dot(step)) / 2, trusted=True)
+        step = -self._solve(point.gradient)
+        gap = -float(point.gradient.dot(step)) / 2
+        if gap > limit:
+            return self.propose(self.evaluate(point.parameters))
+        if gap > _FAR * point.value and point.gradient.dot(point.parameters) <= gap:
+            # Curvature falls as the scores spread out, so the minimum lies beyond the step.
+            step *= 1 + sqrt(min(gap / point.value, 0.5))
+        elif self._may_reuse and FLAT * point.value < gap < _CLOSE * point.value:
+            self._reuse_below = _STILL_GOOD * gap
+        return Proposal(step, gap, trusted=True)
+
+    def _factorise(self, hessian: Floats) -> bool:
+        """Return whether this Hessian is precise enough."""
+        self._hessian = hessian
+        if self._identified is None and (inverse := plain_inverse(hessian)) is not None:
+            self._solve = inverse.dot
+            return True
+        factor = self.latest_factor()
+        self._solve = factor.solve
+        return not self._rough or factor.tolerates_single_precision

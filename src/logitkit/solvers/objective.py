@@ -45,7 +45,7 @@ class Objective:
         self.size = family.n_intercepts + family.n_scores * self.n_columns
         self.ridge = np.zeros(self.size)
         self.split(self.ridge)[1][:] = penalty.l2
-        self.penalised = bool(penalty.l2.any())
+        self.penalised = np.count_nonzero(penalty.l2) > 0
         if not intercept:
             free = np.ones(self.size, dtype=bool) if free is None else free.copy()
             free[: family.n_intercepts] = False

@@ -4,7 +4,7 @@ from collections import deque
 from math import inf, log
 
 from logitkit.arrays import Floats
-from logitkit.solvers.driver import Proposal
+from logitkit.solvers.driver import FLAT, Proposal
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.preconditioners import Preconditioner
 
@@ -20,7 +20,8 @@ class QuasiNewton:
     """Fast convergence is the evidence that the gap estimate can be trusted.
 
     The method therefore gives up, and never reports convergence, once it slows to a rate at which
-    reaching `tolerance` would take more than `patience` passes.
+    reaching `tolerance` would take more than `patience` passes. A flat surface is always
+    confirmed by an exact method, so there the gap that is expected after the step is enough.
     """
 
     exact = False
@@ -55,6 +56,8 @@ class QuasiNewton:
         too_slow = rate > 0.85 or log(target / gap) / log(rate) > self._patience
         if too_slow and self._passes > self._patience / 4:
             return None
+        if self._tolerance <= FLAT and rate < 1 / _SAFETY:
+            return Proposal(step, _SAFETY * rate * gap, trusted=True)
         if rate < _RAPID:
             return Proposal(step, self._inverse.gap_bound(point.gradient) / 2, trusted=True)
         estimate = _SAFETY * gap / (1 - rate) if rate < 1 else inf
