@@ -16,7 +16,7 @@ from benchmarks import exchange
 from benchmarks.contenders import contenders
 
 GAP = 1e-6
-TOLERANCES = [10 ** (-half / 2) for half in range(1, 25)]
+TOLERANCES = [1e4, 1e3, 1e2] + [10 ** (-half / 2) for half in range(-2, 25)]
 _REPEATS = 3
 # A quick fit is repeated for this long, since three runs of a millisecond say little.
 _LEAST_SECONDS = 0.5

@@ -1,0 +1,79 @@
+import json
+from dataclasses import fields
+from io import StringIO
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import logitkit
+from logitkit.options import FitOptions
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.DataNotice")
+def test_the_main_job(command, credit_file, tmp_path):
+    fitted = command("fit", credit_file, "--target", "Status", "--out", "model.json")
+    model = logitkit.fit(credit_file, target="Status")
+    assert fitted.stdout == f"{model}\n" == command("show", "model.json").stdout
+
+    scored = command("predict", "model.json", credit_file, "--out", "scores.csv", "--keep", "Age")
+    scores = pd.read_csv(tmp_path / "scores.csv")
+    assert list(scores) == ["Age", "prediction", "probability_bad", "probability_good"]
+    assert_allclose(scores.iloc[:, 2:], model.predict_proba(credit_file))
+    assert scores["prediction"].tolist() == model.predict(credit_file).tolist()
+    assert not scored.stdout
+    assert "Income (381)" in scored.stderr
+
+
+def test_flags_and_json(command, births, tmp_path):
+    births.to_csv(tmp_path / "births.csv", index=False)
+    flags = "--exclude", "ftv,ptl", "--exclude", "ui", "--positive", "0", "--level", "0.9"
+    printed = json.loads(command("fit", "births.csv", "--target", "low", *flags, "--json").stdout)
+    model = logitkit.fit(births, target="low", exclude=["ftv", "ptl", "ui"], positive=0, level=0.9)
+    assert printed["statistics"] == model.statistics()
+    assert printed["coefficients"] == model.coefficients().to_dicts()
+
+
+def test_every_option_is_a_flag(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    text = command("fit", "--help").stdout
+    assert all(f"--{option.name.replace('_', '-')} " in text for option in fields(FitOptions))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fit", "absent.csv", "--target", "late"], "Cannot read absent.csv"),
+        (["fit", "loans.csv", "--target", "latte"], "Did you mean 'late'?"),
+        (["fit", "loans.csv", "--target", "late", "--out", "loans.csv"], "would overwrite"),
+        (["fit", "loans.csv", "--target", "late", "--out", "a/m.json"], "there is no folder"),
+        (["predict", "loans.csv", "loans.csv", "--out", "scores.csv"], "not a logitkit model"),
+    ],
+)
+def test_mistakes_get_a_message_and_write_nothing(command, loans, tmp_path, arguments, message):
+    loans.to_csv(tmp_path / "loans.csv", index=False)
+    result = command(*arguments, status=1)
+    assert message in result.stderr
+    assert not result.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["loans.csv"]
+
+
+def test_scores_cannot_become_spreadsheet_formulas(command, loans, tmp_path):
+    loans["late"] = loans["late"].map({0: "=1+1", 1: "@SUM(A1)"})
+    loans.assign(note="+cmd|x", change="-1.5").to_csv(tmp_path / "loans.csv", index=False)
+    logitkit.fit(loans, target="late").save(tmp_path / "model.json")
+    printed = command("predict", "model.json", "loans.csv", "--keep", "note,change").stdout
+    scores = pd.read_csv(StringIO(printed))
+    assert set(scores["prediction"]) == {"'=1+1", "'@SUM(A1)"}
+    assert (scores["note"][0], scores["change"][0]) == ("'+cmd|x", -1.5)
+
+
+def test_commands_load_only_what_they_need(command, credit_file):
+    def loaded(*arguments):
+        lines = command(*arguments, python_flags=["-X", "importtime"]).stderr.splitlines()
+        return {line.split("|")[-1].strip().split(".")[0] for line in lines}
+
+    assert not loaded("--help") & {"numpy", "polars"}
+    heavy = {"formulaic", "numba", "pandas", "scipy", "sklearn"}
+    assert not loaded("fit", credit_file, "--target", "Status", "--out", "model.json") & heavy
+    assert not loaded("predict", "model.json", credit_file) & heavy

@@ -1,0 +1,92 @@
+import json
+import os
+import pickle
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import logitkit
+from tests import samples
+
+
+@pytest.fixture
+def saved(loans, tmp_path):
+    logitkit.fit(loans, "late ~ log(income) + city * age").save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "late ~ log(income) + city * age + I(owner == 'yes')"},
+        {"target": "city", "reference": "Oslo"},
+        {"formula": "I(floor(age / 30)) ~ income + city", "multiclass": "ordinal"},
+    ],
+)
+def test_a_model_survives_saving_and_pickling(loans, tmp_path, options):
+    model = logitkit.fit(loans, **options)
+    model.save(tmp_path / "model.json")
+    for copy in logitkit.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model)):
+        assert_array_equal(copy.predict_proba(loans), model.predict_proba(loans))
+        assert copy.coefficients().equals(model.coefficients())
+        assert (copy.statistics(), str(copy)) == (model.statistics(), str(model))
+
+
+def test_a_file_does_not_grow_with_the_rows(tmp_path):
+    for n in 500, 50_000:
+        logitkit.fit(samples.loans(n=n), target="late").save(tmp_path / str(n))
+    assert (tmp_path / "50000").stat().st_size < 1.1 * (tmp_path / "500").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "damaged"),
+        (lambda text: "{}", "not a logitkit model"),
+        (lambda text: json.dumps(json.loads(text) | {"format_version": 99}), "Upgrade logitkit"),
+        (lambda text: text.replace('"log"', '"eval"'), "no function 'eval'"),
+    ],
+)
+def test_other_files_are_refused(saved, change, message):
+    saved.write_text(change(saved.read_text()))
+    with pytest.raises(ValueError, match=message):
+        logitkit.load(saved)
+
+
+def places(node):
+    for key in node if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.DataNotice")
+@settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.randoms(use_true_random=False), st.sampled_from([None, -1, 0, 99, "x", [], 0.5]))
+def test_an_edited_file_works_or_is_refused(saved, loans, random, value):
+    document = json.loads(saved.read_text())
+    node, key = random.choice(list(places(document)))
+    node[key] = value
+    edited = saved.with_name("edited.json")
+    edited.write_text(json.dumps(document))
+    try:
+        model = logitkit.load(edited)
+        probabilities = model.predict_proba(loans[:5])
+    except logitkit.InputError:
+        return
+    assert str(model)
+    assert probabilities.sum() == pytest.approx(5)
+
+
+def test_a_failed_save_leaves_the_old_file(saved, loans, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(ValueError, match="No space left"):
+        logitkit.fit(loans, target="late").save(saved)
+    assert list(saved.parent.iterdir()) == [saved]
+    assert saved.read_bytes() == before

@@ -1,0 +1,59 @@
+"""Bad input gets a message that names its cause."""
+
+import numpy as np
+import pytest
+
+import logitkit
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "either a target column or a formula"),
+        ({"target": "Late"}, "no column 'Late'. Did you mean 'late'"),
+        ({"target": "income"}, "looks continuous"),
+        ({"target": "late", "wieghts": "age"}, "Did you mean 'weights'"),
+        ({"target": "late", "missing": "fill"}, "missing must be one of"),
+        ({"target": "late", "level": 95}, "level must be a number"),
+        ({"target": "late", "positive": 2}, "not a class"),
+        ({"target": "late", "weights": "city"}, "where a number is expected"),
+        ({"target": "city", "positive": "Oslo"}, "picks one of two classes"),
+        ({"target": "city", "multiclass": "ordinal"}, "Set order"),
+        ({"formula": "late ~ agee"}, "Did you mean 'age'"),
+        ({"formula": "late ~ (age"}, "Cannot read the formula"),
+        ({"formula": "late ~ late + age"}, "cannot have another role"),
+        ({"formula": "late ~ log(age - 18)"}, "undefined or infinite in rows"),
+        ({"formula": "late ~ I(age ^ 2)"}, r"Write a power as \*\*"),
+    ],
+)
+def test_options(loans, options, message):
+    with pytest.raises(ValueError, match=message):
+        logitkit.fit(loans, **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t[:0], "empty"),
+        (lambda t: t.assign(late=1), "only one class"),
+        (lambda t: t.assign(late=np.nan), "No rows are left"),
+        (lambda t: t.assign(income=t["income"].mask(t.index == 6, np.inf)), "inf in row 7"),
+        (lambda t: t.assign(age=-t["age"]), "Each weight must be"),
+        (lambda t: t.assign(age=0), "All weights"),
+        (lambda t: t.to_numpy(), "use logitkit.LogisticRegression"),
+        (lambda t: "nowhere.csv", "Cannot read nowhere.csv"),
+    ],
+)
+def test_data(loans, change, message):
+    with pytest.raises(ValueError, match=message):
+        logitkit.fit(change(loans), target="late", weights="age")
+
+
+@pytest.mark.parametrize(
+    "term", ["open('made', 'w')", "I(__import__('os').mkdir('made'))", "{age.to_csv('made')}"]
+)
+def test_a_formula_cannot_run_code(loans, term, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match=r"cannot use|no column"):
+        logitkit.fit(loans, f"late ~ {term}")
+    assert not list(tmp_path.iterdir())
