@@ -27,7 +27,10 @@ def _blas() -> Any:
 
 
 class _SerialBlas:
-    """The limit is process-wide: the first of concurrent fits sets it, and the last lifts it."""
+    """The limit is process-wide, and only the thread that set it can lift it.
+
+    So the first of concurrent fits owns it, and the others share it for as long as that one runs.
+    """
 
     def __init__(self) -> None:
         self._limit = ExitStack()
@@ -36,25 +39,24 @@ class _SerialBlas:
     def reset(self) -> None:
         self._limit.close()
         self._lock = threading.Lock()
-        self._holders = 0
-        self._allowed = 1
+        self._allowed = 0
 
     @contextmanager
     def held(self) -> Iterator[int]:
         """Yield the threads that BLAS was allowed: the budget that joblib or the user has set."""
         with self._lock:
-            if self._holders == 0:
+            if is_owner := not self._allowed:
                 threads = [library["num_threads"] for library in _blas().info()]
-                self._allowed = min(threads, default=os.cpu_count() or 1)
                 self._limit.enter_context(_blas().limit(limits=1))
-            self._holders += 1
+                self._allowed = min(threads, default=os.cpu_count() or 1)
+            allowed = self._allowed
         try:
-            yield self._allowed
+            yield allowed
         finally:
-            with self._lock:
-                self._holders -= 1
-                if self._holders == 0:
+            if is_owner:
+                with self._lock:
                     self._limit.close()
+                    self._allowed = 0
 
 
 _serial_blas = _SerialBlas()

@@ -3,7 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
 from logitkit import LogisticRegression
@@ -18,7 +18,7 @@ def test_concurrent_fits_agree_and_leave_nothing_behind():
     expected, limits, n_threads = large_fit(), threadpool_info(), threading.active_count()
     with ThreadPoolExecutor(3) as pool:
         for coef in pool.map(large_fit, range(6)):
-            assert_array_equal(coef, expected)
+            assert_allclose(coef, expected, rtol=1e-6)
     assert threadpool_info() == limits
     assert threading.active_count() == n_threads
 

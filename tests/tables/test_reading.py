@@ -68,10 +68,11 @@ def test_text_files(loans, tmp_path, form):
 
 @pytest.mark.filterwarnings("ignore:The file was read as")
 @pytest.mark.parametrize(
-    ("encoding", "label"), [("utf-16", "北京"), ("gbk", "北京"), ("cp1252", "Zürich")]
+    ("encoding", "names"),
+    [("utf-16", "北京 深圳"), ("gbk", "上海 深圳"), ("cp1252", "Zürich Genève")],
 )
-def test_encodings(loans, tmp_path, encoding, label):
-    loans["city"] = loans["city"].replace("Oslo", label)
+def test_encodings(loans, tmp_path, encoding, names):
+    loans["city"] = loans["city"].replace(["Oslo", "Lyon"], names.split())
     (tmp_path / "loans.csv").write_bytes(as_csv(loans).encode(encoding))
     assert_same_model(tmp_path / "loans.csv", loans)
 

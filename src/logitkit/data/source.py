@@ -97,10 +97,10 @@ class MemorySource:
         self.shape = whole.matrix.shape
         n = self.shape[0]
         n_blocks = -(-n // max(whole.matrix.block_rows, min_rows))
-        if n_blocks <= 1:
+        if n <= whole.matrix.block_rows:
             blocks = [Block(whole.matrix.loaded(), whole.labels, whole.weights, whole.offsets)]
         else:
-            size = -(-n // (n_blocks + n_blocks % 2))
+            size = n if n_blocks == 1 else -(-n // (n_blocks + n_blocks % 2))
             blocks = [whole.take(slice(start, start + size)) for start in range(0, n, size)]
         self._blocks = ListedBlocks(blocks)
 

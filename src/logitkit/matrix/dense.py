@@ -15,12 +15,10 @@ _MAX_BLOCK_ROWS = 32_768
 _GRAM_PIECE_BYTES = 2**19
 
 
-def dense_block_rows(n: int, p: int, by_column: bool) -> int:
-    """Columns are read in longer runs, as far as that keeps a block's copy small beside X."""
+def dense_block_rows(n: int, p: int) -> int:
+    """Larger blocks need fewer calls, but a converted copy of one must stay small beside X."""
     rows = BLOCK_BYTES // (8 * p + 8)
-    if by_column:
-        rows = max(rows, min(4 * rows, n // 32))
-    return min(_MAX_BLOCK_ROWS, max(16, rows))
+    return min(_MAX_BLOCK_ROWS, max(16, rows, min(4 * rows, n // 48)))
 
 
 def dense_row_costs(p: int) -> RowCosts:
@@ -40,9 +38,7 @@ class DenseMatrix:
 
     @property
     def block_rows(self) -> int:
-        return dense_block_rows(
-            *self.shape, by_column=self.values.strides[0] < self.values.strides[1]
-        )
+        return dense_block_rows(*self.shape)
 
     @property
     def row_costs(self) -> RowCosts:

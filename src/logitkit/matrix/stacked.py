@@ -27,7 +27,7 @@ class StackedMatrix(Deferred):
 
     @property
     def block_rows(self) -> int:
-        return dense_block_rows(*self.shape, by_column=True)
+        return dense_block_rows(*self.shape)
 
     @property
     def row_costs(self) -> RowCosts:

@@ -20,6 +20,7 @@ FULL_PRECISION = 1e-14
 _VANISHED = 1e-13
 # Enough unit steps along an exponential tail for its rows to drop out of every sum.
 _LEAP = 100.0
+_FAR = 1e-3
 
 
 class Status(Enum):
@@ -91,7 +92,7 @@ def minimise(
             return end(Status.DIVERGING, step != 0)
         if len(trace) > max_steps:
             return end(Status.OUT_OF_STEPS)
-        following = following or line_search(method.evaluate, point, step)
+        following = following or line_search(method.evaluate, point, _stretched(step, point))
         if following is None:
             at_rounding_error = method.exact and gap <= 100 * flat * point.value
             return end(Status.CONVERGED if at_rounding_error else Status.STALLED)
@@ -99,6 +100,14 @@ def minimise(
         trace.append(point.value)
         report(f"Fitting {objective.n_rows:,} rows: step {len(trace) - 1}")
     return end(Status.STALLED)
+
+
+def _stretched(step: Floats, point: Point) -> Floats:
+    """Curvature falls as the scores spread out, so far from the optimum such steps fall short."""
+    promise = -float(point.gradient.dot(step)) / 2
+    if promise > _FAR * point.value and point.gradient.dot(point.parameters) <= promise:
+        return step * (1 + sqrt(min(promise / point.value, 0.5)))
+    return step
 
 
 def _still_moving(objective: Objective, point: Point, step: Floats, flat: float) -> Mask | None:

@@ -1,15 +1,14 @@
 """Newton's method on the whole Hessian."""
 
 from collections.abc import Callable
-from math import inf, sqrt
+from math import inf
 
 from logitkit.arrays import Floats
 from logitkit.solvers.driver import FLAT, Proposal
 from logitkit.solvers.factor import Factor, plain_inverse
 from logitkit.solvers.objective import Objective, Point
 
-# Relative gaps. From far off, steps fall short. From close by, the Hessian hardly changes.
-_FAR = 1e-3
+# Within this relative gap the Hessian hardly changes.
 _CLOSE = 1e-5
 # An old Hessian is believed only if the gap that it gives has shrunk by this factor.
 _STILL_GOOD = 1e-3
@@ -43,10 +42,7 @@ class Newton:
         gap = -float(point.gradient.dot(step)) / 2
         if gap > limit:
             return self.propose(self.evaluate(point.parameters))
-        if gap > _FAR * point.value and point.gradient.dot(point.parameters) <= gap:
-            # Curvature falls as the scores spread out, so the minimum lies beyond the step.
-            step *= 1 + sqrt(min(gap / point.value, 0.5))
-        elif self._may_reuse and FLAT * point.value < gap < _CLOSE * point.value:
+        if self._may_reuse and FLAT * point.value < gap < _CLOSE * point.value:
             self._reuse_below = _STILL_GOOD * gap
         return Proposal(step, gap, trusted=True)
 
