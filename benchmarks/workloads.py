@@ -1,5 +1,7 @@
 """The data that are timed. Each workload is made from a seed, or is a public table."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -65,6 +67,18 @@ def text(rng, n=200_000, p=100_000, words_per_row=90):
     return Arrays(X, noisy_labels(rng, X, signal=3.0), C=10.0)
 
 
+def wide(rng, n=1_000, p=20_000):
+    """Fifty columns matter. C is that of the largest penalty, which leaves no coefficient."""
+    X = correlated(rng, n, p)
+    y = noisy_labels(rng, X[:, rng.choice(p, 50, replace=False)], signal=4.0)
+    return Arrays(X, y, C=1 / np.abs((y - y.mean()) @ X).max(), l1_ratio=1.0)
+
+
+def wide_l1(rng):
+    data = wide(rng)
+    return replace(data, C=20 * data.C)
+
+
 def inference(rng):
     import pandas as pd
 
@@ -91,6 +105,9 @@ WORKLOADS = {
     "broad": lambda rng: gaussian(rng, 50_000, 1_000),
     "multinomial": multinomial,
     "text": text,
+    "text_l1": lambda rng: replace(text(rng), C=1.0, l1_ratio=1.0),
+    "tall_enet": lambda rng: replace(gaussian(rng, 300_000, 100), C=0.01, l1_ratio=0.5),
+    "wide_l1": wide_l1,
     "inference": inference,
     "table": lambda rng: Table(flights()),
     "command": lambda rng: Command(flights()),

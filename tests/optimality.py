@@ -36,8 +36,9 @@ def relative_gap(X, y, coef, intercept, weights=None, l2=0.0, l1=0.0, fit_interc
     free = (slope != 0) | (going_up == going_down)
 
     covariances = chances[:, :, None] * (np.eye(k) - chances[:, None, :]) * weights[:, None, None]
-    blocks = [[design.T * covariances[:, a, b] @ design for b in range(k)] for a in range(k)]
-    hessian = (np.block(blocks) + np.diag(l2))[np.ix_(free, free)]
+    parts = list(enumerate(design[:, chosen] for chosen in free.reshape(k, -1)))
+    blocks = [[left.T * covariances[:, a, b] @ right for b, right in parts] for a, left in parts]
+    hessian = np.block(blocks) + np.diag(l2[free])
     units = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
     scaled, slope = hessian / np.outer(units, units), slope[free] / units
     return slope @ np.linalg.solve(scaled + 1e-10 * np.eye(len(units)), slope) / 2 / value
@@ -45,8 +46,8 @@ def relative_gap(X, y, coef, intercept, weights=None, l2=0.0, l1=0.0, fit_interc
 
 def assert_optimal(model, X, y, weights=None, gap=1e-12, factors=1.0, **bounds):
     """Small fits go on to full precision. Pass `gap=1e-6` for large ones."""
-    C, ratio = getattr(model, "C_", None) or model.C, getattr(model, "l1_ratio_", None)
-    ratio = getattr(model, "l1_ratio", 0.0) if ratio is None else ratio
+    chosen = (model.C_, model.l1_ratio_) if hasattr(model, "C_") else (model.C, model.l1_ratio)
+    C, ratio = (np.ravel(value)[0] for value in chosen)
     l1, l2 = np.multiply(factors, ratio / C), np.multiply(factors, (1 - ratio) / C)
     found = relative_gap(
         X, y, model.coef_, model.intercept_, weights, l2, l1, model.fit_intercept, **bounds

@@ -7,7 +7,7 @@ from logitkit.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from logitkit.errors import DataNotice, InputError, SeparationWarning
-    from logitkit.estimators import LogisticRegression
+    from logitkit.estimators import LogisticRegression, LogisticRegressionCV, path
     from logitkit.fitting import fit
     from logitkit.model import Model, load
 
@@ -15,10 +15,12 @@ __all__ = [
     "DataNotice",
     "InputError",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "Model",
     "SeparationWarning",
     "fit",
     "load",
+    "path",
 ]
 
 # Names load on first use, so that a command pays only for the libraries it needs.
@@ -26,10 +28,12 @@ _HOMES = {
     "DataNotice": "errors",
     "InputError": "errors",
     "LogisticRegression": "estimators",
+    "LogisticRegressionCV": "estimators",
     "Model": "model",
     "SeparationWarning": "errors",
     "fit": "fitting",
     "load": "model",
+    "path": "estimators",
 }
 
 

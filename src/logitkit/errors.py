@@ -32,6 +32,4 @@ def suggestion(name: str, known: Sequence[str]) -> str:
 
     by_folded = {candidate.casefold(): candidate for candidate in known}
     close = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.7)
-    return (
-        f"Did you mean {by_folded[close[0]]!r}?" if close else f"Choose from {listing(known, 20)}."
-    )
+    return f"Did you mean {by_folded[close[0]]!r}?" if close else f"There are {listing(known, 20)}."

@@ -13,7 +13,7 @@ PathLike = str | os.PathLike[str]
 
 def check_writable(path: PathLike) -> Path:
     """Return the real path. Call this before long work, so that a typo does not waste it."""
-    real = Path(path).expanduser().resolve()
+    real = _expanded(path).resolve()
     if real.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
     if not real.parent.is_dir():
@@ -47,6 +47,11 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
 
 def read_bytes(path: PathLike) -> bytes:
     try:
-        return Path(path).expanduser().read_bytes()
+        return _expanded(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def _expanded(path: PathLike) -> Path:
+    # Unlike Path's method, this leaves a name such as ~draft.csv as it is.
+    return Path(os.path.expanduser(path))  # noqa: PTH111

@@ -7,13 +7,13 @@ from contextvars import ContextVar
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 
 
-def report(activity: str) -> None:
+def announce(activity: str) -> None:
     if listener := _listener.get():
         listener(activity)
 
 
 @contextmanager
-def reporting_to(listener: Callable[[str], None]) -> Iterator[None]:
+def announcing_to(listener: Callable[[str], None]) -> Iterator[None]:
     token = _listener.set(listener)
     try:
         yield

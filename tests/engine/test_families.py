@@ -13,8 +13,8 @@ from logitkit.matrix import DenseMatrix
 from logitkit.solvers import Objective, Penalty
 
 FAMILIES = [Binomial(), Multinomial(3), Ordinal(4)]
-INTERCEPTS = {"binomial": [0.3], "multinomial": [0.2, -0.5, 0.1], "ordinal": [-1.0, 0.2, 0.9]}
-each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
+INTERCEPTS = {Binomial: [0.3], Multinomial: [0.2, -0.5, 0.1], Ordinal: [-1.0, 0.2, 0.9]}
+each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: type(family).__name__)
 
 
 def exact_probabilities(family, scores, intercepts):
@@ -22,9 +22,9 @@ def exact_probabilities(family, scores, intercepts):
         return 1 / (1 + mpmath.exp(-z))
 
     scores, intercepts = [mpmath.mpf(s) for s in scores], [mpmath.mpf(b) for b in intercepts]
-    if family.name == "binomial":
+    if isinstance(family, Binomial):
         return [sigmoid(-scores[0] - intercepts[0]), sigmoid(scores[0] + intercepts[0])]
-    if family.name == "ordinal":
+    if isinstance(family, Ordinal):
         return np.diff([0, *(sigmoid(b - scores[0]) for b in intercepts), 1])
     shares = [mpmath.exp(s + b) for s, b in zip(scores, intercepts, strict=True)]
     return [share / sum(shares) for share in shares]
@@ -33,7 +33,7 @@ def exact_probabilities(family, scores, intercepts):
 @each_family
 @given(st.lists(st.floats(-900, 900) | st.floats(-40, 40), min_size=3, max_size=3))
 def test_values_are_accurate_far_out(family, drawn):
-    scores, intercepts = np.array(drawn[: family.n_scores]), np.array(INTERCEPTS[family.name])
+    scores, intercepts = np.array(drawn[: family.n_scores]), np.array(INTERCEPTS[type(family)])
     with mpmath.workdps(1000):
         exact = exact_probabilities(family, scores, intercepts)
         logs = [float(mpmath.log(p)) for p in exact]
@@ -53,7 +53,7 @@ def test_derivatives(family):
     weights, offsets = rng.uniform(0.5, 2, 8), rng.normal(size=8)
     source = MemorySource(Block(DenseMatrix(X), labels, weights, offsets))
     objective = Objective(source, family, Penalty(np.array([0.5, 2.0])))
-    at = np.concatenate([INTERCEPTS[family.name], rng.normal(size=2 * family.n_scores)])
+    at = np.concatenate([INTERCEPTS[type(family)], rng.normal(size=2 * family.n_scores)])
 
     def exact(*parameters):
         intercepts = parameters[: family.n_intercepts]

@@ -75,6 +75,13 @@ def test_gram(part, rough, error):
 def test_standardising_leaves_the_original(whole):
     matrix, array = whole
     centre, scale = np.zeros(array.shape[1]), np.ones(array.shape[1])
-    centre[1], scale[2] = 3.0, 10.0
+    centre[1], scale[2], scale[-1] = 3.0, 10.0, 0.1
     assert_allclose(matrix.standardised(centre, scale).to_array(), (array - centre) / scale)
     assert_allclose(matrix.to_array(), array)
+
+
+def test_choosing_columns(part):
+    matrix, array = part
+    chosen = np.arange(array.shape[1])[1::2]
+    assert_allclose(matrix.columns(chosen).to_array(), array[:, chosen])
+    assert_allclose(matrix.columns(chosen).columns(np.array([0])).to_array(), array[:, [1]])

@@ -124,3 +124,33 @@ def test_a_fit_adds_at_most_a_quarter_of_x(dtype, order):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 4
+
+
+@pytest.mark.parametrize("C", [1.0, np.inf])
+@pytest.mark.parametrize("size", [1e5, 1e8, 1e10, 1e12])
+@pytest.mark.parametrize("columns", [[0], [0, 1, 2]], ids=["one column", "all columns"])
+@pytest.mark.parametrize(("n_classes", "label"), [(2, 0), (2, 1), (3, 0), (3, 1), (3, 2)])
+def test_one_far_row(n_classes, label, columns, size, C):
+    """Moving the row further out only tightens a constraint, so the optimum hardly changes."""
+    X, y = arrays(9, 400, 3, n_classes)
+
+    def loss(size):
+        X[np.argmax(y == label), columns] = size
+        model = LogisticRegression(C=C).fit(X, y)
+        assert model.converged_
+        return -model.predict_log_proba(X)[np.arange(400), y].sum()
+
+    assert_allclose(loss(size), loss(1e4), rtol=1e-3)
+
+
+def test_columns_that_differ_in_their_eighth_digit():
+    X, y = arrays(10, 400, 3)
+    mixed = np.column_stack([X[:, 0] * 1e7, X[:, 0] * 1e7 + X[:, 1], X[:, 2]])
+    model, plain = (LogisticRegression(C=np.inf).fit(columns, y) for columns in (mixed, X))
+    assert_allclose(model.predict_proba(mixed), plain.predict_proba(X), atol=1e-6)
+
+
+def test_a_hopeless_warm_start_is_abandoned():
+    X, y = arrays(11)
+    model = LogisticRegression(warm_start=True).fit(X, y)
+    assert_optimal(model.fit(X * 1e5, 1 - y), X * 1e5, 1 - y)

@@ -16,7 +16,7 @@ from tests.optimality import assert_optimal
 from tests.samples import arrays
 
 
-@parametrize_with_checks([LogisticRegression()])
+@parametrize_with_checks([LogisticRegression(), LogisticRegression(l1_ratio=0.5)])
 def test_estimator_protocol(estimator, check):
     check(estimator)
 
@@ -127,3 +127,21 @@ def test_values_that_are_not_finite_are_named(n, value, named):
         model.predict(X)
     with pytest.raises(ValueError, match=named):
         model.fit(X, y)
+
+
+def test_a_class_with_no_weight_gets_no_probability():
+    X, y = arrays(9, n_classes=3)
+    model = LogisticRegression(class_weight={0: 0}).fit(X, y)
+    peer = linear_model.LogisticRegression(class_weight={0: 0}, tol=1e-10, max_iter=999).fit(X, y)
+    assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-5)
+
+
+def test_attributes_can_be_set_by_hand():
+    model = LogisticRegression()
+    model.classes_, model.coef_, model.intercept_ = np.array([3, 7]), np.ones((1, 2)), np.zeros(1)
+    assert_allclose(model.predict_proba([[0, np.log(3)]]), [[0.25, 0.75]])
+
+
+def test_a_tolerance_of_zero_means_full_precision():
+    X, y = arrays(10)
+    assert_optimal(LogisticRegression(tol=0).fit(X, y), X, y)

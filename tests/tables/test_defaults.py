@@ -125,3 +125,35 @@ def test_a_missing_value_is_filled_from_training(loans):
     with pytest.warns(DataNotice, match=r"income \(1\)"):
         found = model.predict_proba(row.assign(income=None))
     assert_allclose(found, model.predict_proba(row.assign(income=loans["income"].median())))
+
+
+@pytest.mark.parametrize("trained", [[False, True], ["no", "yes"], [0, 1]], ids=str)
+@pytest.mark.parametrize(
+    "given", [[False, True], ["No", "YES"], [0, 1], ["false", "true"]], ids=str
+)
+def test_ways_of_saying_yes_are_interchangeable(loans, trained, given):
+    owns = (loans["owner"] == "yes").astype(int)
+    model = logitkit.fit(loans.assign(owner=np.take(trained, owns)), target="late")
+    expected = logitkit.fit(loans, target="late").predict_proba(loans)
+    assert_allclose(model.predict_proba(loans.assign(owner=np.take(given, owns))), expected)
+
+
+def test_a_boolean_column_is_a_category(loans):
+    flags = loans.assign(owner=loans["owner"] == "yes")
+    assert_same_estimates(*(logitkit.fit(t, "late ~ owner:age") for t in (flags, loans)))
+
+
+def test_dates_and_numbers_are_not_confused_in_prediction(loans):
+    dated = loans.assign(age=pd.Timestamp("2020") + pd.to_timedelta(loans["age"], "D"))
+    for trained, given in (loans, dated), (dated, loans):
+        with pytest.raises(ValueError, match="but the model was fitted on"):
+            logitkit.fit(trained, "late ~ age").predict(given)
+
+
+def test_unusual_types_of_column(loans):
+    loans["month"] = pd.period_range("2020-01", periods=len(loans), freq="M")
+    loans["wait"] = pd.to_timedelta(loans["age"] // 30, "D")
+    loans["band"] = pd.cut(loans["income"], [0, 3000, 1e9]).astype("interval")
+    loans["root"] = np.emath.sqrt(-loans["income"])
+    assert "(dates): 'month'" in str(logitkit.fit(loans, target="late"))
+    assert len(logitkit.fit(loans, "late ~ C(wait) + band").coefficients()) == 4

@@ -138,3 +138,39 @@ def test_ordinal(births):
     assert_allclose(table["estimate"][2:], peer.params[:2], rtol=1e-4)
     assert_allclose(table["std_error"][[2, 3, 0]], peer.bse[:3], rtol=1e-3)
     assert_allclose(model.predict_proba(births), peer.predict(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("awkward", "plain"),
+    [
+        ("city * I(income ** 2 * 1e9)", "city * I(income ** 2 / 1e7)"),
+        ("city : I(age * 1e-14)", "city : age"),
+        ("city * I(age + 1.7e9)", "city * age"),
+        ("0 + city + I(age + 1e8)", "city + age"),
+        ("I(age * 1e160) + I(income * 1e-200)", "age + income"),
+        (
+            "year + I(year ** 2) + I(year ** 3)",
+            "I(year - 2e3) + I((year - 2e3) ** 2) + I((year - 2e3) ** 3)",
+        ),
+    ],
+)
+def test_the_same_model_in_awkward_columns(loans, awkward, plain):
+    loans["year"] = 1997 + loans["age"] % 6
+    model, expected = (logitkit.fit(loans, f"late ~ {terms}") for terms in (awkward, plain))
+    assert model.statistics()["converged"]
+    assert not model.statistics()["aliased"]
+    assert_allclose(model.predict_proba(loans), expected.predict_proba(loans), atol=1e-6)
+    assert_allclose(model.coefficients()["z"][-1], expected.coefficients()["z"][-1], rtol=1e-4)
+
+
+def test_a_sentinel_in_two_columns_does_not_alias_them(births):
+    births.loc[0, ["age", "lwt"]] = 99_999_999  # Its prediction is certain, so it adds nothing.
+    assert_agree(logitkit.fit(births, "low ~ age + lwt"), peer_fit("low ~ age + lwt", births[1:]))
+
+
+@pytest.mark.parametrize("shift", [200, -800])
+def test_a_constant_offset_moves_only_the_intercept(births, shift):
+    model = logitkit.fit(births.assign(known=shift), "low ~ age", offset="known")
+    peer = peer_fit("low ~ age", births)
+    assert_allclose(model.coefficients()["estimate"], peer.params - [shift, 0], rtol=1e-7)
+    assert_allclose(model.statistics()["null_deviance"], peer.null_deviance)

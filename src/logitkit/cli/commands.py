@@ -98,9 +98,9 @@ def show(model_file: ModelFile, as_json: AsJson = False) -> None:
 
 
 def _check_output(out: Path | None, *inputs: Path) -> None:
-    if out is None or not check_writable(out).is_file():
+    if out is None or not (real := check_writable(out)).is_file():
         return
-    if any(path.exists() and out.expanduser().samefile(path) for path in inputs):
+    if any(path.exists() and real.samefile(path) for path in inputs):
         raise InputError(f"--out would overwrite the input {out}. Choose another name.")
 
 

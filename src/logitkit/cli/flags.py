@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from inspect import Parameter, signature
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -19,8 +19,8 @@ def with_flags(options: type[ReadOptions]) -> Callable[[Command], Command]:
         own = signature(command)
         parameters = [p for p in own.parameters.values() if p.kind is not Parameter.VAR_KEYWORD]
         for option in sorted(fields(options), key=lambda o: o.metadata["group"]):
-            is_list = option.default == ()
-            kind: Any = list[str] if is_list else type(option.default or "")
+            kind: Any = option.metadata["flag"]
+            is_list = kind == list[str]
             help = describe(option) + (" Repeat it, or use commas." if is_list else "")
             flag = typer.Option(
                 "--" + option.name.replace("_", "-"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
 
-from logitkit.progress import reporting_to
+from logitkit.progress import announcing_to
 
 # A log gets no progress for quick work, and a line now and then for slow work.
 _SECONDS_BETWEEN_LINES = 3.0
@@ -22,7 +22,7 @@ def showing_progress() -> Iterator[None]:
         from rich.text import Text
 
         status = Console(stderr=True).status("Starting")
-        with status, reporting_to(lambda activity: status.update(Text(activity))):
+        with status, announcing_to(lambda activity: status.update(Text(activity))):
             yield
         return
     last = monotonic()
@@ -33,5 +33,5 @@ def showing_progress() -> Iterator[None]:
             say(activity)
             last = monotonic()
 
-    with reporting_to(log):
+    with announcing_to(log):
         yield

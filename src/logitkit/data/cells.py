@@ -40,9 +40,9 @@ def column_names(header: Iterable[object]) -> list[str]:
     return names
 
 
-def check_columns(wanted: Iterable[str], names: Sequence[str]) -> None:
+def check_columns(wanted: Iterable[str], names: Sequence[str], why: str = "") -> None:
     known = set(names)
     if absent := [name for name in dict.fromkeys(wanted) if name not in known]:
         raise InputError(
-            f"The data has no column {listing(absent)}. {suggestion(absent[0], names)}"
+            f"The data has no column {listing(absent)}{why}. {suggestion(absent[0], names)}"
         )

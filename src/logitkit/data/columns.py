@@ -13,6 +13,9 @@ from logitkit.data.cells import Cells
 from logitkit.errors import InputError, counted
 
 LabelKind = Literal["text", "number", "yes_no"]
+NumberKind = Literal["number", "date", "duration"]  # The last two are in days.
+
+TRUTHS = {"yes": 1, "true": 1, "y": 1, "t": 1, "no": 0, "false": 0, "n": 0, "f": 0}
 
 _PROBE = 100
 _DATE = re.compile(
@@ -27,6 +30,7 @@ class Numbers:
     name: str
     values: Floats
     missing: Mask | None  # None if nothing is. Missing values are NaN.
+    kind: NumberKind = "number"
 
     def take(self, rows: Rows) -> Self:
         missing = None if self.missing is None else _if_any(self.missing[rows])
@@ -82,7 +86,7 @@ def holds_dates(cells: Cells) -> bool:
 def numbers_if_numeric(cells: Cells) -> Numbers | None:
     """Return None for a column of labels. Refuse one that is numeric but for a few words."""
     series = cells.series
-    if series.dtype in (pl.Enum, pl.Categorical):
+    if series.dtype in (pl.Enum, pl.Categorical, pl.Boolean):
         return None
     if series.dtype != pl.String or holds_dates(cells):
         return read_numbers(cells)
@@ -94,7 +98,7 @@ def numbers_if_numeric(cells: Cells) -> Numbers | None:
         return None if are_codes else _checked(cells, numbers)
     rare = len(words) <= max(1, len(series) / 100)
     few_kinds = series.gather(words).n_unique() <= 5 and numbers.n_unique() > 20
-    if numbers.count() > len(words) and (rare or few_kinds):
+    if few_kinds or (rare and numbers.count() > len(words)):
         raise _stray_word(cells, words, "Correct or empty those cells, or name it in categorical.")
     return None
 
@@ -105,18 +109,18 @@ def read_numbers(cells: Cells) -> Numbers:
     if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
         return _checked(cells, series)
     if series.dtype == pl.Duration:
-        return _checked(cells, series.dt.total_microseconds() / _MICROSECONDS_A_DAY)
+        return _checked(cells, series.dt.total_microseconds() / _MICROSECONDS_A_DAY, "duration")
     if series.dtype in (pl.Date, pl.Datetime):
-        return _checked(cells, series.dt.epoch("us") / _MICROSECONDS_A_DAY)
+        return _checked(cells, series.dt.epoch("us") / _MICROSECONDS_A_DAY, "date")
     check_readable(cells)
     if holds_dates(cells):
-        return _checked(cells, _written_dates(cells).dt.epoch("us") / _MICROSECONDS_A_DAY)
+        return _checked(cells, _written_dates(cells).dt.epoch("us") / _MICROSECONDS_A_DAY, "date")
     numbers, words = number_text.parse(cells)
     if words.is_empty():
         return _checked(cells, numbers)
     text = series.cast(pl.String).str.strip_chars().str.to_lowercase()
-    if text.gather(words).is_in(["true", "false"]).all():
-        truth = text.replace_strict({"true": 1.0, "false": 0.0}, default=None)
+    if text.gather(words).is_in([*TRUTHS]).all():
+        truth = text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
         return _checked(cells, numbers.zip_with(truth.is_null(), truth))
     raise _stray_word(cells, words, "Correct or empty those cells.")
 
@@ -137,11 +141,16 @@ def _written_dates(cells: Cells) -> pl.Series:
     return dates
 
 
+def is_readable(series: pl.Series) -> bool:
+    dtype = series.dtype
+    others = pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null
+    return dtype.is_numeric() or dtype.is_temporal() or dtype in others
+
+
 def check_readable(cells: Cells) -> None:
-    dtype = cells.series.dtype
-    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+    if not is_readable(cells.series):
         raise InputError(
-            f"Column {cells.name!r} holds {dtype} values, which are neither numbers nor labels. "
+            f"Column {cells.name!r} holds values that are neither numbers nor labels. "
             "Convert it, or leave it out."
         )
 
@@ -151,14 +160,14 @@ def _stray_word(cells: Cells, rows: pl.Series, remedy: str) -> InputError:
     return InputError(f"{cells.where(rows[0])}, where a number is expected{others}. {remedy}")
 
 
-def _checked(cells: Cells, numbers: pl.Series) -> Numbers:
+def _checked(cells: Cells, numbers: pl.Series, kind: NumberKind = "number") -> Numbers:
     values = numbers.cast(pl.Float64).to_numpy()
     with np.errstate(all="ignore"):
         if np.isfinite(np.dot(values, values)):
-            return Numbers(cells.name, values, None)
+            return Numbers(cells.name, values, None, kind)
     if (infinite := np.isinf(values)).any():
         raise InputError(
             f"{cells.where(int(infinite.argmax()))}, and infinite values cannot be used. "
             "Correct that cell, or empty it to make it missing."
         )
-    return Numbers(cells.name, values, _if_any(np.isnan(values)))
+    return Numbers(cells.name, values, _if_any(np.isnan(values)), kind)

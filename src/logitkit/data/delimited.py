@@ -100,6 +100,7 @@ class DelimitedTable:
         """Yield the number of each record's last line, and its cells."""
         after_quote = re.compile(f'" +(?={re.escape(self._delimiter)}|\r?$)')
         unpadded = (after_quote.sub('"', line) if '" ' in line else line for line in lines)
+        csv.field_size_limit(max(csv.field_size_limit(), min(len(self._content), 2**31 - 1)))
         reader = csv.reader(
             unpadded, delimiter=self._delimiter, skipinitialspace=True, strict=strict
         )

@@ -14,7 +14,6 @@ from logitkit.data.cells import Cells
 from logitkit.data.columns import LabelKind, Labels, check_readable
 from logitkit.errors import InputError, listing
 
-AFFIRMATIVE = ("yes", "true", "y", "t")
 _PAIRS = ({"yes", "no"}, {"true", "false"}, {"y", "n"}, {"t", "f"})
 _CASELESS = {"yes", "no", "true", "false"}
 _SMALL_RANGE = 1000
@@ -24,6 +23,8 @@ def as_spelled(cells: Cells) -> Labels:
     """Number a column's distinct values. Nothing is merged, and only nulls are missing."""
     check_readable(cells)
     series = cells.series.fill_nan(None) if cells.series.dtype.is_float() else cells.series
+    if series.dtype == pl.Duration:
+        series = series.dt.to_string("polars")
     kind: LabelKind = "number" if series.dtype.is_numeric() else "text"
     if series.dtype == pl.Boolean:
         labels, codes = ["False", "True"], series

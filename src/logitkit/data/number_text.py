@@ -50,7 +50,8 @@ def is_plain(label: str) -> bool:
 
 def are_mostly_numbers(cells: Sequence[str]) -> bool:
     present = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING_NUMBERS]
-    return 2 * sum(1 for cell in present if _ANY_FORM.fullmatch(cell)) >= len(present)
+    numbers = [cell for cell in present if _ANY_FORM.fullmatch(cell)]
+    return 2 * len(numbers) >= len(present) or 4 * len(set(numbers)) > 3 * len(set(present))
 
 
 def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str | None:
@@ -107,4 +108,17 @@ def _parse_written(cells: Cells, text: pl.Series) -> pl.Series:
     else:
         numbers = readings[cells.decimal or "."]
     spelled = text.cast(pl.Float64, strict=False)  # Infinities, to be reported as such.
+    _check_units(cells, text, numbers)
     return numbers.zip_with(spelled.is_finite().fill_null(True), spelled)
+
+
+def _check_units(cells: Cells, text: pl.Series, numbers: pl.Series) -> None:
+    """$12 beside 12 is one unit. $12 beside €12, or 12% beside 0.12, is two."""
+    units = text.str.extract(_UNITS, 0).fill_null("").set((numbers == 0).fill_null(True), None)
+    if not (units == "%").any():
+        units = units.replace("", None)
+    if len(firsts := units.is_not_null().arg_true().gather(units.drop_nulls().arg_unique())) > 1:
+        raise InputError(
+            f"{cells.where(firsts[1])}, but {text[firsts[0]]!r} in row {firsts[0] + 1:,}. "
+            "Write the whole column in one unit."
+        )

@@ -1,7 +1,7 @@
 """A fit is a sum over blocks of rows. A source computes such sums, wherever the rows are."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -50,6 +50,12 @@ class Source(Blocks[Block], Protocol):
     @property
     def row_costs(self) -> RowCosts: ...
 
+    @property
+    def n_centrable(self) -> int: ...
+
+    @property
+    def has_offsets(self) -> bool: ...
+
     def map(self, function: Callable[[Block], Result]) -> Blocks[Result]:
         """Make something from each block, to be reduced many times."""
 
@@ -57,6 +63,11 @@ class Source(Blocks[Block], Protocol):
         """The same rows in larger blocks, for sums whose result is itself large."""
 
     def standardised(self, centre: Floats, scale: Floats) -> "Source": ...
+
+    def columns(self, chosen: Integers) -> "Source": ...
+
+    def changed(self, function: Callable[[Block], Block]) -> "Source":
+        """The same rows and columns, with other labels, weights or offsets."""
 
     def probe(self, size: int) -> Floats:
         """Up to `size` evenly spread rows of positive weight, as an array."""
@@ -93,20 +104,30 @@ def _draws(start: int, size: int) -> Floats:
 
 class MemorySource:
     def __init__(self, whole: Block, min_rows: int = 0) -> None:
+        if whole.matrix.shape[0] <= whole.matrix.block_rows:
+            whole = Block(whole.matrix.loaded(), whole.labels, whole.weights, whole.offsets)
         self.whole = whole
         self.shape = whole.matrix.shape
         n = self.shape[0]
         n_blocks = -(-n // max(whole.matrix.block_rows, min_rows))
-        if n <= whole.matrix.block_rows:
-            blocks = [Block(whole.matrix.loaded(), whole.labels, whole.weights, whole.offsets)]
+        if n_blocks <= 1:
+            blocks = [whole]
         else:
-            size = n if n_blocks == 1 else -(-n // (n_blocks + n_blocks % 2))
+            size = -(-n // (n_blocks + n_blocks % 2))
             blocks = [whole.take(slice(start, start + size)) for start in range(0, n, size)]
         self._blocks = ListedBlocks(blocks)
 
     @property
     def row_costs(self) -> RowCosts:
         return self.whole.matrix.row_costs
+
+    @property
+    def n_centrable(self) -> int:
+        return self.whole.matrix.n_centrable
+
+    @property
+    def has_offsets(self) -> bool:
+        return self.whole.offsets is not None
 
     def reduce(self, function: Callable[[Block], Sums]) -> Sums:
         return self._blocks.reduce(function)
@@ -119,9 +140,15 @@ class MemorySource:
         return self if large_enough else MemorySource(self.whole, min_rows)
 
     def standardised(self, centre: Floats, scale: Floats) -> "MemorySource":
-        whole = self.whole
-        matrix = whole.matrix.standardised(centre, scale)
-        return MemorySource(Block(matrix, whole.labels, whole.weights, whole.offsets))
+        return MemorySource(
+            replace(self.whole, matrix=self.whole.matrix.standardised(centre, scale))
+        )
+
+    def columns(self, chosen: Integers) -> "MemorySource":
+        return MemorySource(replace(self.whole, matrix=self.whole.matrix.columns(chosen)))
+
+    def changed(self, function: Callable[[Block], Block]) -> "MemorySource":
+        return MemorySource(function(self.whole))
 
     def probe(self, size: int) -> Floats:
         weights = self.whole.weights

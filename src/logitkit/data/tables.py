@@ -14,7 +14,7 @@ from logitkit.data.delimited import DelimitedTable
 from logitkit.errors import InputError
 from logitkit.files import PathLike, read_bytes
 from logitkit.options import ReadOptions
-from logitkit.progress import report
+from logitkit.progress import announce
 
 
 def open_table(data: Any, options: ReadOptions) -> Table:
@@ -35,7 +35,7 @@ def open_table(data: Any, options: ReadOptions) -> Table:
 
 
 def _open_file(path: PathLike, options: ReadOptions) -> Table:
-    report(f"Reading {Path(path).name}")
+    announce(f"Reading {Path(path).name}")
     content = read_bytes(path)
     if content.startswith(b"PAR1"):
         try:
@@ -69,7 +69,10 @@ class PolarsTable:
     encoding: str | None = None
 
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame, options: ReadOptions) -> None:
-        self._frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+        try:
+            self._frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"The lazy frame cannot be collected: {error}") from error
         self._decimal = options.decimal or "."
         self.names = column_names(self._frame.columns)
         self.is_large = self._frame.height * self._frame.width > LARGE_CELLS
@@ -105,8 +108,18 @@ class PandasTable:
             choices = pl.Series([None, *labels], dtype=pl.Enum(list(dict.fromkeys(labels))))
             series = choices.gather(column.array.codes.astype(np.uint32) + 1)
             return Cells(name, series, bool(dtype.ordered), self._decimal)
+        if dtype.name.startswith("period"):
+            column = column.dt.start_time
+        elif dtype.name.startswith("interval"):
+            column = column.astype("string")
         try:
             series = pl.Series(pl.from_pandas(column))
-        except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError):
+        except (
+            ValueError,
+            TypeError,
+            NotImplementedError,
+            OverflowError,
+            pl.exceptions.PolarsError,
+        ):
             series = pl.Series(pl.from_pandas(column.astype("string")))  # Mixed, as from Excel.
         return Cells(name, series, decimal=self._decimal)

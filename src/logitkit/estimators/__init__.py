@@ -1,5 +1,7 @@
 """Estimators for arrays and sparse matrices, with scikit-learn's interface."""
 
+from logitkit.estimators.cross_validated import LogisticRegressionCV
 from logitkit.estimators.logistic import LogisticRegression
+from logitkit.estimators.paths import path
 
-__all__ = ["LogisticRegression"]
+__all__ = ["LogisticRegression", "LogisticRegressionCV", "path"]

@@ -8,24 +8,45 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from logitkit.arrays import Floats
-from logitkit.estimators.inputs import as_matrix, check_features, explain_overflow
-from logitkit.families import Family
+from logitkit.arrays import Floats, Integers
+from logitkit.estimators.inputs import as_matrix, checked_features, class_ranks, explain_overflow
+from logitkit.estimators.training import Fit, Training
+from logitkit.families import Rule, choose_rule, make_link
 from logitkit.threads import map_rows
 
 
 class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    classes_: NDArray[Any]
-    coef_: Any
-    intercept_: Floats
+    multiclass: str
+    order: Any
 
-    def _family(self) -> Family:
-        raise NotImplementedError
+    def _adopt(self, training: Training, fit: Fit, named: bool = True) -> None:
+        """Nothing is set until a fit has succeeded."""
+        self.classes_ = training.classes
+        self.coef_: Any = fit.coef
+        self.intercept_, self.converged_ = fit.intercepts, fit.converged
+        self.n_features_in_ = fit.coef.shape[1]
+        self._rule: tuple[Rule, Integers | None] = training.rule, training.ranks
+        if named and training.feature_names is not None:
+            self.feature_names_in_ = training.feature_names
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _fitted_rule(self) -> tuple[Rule, Integers | None]:
+        """The rule and the classes' ranks in it, also for attributes that were set by hand."""
+        if hasattr(self, "_rule"):
+            return self._rule
+        classes = np.asarray(self.classes_)
+        return choose_rule(self.multiclass, len(classes)), class_ranks(self.order, classes)
+
+    def _dense_coef(self) -> Floats:
+        if not hasattr(self, "coef_"):  # The full check would take longer than a prediction.
+            check_is_fitted(self, "coef_")
+        return self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_)
 
     def decision_function(self, X: Any) -> Floats:
         """The log-odds of `classes_[1]` (n,), or a score for each of three or more classes (n, k).
 
-        For an ordinal model these scores are the log-probabilities.
+        For an ordinal model or a cascade these scores are the log-probabilities.
         """
         values = self._apply(X, "logits")
         return values[:, 0] if values.shape[1] == 1 else values
@@ -41,34 +62,30 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class of each row."""
         values = self.decision_function(X)
-        return self.classes_.take(values > 0 if values.ndim == 1 else values.argmax(axis=1))
+        return np.take(self.classes_, values > 0 if values.ndim == 1 else values.argmax(axis=1))
 
     def _apply(self, X: Any, quantity: str) -> Floats:
-        if not hasattr(self, "coef_"):
-            check_is_fitted(self, "coef_")
-        X = check_features(self, X, reset=False)
-        matrix, of_scores = as_matrix(X), getattr(self._family(), quantity)
-        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_)
-        intercepts = np.atleast_1d(self.intercept_)
+        coef, intercepts = self._dense_coef(), np.atleast_1d(self.intercept_)
+        X, (rule, ranks) = checked_features(self, X), self._fitted_rule()
+        matrix, of_scores = as_matrix(X), getattr(make_link(rule, len(self.classes_)), quantity)
 
         def of_rows(rows: slice) -> Floats:
             scores = matrix.take(rows).matmul(coef)
             if not np.isfinite(scores.sum()):
                 explain_overflow(self, X)
-            return np.asarray(of_scores(scores, intercepts).T)
+            values = of_scores(scores, intercepts)
+            return (values if ranks is None else values[ranks]).T
 
         return map_rows(of_rows, matrix.shape[0], matrix.block_rows)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
-        check_is_fitted(self, "coef_")
-        self.coef_ = sparse.csr_matrix(self.coef_)
+        self.coef_ = sparse.csr_matrix(self._dense_coef())
         return self
 
     def densify(self) -> Self:
         """Store `coef_` as an array."""
-        check_is_fitted(self, "coef_")
-        self.coef_ = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        self.coef_ = self._dense_coef()
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
@@ -21,19 +22,30 @@ from logitkit.options import MAX_CLASSES
 
 # A sparse matrix with no more cells than this is made dense, which needs no compiled code.
 _SMALL_SPARSE_CELLS = 2**16
+_ACCEPTED = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
 
 
-def check_features(estimator: Any, X: Any, reset: bool) -> Any:
-    """Return X as an array or a sparse matrix, and record or check its columns."""
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
-    if is_plain and not hasattr(estimator, "feature_names_in_"):
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-        if estimator.n_features_in_ == X.shape[1]:
-            return X
-    return validate_data(
-        estimator, X, reset=reset, accept_sparse=("csr", "csc"), ensure_all_finite=False
-    )
+def training_features(X: Any) -> tuple[Any, NDArray[Any] | None]:
+    """Return X as an array or a sparse matrix, and its columns' names if it has any."""
+    if _is_plain(X):
+        return X, None
+    record = BaseEstimator()
+    return validate_data(record, X, **_ACCEPTED), getattr(record, "feature_names_in_", None)
+
+
+def checked_features(estimator: Any, X: Any) -> Any:
+    """Return X as an array or a sparse matrix, if it has the columns of training."""
+    n_features = np.shape(estimator.coef_)[-1]
+    if _is_plain(X) and X.shape[1] == n_features and not hasattr(estimator, "feature_names_in_"):
+        return X
+    X = validate_data(estimator, X, reset=False, **_ACCEPTED)
+    if X.shape[1] != n_features:
+        raise InputError(f"X has {X.shape[1]} features, but coef_ has {n_features}.")
+    return X
+
+
+def _is_plain(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
 def as_matrix(X: Any) -> Matrix:
@@ -86,6 +98,16 @@ def _check_classes(classes: NDArray[Any]) -> None:
     check_classification_targets(classes[:20] if classes.dtype.kind != "f" else classes.repeat(3))
     if len(classes) > MAX_CLASSES:
         raise InputError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}.")
+
+
+def class_ranks(order: Any, classes: NDArray[Any]) -> Integers | None:
+    """Each class's place in `order`. Two classes have one model, whatever their order."""
+    if order is None:
+        return None
+    names, order = classes.tolist(), list(order)
+    if len(order) != len(names) or set(order) != set(names):
+        raise InputError(f"order must name each class once: {listing(names, 20)}.")
+    return np.array([order.index(name) for name in names]) if len(names) > 2 else None
 
 
 def row_weights(

@@ -1,16 +1,34 @@
-"""Likelihoods of the linear predictor, with their derivatives."""
+"""Likelihoods of the linear predictor with their derivatives, and compositions of them."""
 
-from logitkit.families.base import Family, Likelihood
+from collections.abc import Callable
+from typing import Literal, cast
+
+from logitkit.families.base import Family, Likelihood, Link
 from logitkit.families.binomial import Binomial
+from logitkit.families.compositions import Cascade, OneVsRest
 from logitkit.families.multinomial import Multinomial
 from logitkit.families.ordinal import Ordinal
 
-__all__ = ["Binomial", "Family", "Likelihood", "Multinomial", "Ordinal", "make_family"]
+__all__ = [
+    "Binomial", "Cascade", "Family", "Likelihood", "Link", "Multinomial", "OneVsRest", "Ordinal",
+    "Rule", "choose_rule", "make_link",
+]  # fmt: skip
+
+Rule = Literal["binomial", "multinomial", "ordinal", "ovr", "cascade"]
+
+_LINKS: dict[Rule, Callable[[int], Link]] = {
+    "binomial": lambda n_classes: Binomial(),
+    "multinomial": Multinomial,
+    "ordinal": Ordinal,
+    "ovr": OneVsRest,
+    "cascade": Cascade,
+}
 
 
-def make_family(n_classes: int, ordered: bool = False) -> Family:
-    if n_classes == 2:
-        return Binomial()
-    if ordered:
-        return Ordinal(n_classes)
-    return Multinomial(n_classes)
+def choose_rule(multiclass: str, n_classes: int) -> Rule:
+    """With two classes, every rule is the binomial model."""
+    return "binomial" if n_classes == 2 else cast(Rule, multiclass)
+
+
+def make_link(rule: Rule, n_classes: int) -> Link:
+    return _LINKS[rule](n_classes)

@@ -31,13 +31,26 @@ class Likelihood(Protocol):
         """How `residuals` and `intercept_gradient` change along a direction, to first order."""
 
 
-class Family(Protocol):
-    """Labels are class numbers from 0. Methods may overwrite the scores that they are given."""
+class Link(Protocol):
+    """From scores to classes. Methods may overwrite the scores that they are given."""
 
-    name: str
     n_classes: int
     n_scores: int
     n_intercepts: int
+
+    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n) values that rank the classes, or of two the log-odds (1, n)."""
+
+    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n)."""
+
+    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n), accurate however far out the scores are."""
+
+
+class Family(Link, Protocol):
+    """A link with a likelihood of its own. Labels are class numbers from 0."""
+
     # (m, k): adding v to every row's scores equals adding `intercept_map @ v` to the intercepts.
     intercept_map: Floats
 
@@ -47,12 +60,3 @@ class Family(Protocol):
     def likelihood(
         self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
     ) -> Likelihood: ...
-
-    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
-        """Return (classes, n) values whose softmax is the probabilities, or the log-odds (1, n)."""
-
-    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        """Return (classes, n)."""
-
-    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        """Return (classes, n), accurate however far out the scores are."""

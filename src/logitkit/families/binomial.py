@@ -72,7 +72,6 @@ class BinomialLikelihood:
 
 
 class Binomial:
-    name = "binomial"
     n_classes = 2
     n_scores = n_intercepts = 1
     intercept_map: Floats = np.ones((1, 1))

@@ -69,8 +69,6 @@ class MultinomialLikelihood:
 class Multinomial:
     """Adding one number to every class's score changes nothing, so one class is redundant."""
 
-    name = "multinomial"
-
     def __init__(self, n_classes: int) -> None:
         self.n_classes = self.n_scores = self.n_intercepts = n_classes
         self.intercept_map: Floats = np.eye(n_classes)

@@ -85,7 +85,6 @@ class OrdinalLikelihood:
 
 
 class Ordinal:
-    name = "ordinal"
     n_scores = 1
 
     def __init__(self, n_classes: int) -> None:

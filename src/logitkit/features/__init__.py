@@ -1,1 +1,1 @@
-"""From columns to the terms of a model: a recipe that is learnt once and replayed exactly."""
+"""A recipe of terms as data, and its replay on rows: shared by fitting and prediction."""

@@ -17,16 +17,14 @@ from logitkit.matrix import CodedColumns, CodedMatrix, Matrix, StackedMatrix
 
 # Up to this many indicators are quicker to work with as dense columns.
 _NARROW = 3
-_PROBE_ROWS = 255
 
 
 @dataclass(frozen=True, slots=True)
 class Design:
-    """Column j of `matrix` is the recipe's column `order[j]`, less `centre[j]`."""
+    """Column j of `matrix` is the recipe's column `order[j]`."""
 
     matrix: Matrix
     order: Integers
-    centre: Floats
 
 
 def build_design(recipe: Recipe, columns: Columns) -> Design:
@@ -44,19 +42,9 @@ def build_design(recipe: Recipe, columns: Columns) -> Design:
 
     order = np.concatenate([np.array([at for at, *_ in dense], int), *(at for at, _ in coded)])
     stack = [g.times(g.codes == code) if isinstance(g, CodedColumns) else g for _, g, code in dense]
-    centre = np.zeros(len(order))
-    if recipe.intercept:
-        centre[: len(stack)] = [_centre(column) for column in stack]
-    matrix = StackedMatrix(rows.n_rows, stack, centre[: len(stack)], np.ones(len(stack)))
+    matrix = StackedMatrix(rows.n_rows, stack, np.zeros(len(stack)), np.ones(len(stack)))
     groups = tuple(group for _, group in coded)
-    return Design(CodedMatrix(matrix, groups) if groups else matrix, order, centre)
-
-
-def _centre(column: Floats) -> float:
-    """Far from zero, a column's spread would be lost in the Hessian."""
-    probe = np.sort(column[:: len(column) // _PROBE_ROWS + 1])
-    low, middle, high = probe[[len(probe) // 4, len(probe) // 2, 3 * len(probe) // 4]].tolist()
-    return float(middle) if abs(middle) > high - low else 0.0
+    return Design(CodedMatrix(matrix, groups) if groups else matrix, order)
 
 
 def _groups(

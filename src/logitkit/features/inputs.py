@@ -6,8 +6,9 @@ import numpy as np
 from msgspec import Struct
 
 from logitkit.arrays import Floats
-from logitkit.data.columns import LabelKind, Labels, Numbers
+from logitkit.data.columns import TRUTHS, LabelKind, Labels, NumberKind, Numbers
 from logitkit.data.labels import canonical_number, matching_key, missing_markers, tidy
+from logitkit.errors import InputError
 
 MISSING_LEVEL = "(missing)"
 
@@ -16,8 +17,14 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
     column: str
     fill: float
     n_missing: int  # In training.
+    kind: NumberKind
 
     def filled(self, numbers: Numbers) -> Floats:
+        if numbers.kind != self.kind and not np.isnan(numbers.values).all():
+            raise InputError(
+                f"Column {self.column!r} holds {numbers.kind}s, but the model was fitted on "
+                f"{self.kind}s. Give it as it was in training."
+            )
         if numbers.missing is None:
             return numbers.values
         return np.where(numbers.missing, self.fill, numbers.values)
@@ -33,7 +40,7 @@ class LabelInput(Struct, frozen=True, forbid_unknown_fields=True):
     ignore_case: bool
 
     def __post_init__(self) -> None:
-        if not 0 <= self.fill < len(self.levels) == len(self.shares):
+        if not (0 <= self.fill < len(self.levels) == len(self.shares) and min(self.shares) > 0):
             raise ValueError(f"the levels of {self.column!r} are inconsistent")
 
     @property
@@ -48,6 +55,12 @@ class LevelFinder:
         self._known = known
         self._markers = missing_markers(known.kind)
         self._by_key = {self._key(level): place for place, level in enumerate(known.levels)}
+        # Yes, true and 1 say the same, whichever of them training saw.
+        truths = {_truth(level): place for place, level in enumerate(known.levels)}
+        is_flag = {key for key in self._by_key if _truth(key) is None} <= {MISSING_LEVEL}
+        self._by_truth = {
+            truth: at for truth, at in truths.items() if is_flag and truth is not None
+        }
 
     def places(self, labels: Labels) -> list[int]:
         """The level of each label: -1 if it means missing, `unseen` if it is new."""
@@ -71,5 +84,11 @@ class LevelFinder:
             return place
         if label.lower() in self._markers:
             return -1
+        if (truth := _truth(label)) in self._by_truth:
+            return self._by_truth[truth]
         value = canonical_number(label) or ""
         return self._by_key.get(value, by_value.get(value, self._known.unseen))
+
+
+def _truth(label: str) -> int | None:
+    return TRUTHS.get(label.casefold(), {"0": 0, "1": 1}.get(canonical_number(label) or ""))

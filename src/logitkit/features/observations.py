@@ -1,15 +1,12 @@
 """The rows of a fit: every column read, and nothing yet learnt from them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
 from logitkit.arrays import Floats, Integers, Mask, Rows
-from logitkit.data.cells import Cells
-from logitkit.data.columns import Column, Labels, Numbers, numbers_if_numeric, read_numbers
-from logitkit.data.labels import read_labels
-from logitkit.features.lowering import Use
-from logitkit.threads import in_parallel
+from logitkit.data.columns import Column, Labels, Numbers
+from logitkit.families import Rule
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,39 +45,12 @@ class Columns:
         return f"row{'s' * (len(rows) > 1)} {', '.join(str(row + 1) for row in rows[:5])}{rest}"
 
 
-def read_columns(
-    needs: Iterable[tuple[str, Use]],
-    cells: dict[str, Cells],
-    n_rows: int,
-    case: str | None,
-    categorical: Collection[str] = (),
-) -> tuple[Columns, set[str]]:
-    """Also return the columns that are labels when named bare."""
-
-    def read(need: tuple[str, Use]) -> Column:
-        name, use = need
-        if use == "number":
-            return read_numbers(cells[name])
-        if use == "either" and name not in categorical:
-            return numbers_if_numeric(cells[name]) or read_labels(cells[name], case)
-        return read_labels(cells[name], case)
-
-    needs = list(dict.fromkeys(needs))
-    columns = list(in_parallel(read, needs))
-    categories = {
-        name
-        for (name, use), column in zip(needs, columns, strict=True)
-        if use == "either" and isinstance(column, Labels)
-    }
-    return Columns.of(n_rows, columns), categories
-
-
 @dataclass(frozen=True, slots=True)
 class Observations:
     columns: Columns
     labels: Integers
     n_classes: int
-    ordered: bool
+    rule: Rule
     weights: Floats | None
     offsets: Floats | None
 

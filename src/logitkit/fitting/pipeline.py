@@ -1,5 +1,6 @@
 """The steps of a fit, in order."""
 
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import fields
 from inspect import Parameter, signature
@@ -8,23 +9,25 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.data.source import Block, MemorySource
+from logitkit.data.stages import stages
 from logitkit.data.tables import open_table
 from logitkit.errors import InputError, listing
-from logitkit.features.gathering import Gathered, gather
-from logitkit.features.learning import learn_recipe
-from logitkit.features.target import find_class
+from logitkit.families import Rule, make_link
+from logitkit.features.design import build_design
 from logitkit.inference.aliasing import aliased_columns
 from logitkit.inference.covariance import standard_errors
 from logitkit.inference.likelihood import fit_measures
 from logitkit.inference.problem import Problem
+from logitkit.learning.classes import find_class
+from logitkit.learning.gathering import Gathered, gather
+from logitkit.learning.recipes import learn_recipe
 from logitkit.model import Model
-from logitkit.model.record import Equation, Record, Rule, Statistics, intercept_names
+from logitkit.model.record import Equation, Record, Statistics, intercept_names
 from logitkit.options import FitOptions, describe
-from logitkit.progress import report
+from logitkit.progress import announce
 from logitkit.solvers import FULL_PRECISION, Status, solve
 from logitkit.threads import worker_threads
-
-MAX_PARAMETERS = 20_000
 
 
 def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
@@ -43,20 +46,20 @@ def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
 
 
 def _estimate(gathered: Gathered, options: FitOptions) -> Record:
-    report("Preparing the terms")
+    announce("Preparing the terms")
     rows, target = gathered.rows, gathered.target
-    recipe = learn_recipe(gathered.plan, rows)
-    rule: Rule = "binomial" if rows.n_classes == 2 else "ordinal" if rows.ordered else "multinomial"
+    recipe, rule = learn_recipe(gathered.plan, rows), rows.rule
     terms = intercept_names(target, rule, recipe) + recipe.column_names
-    _check_model(rule, gathered, len(terms))
+    _check_model(rule, gathered, terms)
     labels = [str(label) for label in target.classes]
-    reference = (
-        0
-        if options.reference is None
-        else find_class("reference", options.reference, labels, target.kind)
-    )
+    reference = 0
+    if options.reference is not None:
+        reference = find_class("reference", options.reference, labels, target.kind)
 
-    problem = Problem.of(recipe, rows, reference)
+    design = build_design(recipe, rows.columns)
+    source = MemorySource(Block(design.matrix, rows.labels, rows.weights, rows.offsets))
+    ((family, stage),) = stages(make_link(rule, rows.n_classes), source)
+    problem = Problem(stage, family, design.order, recipe.intercept, reference)
     aliased = aliased_columns(problem)
     objective = problem.objective(aliased)
     solution = solve(objective, tolerance=FULL_PRECISION)
@@ -70,9 +73,9 @@ def _estimate(gathered: Gathered, options: FitOptions) -> Record:
             "Leave out those terms, or merge their rare levels."
         )
 
-    report("Finding standard errors")
+    announce("Finding standard errors")
     cov = "model" if rows.are_frequencies else "HC0"
-    errors = standard_errors(problem, objective, solution, cov)
+    errors = standard_errors(problem, objective, solution, cov, rows.are_frequencies)
     estimates = problem.reported(solution.parameters)
     undefined = len(terms) - len(aliased) + np.flatnonzero(aliased)
     estimates[:, undefined] = errors[:, undefined] = np.nan
@@ -84,7 +87,7 @@ def _estimate(gathered: Gathered, options: FitOptions) -> Record:
         for outcome, values, spreads in zip(outcomes, estimates, errors, strict=True)
     ]
     statistics = Statistics(
-        **fit_measures(objective, rows, -solution.last.value, int(np.isfinite(estimates).sum())),
+        **fit_measures(objective, rows, -solution.value, int(np.isfinite(estimates).sum())),
         method="ml",
         cov=cov,
         level=float(options.level),
@@ -104,19 +107,15 @@ def _estimate(gathered: Gathered, options: FitOptions) -> Record:
     )
 
 
-def _check_model(rule: Rule, gathered: Gathered, n_terms: int) -> None:
-    if n_terms == 0:
+def _check_model(rule: Rule, gathered: Gathered, terms: list[str]) -> None:
+    if not terms:
         raise InputError("The formula has no terms and no intercept. Add one.")
     if rule == "ordinal" and not gathered.plan.formula.intercept:
         raise InputError("An ordinal model needs its thresholds. Remove '- 1' or '0 +'.")
     if rule == "multinomial" and gathered.offset is not None:
         raise InputError("One offset cannot serve several classes. Remove it, or use two classes.")
-    size = n_terms * (gathered.rows.n_classes if rule == "multinomial" else 1)
-    if size > MAX_PARAMETERS:
-        raise InputError(
-            f"The model has {size:,} coefficients, and the limit is {MAX_PARAMETERS:,}. "
-            "Use fewer terms or classes."
-        )
+    if repeated := [term for term, count in Counter(terms).items() if count > 1]:
+        raise InputError(f"More than one term would be named {listing(repeated)}. Rename a column.")
 
 
 def _listed(values: Floats) -> list[float | None]:

@@ -4,20 +4,22 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.inference.problem import Problem
-from logitkit.solvers import Factor, Objective, Solution
+from logitkit.solvers import Objective, Solution
 
 
-def standard_errors(problem: Problem, objective: Objective, solution: Solution, cov: str) -> Floats:
+def standard_errors(
+    problem: Problem, objective: Objective, solution: Solution, cov: str, frequencies: bool
+) -> Floats:
     """Return (equations, terms). Those that the data do not determine are NaN."""
-    hessian = solution.last.hessian
-    if hessian is None:
-        hessian = objective.evaluate(solution.parameters, hessian=True).hessian
-        assert hessian is not None
-    factor = Factor(hessian, objective.identified())
+    at = solution.parameters
+    factor = objective.factor(
+        at, objective.hessian(at) if solution.hessian is None else solution.hessian
+    )
+    root = factor.inverse_root()
     if cov == "model":
-        variances = np.square(problem.reported(factor.inverse_root())).sum(axis=0)
+        parts = problem.reported(root)
     else:
-        bread = problem.reported(factor.inverse())
-        meat = objective.score_products(solution.parameters, problem.rows.are_frequencies)
-        variances = (bread * np.tensordot(meat, bread, 1)).sum(axis=0)
-    return np.sqrt(np.where(factor.is_complete & (variances > 0), variances, np.nan))
+        values, vectors = np.linalg.eigh(root @ objective.score_products(at, frequencies) @ root.T)
+        parts = problem.reported((vectors * np.sqrt(np.maximum(values, 0))).T @ root)
+    errors = np.hypot.reduce(parts, axis=0)
+    return np.where(factor.is_complete & (errors > 0), errors, np.nan)

@@ -5,31 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.source import Block, MemorySource
 from logitkit.features.observations import Observations
-from logitkit.matrix import DenseMatrix
-from logitkit.solvers import FULL_PRECISION, Objective, Penalty, solve
+from logitkit.solvers import FULL_PRECISION, Objective, solve
 
 
-def null_loglik(objective: Objective, rows: Observations) -> float:
+def null_loglik(objective: Objective) -> float:
     """With the intercepts and the offset, if the model has them."""
+    if objective.source.has_offsets:
+        none = np.empty(0, dtype=np.intp)
+        null = objective.with_columns(none, objective.source.columns(none))
+        return -solve(null, tolerance=FULL_PRECISION).value
     totals = objective.class_totals
-    if rows.offsets is None:
-        shares = totals / totals.sum() if objective.has_intercepts else 1 / len(totals)
-        return float((totals * np.log(shares)).sum())
-    block = Block(
-        DenseMatrix(np.empty((len(rows.labels), 0))), rows.labels, rows.weights, rows.offsets
-    )
-    null = Objective(
-        MemorySource(block), objective.family, Penalty(np.empty(0)), objective.has_intercepts
-    )
-    return -solve(null, tolerance=FULL_PRECISION).last.value
+    shares = totals / totals.sum() if objective.has_intercepts else 1 / len(totals)
+    return float((totals * np.log(shares)).sum())
 
 
 def fit_measures(
     objective: Objective, rows: Observations, loglik: float, n_parameters: int
 ) -> dict[str, Any]:
-    null, total = null_loglik(objective, rows), float(objective.class_totals.sum())
+    null, total = null_loglik(objective), float(objective.class_totals.sum())
     # Other weights have no natural scale, so neither has a likelihood that is weighted by them.
     comparable = rows.are_frequencies
     return {

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol, Self
 
-from logitkit.arrays import Floats, Rows
+from logitkit.arrays import Floats, Integers, Rows
 
 # A block this size stays in cache between the two products of a pass.
 BLOCK_BYTES = 2**21
@@ -28,8 +28,15 @@ class Matrix(Protocol):
     @property
     def row_costs(self) -> RowCosts: ...
 
+    @property
+    def n_centrable(self) -> int:
+        """How many of the first columns `standardised` can give a centre."""
+
     def take(self, rows: Rows) -> Self:
         """Select rows. A slice shares memory."""
+
+    def columns(self, chosen: Integers) -> Self:
+        """Select columns, given in ascending order."""
 
     def loaded(self) -> "Matrix":
         """Do now any conversion that each product would otherwise repeat."""
@@ -50,25 +57,3 @@ class Matrix(Protocol):
 
     def gram(self, weights: Floats, rough: bool = False) -> Floats:
         """Return X' diag(weights) X for weights >= 0. `rough` allows single precision."""
-
-
-class Deferred:
-    """The products of a matrix that has to be loaded before it can do any work."""
-
-    def loaded(self) -> Matrix:
-        raise NotImplementedError
-
-    def squared(self) -> Matrix:
-        return self.loaded().squared()
-
-    def to_array(self) -> Floats:
-        return self.loaded().to_array()
-
-    def matmul(self, coef: Floats) -> Floats:
-        return self.loaded().matmul(coef)
-
-    def rmatmul(self, values: Floats) -> Floats:
-        return self.loaded().rmatmul(values)
-
-    def gram(self, weights: Floats, rough: bool = False) -> Floats:
-        return self.loaded().gram(weights, rough)

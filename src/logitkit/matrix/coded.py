@@ -26,6 +26,11 @@ class CodedColumns:
     def times(self, factors: Floats) -> Floats:
         return factors if self.values is None else factors * self.values
 
+    def divided(self, scale: Floats) -> "CodedColumns":
+        if (scale == 1).all():
+            return self
+        return replace(self, values=self.times(np.append(1.0, 1 / scale).take(self.codes)))
+
     def totals(self, factors: Floats) -> Floats:
         return np.bincount(self.codes, self.times(factors), self.width + 1)[1:].astype(np.float64)
 
@@ -54,6 +59,10 @@ class CodedMatrix:
         return self.numeric.block_rows
 
     @property
+    def n_centrable(self) -> int:
+        return self.numeric.n_centrable
+
+    @property
     def row_costs(self) -> RowCosts:
         numeric, groups = self.numeric.row_costs, len(self.groups)
         tables = groups * (self.numeric.shape[1] + (groups + 1) / 2)
@@ -62,6 +71,17 @@ class CodedMatrix:
     def take(self, rows: Rows) -> "CodedMatrix":
         return CodedMatrix(self.numeric.take(rows), tuple(g.take(rows) for g in self.groups))
 
+    def columns(self, chosen: Integers) -> "CodedMatrix":
+        groups = []
+        for group, span in self._spans():
+            kept = chosen[(span.start <= chosen) & (chosen < span.stop)] - span.start
+            if len(kept):
+                new_codes = np.zeros(group.width + 1, dtype=np.int32)
+                new_codes[kept + 1] = np.arange(1, len(kept) + 1)
+                groups.append(CodedColumns(new_codes.take(group.codes), len(kept), group.values))
+        numeric = self.numeric.columns(chosen[chosen < self.numeric.shape[1]])
+        return CodedMatrix(numeric, tuple(groups))
+
     def loaded(self) -> "CodedMatrix":
         # Codes are stored narrow; `take` and `bincount` would each widen them again.
         groups = tuple(replace(g, codes=g.codes.astype(np.intp, copy=False)) for g in self.groups)
@@ -69,7 +89,9 @@ class CodedMatrix:
 
     def standardised(self, centre: Floats, scale: Floats) -> "CodedMatrix":
         q = self.numeric.shape[1]
-        return CodedMatrix(self.numeric.standardised(centre[:q], scale[:q]), self.groups)
+        assert not centre[q:].any()
+        groups = tuple(group.divided(scale[span]) for group, span in self._spans())
+        return CodedMatrix(self.numeric.standardised(centre[:q], scale[:q]), groups)
 
     def squared(self) -> "CodedMatrix":
         groups = (g if g.values is None else replace(g, values=g.values**2) for g in self.groups)

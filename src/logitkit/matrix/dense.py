@@ -1,14 +1,14 @@
 """A NumPy array of any layout and number type."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logitkit.arrays import Floats, Rows
+from logitkit.arrays import Floats, Integers, Rows
 from logitkit.matrix.base import BLOCK_BYTES, RowCosts
-from logitkit.threads import in_parallel
+from logitkit.threads import in_parallel, map_rows
 
 _MAX_BLOCK_ROWS = 32_768
 # The weighted copy that a Gram matrix needs is made in pieces that fit the core's own cache.
@@ -31,47 +31,70 @@ class DenseMatrix:
 
     values: NDArray[Any]
     standard: tuple[Floats, Floats] | None = None
+    chosen: Integers | None = None  # The columns in use, if not all.
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.values.shape[0], self.values.shape[1]
+        return len(self.values), self.values.shape[1] if self.chosen is None else len(self.chosen)
 
     @property
     def block_rows(self) -> int:
         return dense_block_rows(*self.shape)
 
     @property
+    def n_centrable(self) -> int:
+        return self.shape[1]
+
+    @property
     def row_costs(self) -> RowCosts:
-        return dense_row_costs(self.values.shape[1])
+        costs = dense_row_costs(self.shape[1])
+        if self.chosen is None:
+            return costs
+        return costs._replace(products=costs.products + 0.5 * self.values.shape[1])
 
     def take(self, rows: Rows) -> "DenseMatrix":
         step = self.block_rows
         if isinstance(rows, slice) or len(rows) <= step:
-            return DenseMatrix(self.values[rows], self.standard)
-        chosen = np.empty((len(rows), self.shape[1]), self.values.dtype)
+            return DenseMatrix(self.values[rows], self.standard, self.chosen)
+        taken = np.empty((len(rows), self.values.shape[1]), self.values.dtype)
 
         def gather(start: int) -> None:
             part = slice(start, start + step)
             if self.values.flags.c_contiguous:
-                self.values.take(rows[part], axis=0, out=chosen[part], mode="clip")
+                self.values.take(rows[part], axis=0, out=taken[part], mode="clip")
             else:  # `take` would copy the whole array first.
-                chosen[part] = self.values[rows[part]]
+                taken[part] = self.values[rows[part]]
 
         list(in_parallel(gather, range(0, len(rows), step)))
-        return DenseMatrix(chosen, self.standard)
+        return DenseMatrix(taken, self.standard, self.chosen)
+
+    def columns(self, chosen: Integers) -> "DenseMatrix":
+        standard = self.standard and (self.standard[0][chosen], self.standard[1][chosen])
+        chosen = chosen if self.chosen is None else self.chosen[chosen]
+        matrix = DenseMatrix(self.values, standard, chosen)
+        if 8 * len(self.values) * len(chosen) > max(4 * BLOCK_BYTES, self.values.nbytes / 8):
+            return matrix
+        step = max(dense_block_rows(*self.values.shape), len(self.values) // 8)
+        return DenseMatrix(
+            map_rows(lambda rows: matrix.take(rows).to_array(), len(self.values), step)
+        )
 
     def loaded(self) -> "DenseMatrix":
         values = self.to_array()
         return self if values is self.values else DenseMatrix(values)
 
     def standardised(self, centre: Floats, scale: Floats) -> "DenseMatrix":
-        return DenseMatrix(self.values, (centre, scale))
+        own_centre, own_scale = self.standard or (0.0, 1.0)
+        return replace(self, standard=(own_centre + centre * own_scale, own_scale * scale))
 
     def squared(self) -> "DenseMatrix":
         return DenseMatrix(np.square(self.to_array()))
 
     def to_array(self) -> Floats:
         values = self.values
+        if self.chosen is not None:
+            is_plain = values.flags.c_contiguous
+            values = values.take(self.chosen, axis=1) if is_plain else values[:, self.chosen]
         if self.standard is not None:
             centre, scale = self.standard
             values = np.subtract(values, centre, dtype=np.float64)

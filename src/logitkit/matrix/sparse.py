@@ -16,7 +16,7 @@ class SparseMatrix:
     """A run of rows shares the whole matrix's entries and holds only its own `starts`."""
 
     starts: Integers
-    columns: Integers
+    indices: Integers
     entries: Floats
     n_columns: int
 
@@ -39,6 +39,10 @@ class SparseMatrix:
         return int(max(BLOCK_BYTES / 8, 16 * self.n_columns) / (self._entries_per_row + 4)) + 1
 
     @property
+    def n_centrable(self) -> int:
+        return self.n_columns
+
+    @property
     def row_costs(self) -> RowCosts:
         return RowCosts(products=2 * self._entries_per_row, gram=self._entries_per_row**2)
 
@@ -52,6 +56,17 @@ class SparseMatrix:
             return replace(self, starts=self.starts[start : stop + 1])
         return SparseMatrix.from_scipy(self._to_scipy()[rows])
 
+    def columns(self, chosen: Integers) -> "SparseMatrix":
+        places = np.full(self.n_columns, -1, dtype=np.int32)
+        places[chosen] = np.arange(len(chosen))
+        own = self._own_entries
+        indices, entries = np.empty_like(self.indices[own]), np.empty_like(self.entries[own])
+        starts = np.zeros_like(self.starts)
+        kernels.keep_columns(
+            self.starts, self.indices, self.entries, places, starts, indices, entries
+        )
+        return SparseMatrix(starts, indices[: starts[-1]], entries[: starts[-1]], len(chosen))
+
     def loaded(self) -> "SparseMatrix":
         return self
 
@@ -64,7 +79,7 @@ class SparseMatrix:
         own = self._own_entries
         squares = np.square(self.entries[own], dtype=np.float64)
         return SparseMatrix(
-            self.starts - self.starts[0], self.columns[own], squares, self.n_columns
+            self.starts - self.starts[0], self.indices[own], squares, self.n_columns
         )
 
     def to_array(self) -> Floats:
@@ -73,18 +88,18 @@ class SparseMatrix:
     def matmul(self, coef: Floats) -> Floats:
         scores = np.empty((len(coef), self.shape[0]))
         for row, out in zip(np.ascontiguousarray(coef), scores, strict=True):
-            kernels.multiply(self.starts, self.columns, self.entries, row, out)
+            kernels.multiply(self.starts, self.indices, self.entries, row, out)
         return scores
 
     def rmatmul(self, values: Floats) -> Floats:
         sums = np.zeros((len(values), self.n_columns))
         for row, out in zip(np.ascontiguousarray(values), sums, strict=True):
-            kernels.add_column_sums(self.starts, self.columns, self.entries, row, out)
+            kernels.add_column_sums(self.starts, self.indices, self.entries, row, out)
         return sums
 
     def gram(self, weights: Floats, rough: bool = False) -> Floats:
         half = np.zeros((self.n_columns, self.n_columns))
-        kernels.add_half_gram(self.starts, self.columns, self.entries, weights, half)
+        kernels.add_half_gram(self.starts, self.indices, self.entries, weights, half)
         return half + half.T
 
     @property
@@ -93,6 +108,6 @@ class SparseMatrix:
 
     def _to_scipy(self) -> Any:
         own = self._own_entries
-        columns = self.columns[own].view(f"i{self.columns.itemsize}")
+        columns = self.indices[own].view(f"i{self.indices.itemsize}")
         starts = (self.starts - self.starts[0]).astype(columns.dtype)
         return sparse.csr_array((self.entries[own], columns, starts), shape=self.shape)

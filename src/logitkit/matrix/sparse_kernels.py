@@ -1,22 +1,7 @@
-"""Compiled loops over compressed sparse rows. Each is serial and releases the interpreter lock."""
-
-from collections.abc import Callable
-from typing import TypeVar, cast
-
-import numba
+"""Compiled loops over compressed sparse rows."""
 
 from logitkit.arrays import Floats, Integers
-
-Function = TypeVar("Function", bound=Callable[..., None])
-
-
-def kernel(function: Function) -> Function:
-    # Sums may be reordered, but NaN and infinity must still come through to be reported.
-    options = {"nogil": True, "fastmath": {"reassoc", "contract"}}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        return cast(Function, numba.njit(**options)(function))
+from logitkit.compiling import kernel
 
 
 @kernel
@@ -49,3 +34,23 @@ def add_half_gram(
             row[columns[e]] += 0.5 * term * entries[e]
             for earlier in range(starts[i], e):
                 row[columns[earlier]] += term * entries[earlier]
+
+
+@kernel
+def keep_columns(
+    starts: Integers,
+    columns: Integers,
+    entries: Floats,
+    places: Integers,
+    out_starts: Integers,
+    out_columns: Integers,
+    out_entries: Floats,
+) -> None:
+    """`places` gives each column's new number, or -1. Writing every entry avoids a branch."""
+    count = 0
+    for i in range(len(starts) - 1):
+        for e in range(starts[i], starts[i + 1]):
+            place = places[columns[e]]
+            out_columns[count], out_entries[count] = place, entries[e]
+            count += place >= 0
+        out_starts[i + 1] = count

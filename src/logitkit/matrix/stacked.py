@@ -6,49 +6,72 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logitkit.arrays import Floats, Rows
-from logitkit.matrix.base import Deferred, RowCosts
+from logitkit.arrays import Floats, Integers, Rows
+from logitkit.matrix.base import RowCosts
 from logitkit.matrix.dense import DenseMatrix, dense_block_rows, dense_row_costs
 from logitkit.threads import in_parallel
 
 
 @dataclass(frozen=True, slots=True)
-class StackedMatrix(Deferred):
+class StackedMatrix:
     """(columns - centre) / scale. They are stacked a block at a time, never copied whole."""
 
     n_rows: int
-    columns: list[NDArray[Any]]
+    arrays: list[NDArray[Any]]
     centre: Floats
     scale: Floats
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.n_rows, len(self.columns)
+        return self.n_rows, len(self.arrays)
 
     @property
     def block_rows(self) -> int:
         return dense_block_rows(*self.shape)
 
     @property
+    def n_centrable(self) -> int:
+        return len(self.arrays)
+
+    @property
     def row_costs(self) -> RowCosts:
-        return dense_row_costs(len(self.columns))
+        return dense_row_costs(len(self.arrays))
 
     def take(self, rows: Rows) -> "StackedMatrix":
         if isinstance(rows, slice):
-            n_rows, columns = len(range(self.n_rows)[rows]), [c[rows] for c in self.columns]
+            n_rows, arrays = len(range(self.n_rows)[rows]), [c[rows] for c in self.arrays]
         else:
-            n_rows, columns = len(rows), list(in_parallel(lambda c: c[rows], self.columns))
-        return replace(self, n_rows=n_rows, columns=columns)
+            n_rows, arrays = len(rows), list(in_parallel(lambda c: c[rows], self.arrays))
+        return replace(self, n_rows=n_rows, arrays=arrays)
+
+    def columns(self, chosen: Integers) -> "StackedMatrix":
+        arrays = [self.arrays[j] for j in chosen]
+        return StackedMatrix(self.n_rows, arrays, self.centre[chosen], self.scale[chosen])
 
     def standardised(self, centre: Floats, scale: Floats) -> "StackedMatrix":
         return replace(self, centre=self.centre + centre * self.scale, scale=self.scale * scale)
 
     def loaded(self) -> DenseMatrix:
         values = np.empty(self.shape[::-1])
-        if self.columns:
-            np.concatenate(self.columns, out=values.ravel())
+        if self.arrays:
+            np.concatenate(self.arrays, out=values.ravel())
         for j in self.centre.nonzero()[0]:
             values[j] -= self.centre[j]
         for j in (self.scale != 1).nonzero()[0]:
             values[j] /= self.scale[j]
         return DenseMatrix(values.T)
+
+    def squared(self) -> DenseMatrix:
+        return self.loaded().squared()
+
+    def to_array(self) -> Floats:
+        return self.loaded().to_array()
+
+    def matmul(self, coef: Floats) -> Floats:
+        return self.loaded().matmul(coef)
+
+    def rmatmul(self, values: Floats) -> Floats:
+        return self.loaded().rmatmul(values)
+
+    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+        return self.loaded().gram(weights, rough)

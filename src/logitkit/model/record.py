@@ -1,15 +1,14 @@
 """Everything that a model holds. Its file is this record as JSON."""
 
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from logitkit.families import Rule
 from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Recipe
 from logitkit.features.target import Target
-
-Rule = Literal["binomial", "multinomial", "ordinal"]
 
 
 class Equation(Struct, frozen=True, forbid_unknown_fields=True):
@@ -56,7 +55,7 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
             fits = len(outcomes) == len(set(outcomes) & set(range(n_classes))) >= n_classes - 1
         else:
             fits = outcomes == [None] and (self.rule == "binomial") == (n_classes == 2)
-        if not (fits and 2 <= n_classes == len(self.target.totals)):
+        if not (fits and 2 <= n_classes == len(self.target.totals) and min(self.target.totals) > 0):
             raise ValueError("its equations do not match its classes")
         width = len(self.intercept_names()) + self.recipe.n_columns
         if any(not len(e.estimates) == len(e.std_errors) == width for e in self.equations):

@@ -10,7 +10,7 @@ from logitkit.data.cells import Table, check_columns
 from logitkit.data.columns import Column, read_numbers
 from logitkit.data.labels import as_spelled
 from logitkit.errors import InputError, counted, listing
-from logitkit.families import make_family
+from logitkit.families import make_link
 from logitkit.features.effects import effects
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
@@ -30,12 +30,12 @@ class Scorer:
     def __init__(self, record: Record) -> None:
         self._recipe, self._offset = record.recipe, record.offset
         self._replay = Replay(record.recipe)
-        self._family = family = make_family(len(record.target.classes), record.rule == "ordinal")
+        self._link = link = make_link(record.rule, len(record.target.classes))
         m = len(record.intercept_names())
-        estimates = np.zeros((family.n_scores, m + record.recipe.n_columns))
+        estimates = np.zeros((link.n_scores, m + record.recipe.n_columns))
         for equation in record.equations:
             estimates[equation.outcome or 0] = [value or 0.0 for value in equation.estimates]
-        self._intercepts = estimates[:, :m].ravel() if m else np.zeros(family.n_intercepts)
+        self._intercepts = estimates[:, :m].ravel() if m else np.zeros(link.n_intercepts)
         self._effects = effects(record.recipe, estimates[:, m:])
 
     def score(self, table: Table) -> Scored:
@@ -47,14 +47,14 @@ class Scorer:
             offsets = self._offset.filled(columns.numbers[self._offset.column])
 
         def of_block(block: slice) -> Floats:
-            scores = np.zeros((self._family.n_scores, len(range(rows.n_rows)[block])))
+            scores = np.zeros((self._link.n_scores, len(range(rows.n_rows)[block])))
             if offsets is not None:
                 scores += offsets[block]
             for effect in self._effects:
                 scores += effect.at(rows.levels, numeric, block)
-            return self._family.probabilities(scores, self._intercepts).T
+            return self._link.probabilities(scores, self._intercepts).T
 
-        probabilities = map_rows(of_block, rows.n_rows, _BLOCK_CELLS // self._family.n_scores)
+        probabilities = map_rows(of_block, rows.n_rows, _BLOCK_CELLS // self._link.n_scores)
         if np.isnan(probabilities.sum()):
             where = columns.name_rows(np.isnan(probabilities.sum(axis=1)))
             raise InputError(f"The values in {where} are so large that scores overflow.")
@@ -63,7 +63,7 @@ class Scorer:
     def _read(self, table: Table) -> Columns:
         numbers = [known.column for known in (*self._recipe.numbers, self._offset) if known]
         labels = list(self._recipe.label_inputs)
-        check_columns(numbers + labels, table.names)
+        check_columns(numbers + labels, table.names, ", which the model needs")
         n_rows, cells = table.read(numbers + labels, as_text=labels)
         read: list[Column] = list(map(read_numbers, cells[: len(numbers)]))
         return Columns.of(n_rows, read + list(map(as_spelled, cells[len(numbers) :])))

@@ -1,12 +1,13 @@
 """What a model's summary says. `layout` sets it as text or HTML."""
 
+import re
 from collections.abc import Iterator
 from math import floor, isfinite, log10
 from typing import Any
 
 import polars as pl
 
-from logitkit.data.number_text import MISSING_LABELS
+from logitkit.data.number_text import LEADING_ZERO, MISSING_LABELS
 from logitkit.errors import counted, listing
 from logitkit.features.expressions import Missing
 from logitkit.features.inputs import MISSING_LEVEL, LabelInput, NumberInput
@@ -44,7 +45,7 @@ def _title(record: Record) -> str:
 def _class_counts(record: Record) -> str:
     statistics, target = record.statistics, record.target
     shares = [
-        f"{label} {_count(total)} ({total / statistics.sum_weights:.1%})"
+        f"{_count(total)} are {label!r} ({total / sum(target.totals):.1%})"
         for label, total in zip(target.classes[:12], target.totals, strict=False)
     ]
     if len(target.classes) > len(shares):
@@ -107,7 +108,7 @@ def _fit_lines(record: Record) -> Iterator[str]:
     sizes = {"Log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
     yield ", ".join(f"{name} {size:,.2f}" for name, size in sizes.items() if size is not None)
     yield f"Deviance {fit.deviance:,.2f}, against {fit.null_deviance:,.2f} with no predictors"
-    if fit.mcfadden_r2 is not None:
+    if fit.mcfadden_r2 is not None and fit.nagelkerke_r2 is not None:
         mcfadden, nagelkerke = fit.mcfadden_r2, fit.nagelkerke_r2
         yield f"Pseudo R-squared: McFadden {mcfadden:.3f}, Nagelkerke {nagelkerke:.3f}"
     if not fit.converged:
@@ -125,12 +126,19 @@ def _data_lines(record: Record) -> Iterator[str]:
         by_reason.setdefault(reason, []).append(name)
     for reason, names in by_reason.items():
         yield f"Left out ({reason}): {listing(names, 20)}."
+    if by_reason.keys() - {"constant", "empty"}:
+        yield "To keep a column that is left out, name it in a formula."
     if record.offset is not None:
         yield f"{record.offset.column}: an offset, added to the log-odds as it is."
     recipe = record.recipe
-    accounts = [_label_account(known, recipe) for known in recipe.labels]
+    accounts = [_label_account(known, recipe) for known in recipe.labels if not _is_plain(known)]
     accounts += [_number_account(known, recipe) for known in recipe.numbers if known.n_missing]
+    accounts += [f"{known.column}: in days." for known in recipe.numbers if known.kind != "number"]
     yield from accounts[:_MAX_ROWS]
+
+
+def _is_plain(known: LabelInput) -> bool:
+    return known.kind == "yes_no" and not known.n_missing
 
 
 def _label_account(known: LabelInput, recipe: Recipe) -> str:
@@ -139,6 +147,8 @@ def _label_account(known: LabelInput, recipe: Recipe) -> str:
     account = f"{known.column}: {counted(len(known.levels), 'level')}"
     if (reference := next(places, None)) is not None:
         account += f", compared with {known.levels[reference]!r}"
+    if codes := [level for level in known.levels if re.match(LEADING_ZERO, level)]:
+        account += f"; codes, not numbers, since {codes[0]!r} has a leading zero"
     if known.n_missing:
         fill = known.levels[known.fill]
         action = "given a level of their own" if fill == MISSING_LEVEL else f"filled with {fill!r}"

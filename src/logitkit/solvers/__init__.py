@@ -1,9 +1,22 @@
 """Objectives, and the functions that minimise them. Solvers neither print nor warn."""
 
-from logitkit.solvers.auto import solve
+from logitkit.solvers.auto import solve, solve_path
+from logitkit.solvers.cholesky import Cholesky
+from logitkit.solvers.conditioning import condition
 from logitkit.solvers.driver import FULL_PRECISION, Solution, Status
-from logitkit.solvers.factor import Factor
 from logitkit.solvers.objective import Objective
 from logitkit.solvers.penalty import Penalty
+from logitkit.solvers.shrinkage import Shrinkage
 
-__all__ = ["FULL_PRECISION", "Factor", "Objective", "Penalty", "Solution", "Status", "solve"]
+__all__ = [
+    "FULL_PRECISION",
+    "Cholesky",
+    "Objective",
+    "Penalty",
+    "Shrinkage",
+    "Solution",
+    "Status",
+    "condition",
+    "solve",
+    "solve_path",
+]

@@ -4,12 +4,14 @@ Every method is invariant to such changes in exact arithmetic, so other columns 
 cost nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.solvers.driver import Solution
 from logitkit.solvers.objective import Objective
+from logitkit.solvers.penalty import Penalty
 
 _PROBE_ROWS = 64
 _PROBE_CELLS = 2**20
@@ -19,29 +21,51 @@ _FAR_OFF = 30.0
 _EXTREME = 1e10
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Conditioned:
-    """`objective` sees the columns (X - centre) / scale."""
+    """`objective` sees the columns (X - centre) / scale, or X itself if there is no `standard`."""
 
     objective: Objective
-    centre: Floats
-    scale: Floats
+    standard: tuple[Floats, Floats] | None = None
+
+    def with_penalty(self, penalty: Penalty) -> Objective:
+        return self.objective.with_penalty(
+            penalty if self.standard is None else penalty.rescaled(self.standard[1])
+        )
 
     def to_inner(self, parameters: Floats) -> Floats:
+        if self.standard is None:
+            return parameters
         intercepts, coef = self.objective.split(parameters)
-        return self.objective.join(intercepts + self._shift(coef), coef * self.scale)
+        return self.objective.join(intercepts + self._shift(coef), coef * self.standard[1])
 
     def to_outer(self, parameters: Floats) -> Floats:
-        intercepts, coef = self.objective.split(parameters)
-        coef = coef / self.scale
-        return self.objective.join(intercepts - self._shift(coef), coef)
+        """Convert a vector, or each row of a matrix."""
+        if self.standard is None:
+            return parameters
+        m, stacked = self.objective.family.n_intercepts, parameters.shape[:-1]
+        shape = *stacked, self.objective.family.n_scores, self.objective.n_columns
+        coef = parameters[..., m:].reshape(shape) / self.standard[1]
+        intercepts = parameters[..., :m] - self._shift(coef)
+        return np.concatenate([intercepts, coef.reshape(*stacked, -1)], axis=-1)
+
+    def finished(self, solution: Solution, penalty: Penalty) -> Solution:
+        """The solution in the caller's coordinates."""
+        if self.standard is None and penalty.kinks is None:
+            return solution
+        parameters = self.to_outer(solution.parameters).copy()
+        if penalty.kinks is not None:
+            coef = self.objective.split(parameters)[1]
+            coef[:] = penalty.kinks.snap(coef)
+        return replace(solution, parameters=parameters, hessian=None)
 
     def _shift(self, coef: Floats) -> Floats:
-        return self.objective.family.intercept_map @ (coef @ self.centre)
+        assert self.standard is not None
+        return coef @ self.standard[0] @ self.objective.family.intercept_map.T
 
 
-def condition(objective: Objective) -> Conditioned | None:
-    """Return None if all columns are fine. Order statistics keep outliers from deciding."""
+def condition(objective: Objective) -> Conditioned:
+    """Order statistics keep outliers from deciding."""
     size = min(_PROBE_ROWS, _PROBE_CELLS // (objective.n_columns + 1) + 8)
     probe = np.sort(objective.source.probe(size), axis=0)
     trim = len(probe) // 16
@@ -49,16 +73,18 @@ def condition(objective: Objective) -> Conditioned | None:
     spread = high - low
     far_off = np.abs(middle) > _FAR_OFF * spread
     if not np.count_nonzero(far_off | (spread > _EXTREME) | (spread < 1 / _EXTREME)):
-        return None
+        return Conditioned(objective)
 
     # A flag that is nearly always 1 is harmless.
     centre = np.where(far_off & (middle != 1) & objective.has_intercepts, middle, 0.0)
+    centre[objective.source.n_centrable :] = 0.0
     sizes = np.maximum(centre - low, high - centre)
     # A tiny column is scaled up only as far as its penalty allows.
+    sizes = np.where(sizes > 0, sizes, np.abs(probe - centre).max(axis=0))
     sizes = np.where(sizes > 0, np.maximum(sizes, np.minimum(np.sqrt(objective.penalty.l2), 1)), 1)
     scale = np.where(np.abs(np.log10(sizes)) > np.log10(_EXTREME), sizes, 1.0)
     if not centre.any() and (scale == 1).all():
-        return None
+        return Conditioned(objective)
     source = objective.source.standardised(centre, scale)
     penalty = objective.penalty.rescaled(scale)
-    return Conditioned(objective.on(source, penalty), centre, scale)
+    return Conditioned(objective.on(source, penalty), (centre, scale))

@@ -5,10 +5,9 @@ from enum import Enum, auto
 from math import isfinite, sqrt
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from logitkit.arrays import Floats, Mask
-from logitkit.progress import report
+from logitkit.progress import announce
+from logitkit.solvers import tails
 from logitkit.solvers.line_search import line_search
 from logitkit.solvers.objective import Objective, Point
 
@@ -18,8 +17,7 @@ FLAT = 1e-9
 FULL_PRECISION = 1e-14
 # An unpenalised loss that has shrunk by this factor is on its way to zero.
 _VANISHED = 1e-13
-# Enough unit steps along an exponential tail for its rows to drop out of every sum.
-_LEAP = 100.0
+_MAX_LEAPS = 8
 _FAR = 1e-3
 
 
@@ -36,13 +34,17 @@ class Solution:
     parameters: Floats
     status: Status
     trace: list[float]  # The objective at the start and after each step.
-    last: Point  # The last point evaluated: at most one negligible step before `parameters`.
+    hessian: Floats | None = None  # If the method found it, at most one negligible step back.
     runaway: Mask | None = None  # When diverging, the parameters that grow without end.
+
+    @property
+    def value(self) -> float:
+        return self.trace[-1]
 
 
 class Proposal(NamedTuple):
     step: Floats
-    gap: float  # A safe estimate of how far the objective is above its optimum.
+    gap: float  # How far the objective is above its optimum, if the surface is a bowl.
     trusted: bool  # Whether the step is close enough to Newton's to be taken unchecked at the end.
 
 
@@ -67,23 +69,23 @@ def minimise(
     trace = [point.value]
 
     def end(status: Status, runaway: Mask | None = None) -> Solution:
-        return Solution(point.parameters, status, trace, point, runaway)
+        return Solution(point.parameters, status, trace, point.hessian, runaway)
 
     if not isfinite(point.value + point.gradient.sum()):
         return end(Status.NOT_FINITE)
     flat = max(tolerance, FLAT)
-    watch_tails = method.exact and flat < 1e-4
+    leaps = _MAX_LEAPS if method.exact and flat < 1e-4 else 0
     while (proposal := method.propose(point)) is not None:
         step, gap, trusted = proposal
         following = None
         if gap <= flat * point.value:
-            moving = _still_moving(objective, point, step, flat) if watch_tails else None
+            moving = tails.still_moving(objective, point, step, flat) if leaps else None
             if moving is not None:
-                following = _leap(method, point, step, flat)
+                following = tails.leap(objective, method, point, step, flat)
+                leaps -= following is not None
                 if following is point:
-                    return end(
-                        Status.CONVERGED if objective.penalised else Status.DIVERGING, moving
-                    )
+                    diverging = objective.split(moving & objective.unrestrained)[1].any()
+                    return end(Status.DIVERGING, moving) if diverging else end(Status.CONVERGED)
             elif gap <= tolerance * point.value:
                 solution = end(Status.CONVERGED)
                 solution.parameters = point.parameters + step if trusted else point.parameters
@@ -92,13 +94,15 @@ def minimise(
             return end(Status.DIVERGING, step != 0)
         if len(trace) > max_steps:
             return end(Status.OUT_OF_STEPS)
-        following = following or line_search(method.evaluate, point, _stretched(step, point))
+        if following is None:
+            step = _stretched(step, point) if objective.kinks is None else step
+            following = line_search(method.evaluate, point, step, objective.kinks)
         if following is None:
             at_rounding_error = method.exact and gap <= 100 * flat * point.value
             return end(Status.CONVERGED if at_rounding_error else Status.STALLED)
         point = following
         trace.append(point.value)
-        report(f"Fitting {objective.n_rows:,} rows: step {len(trace) - 1}")
+        announce(f"Fitting {objective.n_rows:,} rows: step {len(trace) - 1}")
     return end(Status.STALLED)
 
 
@@ -108,30 +112,3 @@ def _stretched(step: Floats, point: Point) -> Floats:
     if promise > _FAR * point.value and point.gradient.dot(point.parameters) <= promise:
         return step * (1 + sqrt(min(promise / point.value, 0.5)))
     return step
-
-
-def _still_moving(objective: Objective, point: Point, step: Floats, flat: float) -> Mask | None:
-    """Find parameters whose step is large both for their own size and for their column's."""
-    lengths = np.abs(step)
-    moving = lengths > 1e-3 * np.abs(point.parameters)
-    if moving.any():
-        moving &= lengths * objective.column_sizes > 3 * sqrt(flat)
-    return moving if moving.any() else None
-
-
-def _leap(method: Method, point: Point, step: Floats, flat: float) -> Point | None:
-    """Look far ahead on a surface that is flat where the parameters are still moving.
-
-    Separated classes give such a tail, but so does one far outlier whose curvature masks what the
-    other rows ask for. Return a better point beyond the tail, `point` itself if the tail is all
-    there is, or None if there is no tail.
-    """
-    far = method.evaluate(point.parameters + _LEAP * step)
-    if not far.value <= point.value * (1 + flat):
-        return None
-    onward = method.propose(far)
-    if onward is not None and onward.gap > 4 * flat * point.value:
-        beyond = line_search(method.evaluate, far, onward.step)
-        if beyond is not None and beyond.value < point.value * (1 - 4 * flat):
-            return beyond
-    return point

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from logitkit.arrays import Floats
 from logitkit.solvers.objective import Point
+from logitkit.solvers.penalty import Kinks
 
 _SUFFICIENT_DECREASE = 1e-4
 # A shortened step that leaves the slope steeper than this share of the first is too short.
@@ -20,16 +21,20 @@ class _Trial(NamedTuple):
     slope: float
 
 
-def line_search(evaluate: Callable[[Floats], Point], start: Point, step: Floats) -> Point | None:
+def line_search(
+    evaluate: Callable[[Floats], Point], start: Point, step: Floats, kinks: Kinks | None
+) -> Point | None:
     """Try the whole step, then shorter ones. Return None if none lowers the objective."""
-    slope = float(start.gradient.dot(step))
+    # Kinks are convex, so the chord across the step bounds them from above.
+    chord = 0.0 if kinks is None else kinks.change(start.parameters, step)
+    slope = float(start.gradient.dot(step)) + chord
     if not slope < 0:
         return None
     short, long = _Trial(0.0, start.value, slope), _Trial(1.0, inf, inf)
     length, best = 1.0, None
     for _ in range(_MAX_TRIALS):
         point = evaluate(start.parameters + (step if length == 1 else length * step))
-        trial = _Trial(length, point.value, float(point.gradient.dot(step)))
+        trial = _Trial(length, point.value, float(point.gradient.dot(step)) + chord)
         lower = trial.value <= start.value + _SUFFICIENT_DECREASE * length * slope
         # Near the optimum rounding hides the decrease in value, but the slope still shows it.
         lower |= trial.value <= start.value * (1 + _ROUNDING) and trial.slope <= -slope / 2

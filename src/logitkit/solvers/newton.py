@@ -4,8 +4,8 @@ from collections.abc import Callable
 from math import inf
 
 from logitkit.arrays import Floats
+from logitkit.solvers.cholesky import Cholesky, plain_inverse
 from logitkit.solvers.driver import FLAT, Proposal
-from logitkit.solvers.factor import Factor, plain_inverse
 from logitkit.solvers.objective import Objective, Point
 
 # Within this relative gap the Hessian hardly changes.
@@ -30,12 +30,12 @@ class Newton:
     def evaluate(self, parameters: Floats) -> Point:
         return self._objective.evaluate(parameters, not self._reuse_below, self._rough)
 
-    def latest_factor(self) -> Factor:
-        return Factor(self._hessian, self._identified)
+    def latest_factor(self) -> Cholesky:
+        return Cholesky(self._hessian, self._identified)
 
     def propose(self, point: Point) -> Proposal:
         limit, self._reuse_below = inf if point.hessian is not None else self._reuse_below, 0.0
-        if point.hessian is not None and not self._factorise(point.hessian):
+        if point.hessian is not None and not self._factorise(point.parameters, point.hessian):
             self._rough = False
             return self.propose(self.evaluate(point.parameters))
         step = -self._solve(point.gradient)
@@ -46,12 +46,14 @@ class Newton:
             self._reuse_below = _STILL_GOOD * gap
         return Proposal(step, gap, trusted=True)
 
-    def _factorise(self, hessian: Floats) -> bool:
+    def _factorise(self, parameters: Floats, hessian: Floats) -> bool:
         """Return whether this Hessian is precise enough."""
         self._hessian = hessian
         if self._identified is None and (inverse := plain_inverse(hessian)) is not None:
             self._solve = inverse.dot
             return True
-        factor = self.latest_factor()
+        factor = (
+            self.latest_factor() if self._rough else self._objective.factor(parameters, hessian)
+        )
         self._solve = factor.solve
         return not self._rough or factor.tolerates_single_precision

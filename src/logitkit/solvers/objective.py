@@ -7,13 +7,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats, Integers, Mask
 from logitkit.data.source import Block, Source, Sums
 from logitkit.families import Family, Likelihood
 from logitkit.matrix import Matrix
-from logitkit.solvers.penalty import Penalty
+from logitkit.solvers.cholesky import Cholesky
+from logitkit.solvers.penalty import Kinks, Penalty
 
-Vector = TypeVar("Vector", Floats, Mask)
+# What rounding can leave of the curvature of an exactly redundant column, as a share of it.
+_NULL_CURVATURE = 1e-27
+
+Vector = TypeVar("Vector", Floats, Integers, Mask)
 
 
 @dataclass(slots=True)
@@ -43,9 +47,15 @@ class Objective:
         self.has_intercepts = intercept
         self.n_rows, self.n_columns = source.shape
         self.size = family.n_intercepts + family.n_scores * self.n_columns
-        self.ridge = np.zeros(self.size)
-        self.split(self.ridge)[1][:] = penalty.l2
-        self.penalised = np.count_nonzero(penalty.l2) > 0
+        self.ridge = self._by_parameter(penalty.l2, 0.0)
+        self.kinks = penalty.kinks and Kinks(
+            *map(self._by_parameter, penalty.kinks, (0.0, -np.inf, np.inf))
+        )
+        self.unrestrained = self.ridge == 0
+        if self.kinks is not None:
+            self.unrestrained &= self.kinks.l1 == 0
+        # If every coefficient is penalised, the optimum is certain to be finite.
+        self.penalised = np.count_nonzero(self.unrestrained) == family.n_intercepts < self.size
         if not intercept:
             free = np.ones(self.size, dtype=bool) if free is None else free.copy()
             free[: family.n_intercepts] = False
@@ -55,6 +65,25 @@ class Objective:
         return Objective(
             source, self.family, penalty or self.penalty, self.has_intercepts, self.free
         )
+
+    def with_penalty(self, penalty: Penalty) -> "Objective":
+        return self if penalty is self.penalty else self.on(self.source, penalty)
+
+    def with_columns(self, columns: Integers, source: Source) -> "Objective":
+        """The objective with all other columns at zero. `source` holds just these."""
+        free = None if self.free is None else self.free[self.places(columns)]
+        return Objective(source, self.family, self.penalty.take(columns), self.has_intercepts, free)
+
+    def places(self, columns: Integers) -> Integers:
+        """The parameters that are intercepts or belong to these columns."""
+        m, k = self.family.n_intercepts, self.family.n_scores
+        return np.append(np.arange(m), m + self.n_columns * np.arange(k)[:, None] + columns)
+
+    def _by_parameter(self, by_column: Floats, for_intercepts: float) -> Floats:
+        values = np.empty(self.size)
+        intercepts, coef = self.split(values)
+        intercepts[:], coef[:] = for_intercepts, by_column
+        return values
 
     def split(self, parameters: Vector) -> tuple[Vector, Vector]:
         """Return views of the intercepts (m,) and the coefficients (k, p)."""
@@ -80,7 +109,10 @@ class Objective:
         if self.family.n_scores == 1:
             return parameters
         intercepts, coef = self.split(parameters)
-        return self.join(intercepts - intercepts.mean(), coef - coef.mean(axis=0))
+        means = coef.mean(axis=0)
+        if kinks := self.penalty.kinks:
+            means *= (kinks.l1 == 0) & np.isinf(kinks.lower) & np.isinf(kinks.upper)
+        return self.join(intercepts - intercepts.mean(), coef - means)
 
     @cached_property
     def class_totals(self) -> Floats:
@@ -106,7 +138,12 @@ class Objective:
         parameters = np.zeros(self.size)
         if self.has_intercepts:
             self.split(parameters)[0][:] = self.family.null_intercepts(self.class_totals)
-        return parameters
+            if self.source.has_offsets:
+                (total,) = self.source.reduce(lambda block: [np.asarray(block.offsets).sum()])
+                self.split(parameters)[0][:] -= (
+                    self.family.intercept_map[:, 0] * total / self.n_rows
+                )
+        return parameters if self.kinks is None else self.kinks.clip(parameters)
 
     def at_rows(self, block: Block, parameters: Floats) -> tuple[Matrix, Likelihood]:
         intercepts, coef = self.split(parameters)
@@ -117,6 +154,19 @@ class Objective:
         return matrix, self.family.likelihood(scores, intercepts, block.labels, block.weights)
 
     def evaluate(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
+        return self.penalised_point(self.loss(parameters, hessian, rough))
+
+    def penalised_point(self, loss: Point) -> Point:
+        """Kinks count in the value only. A Hessian is changed in place."""
+        parameters, pull = loss.parameters, self.ridge * loss.parameters
+        value = loss.value + float(pull.dot(parameters)) / 2
+        if self.kinks is not None:
+            value += self.kinks.value(parameters)
+        if loss.hessian is not None:
+            loss.hessian.ravel()[:: self.size + 1] += self.ridge
+        return Point(parameters, value, loss.gradient + pull, loss.hessian)
+
+    def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
         """Find the value, the gradient and, on request, the Hessian in one pass over the rows."""
 
         def sums(block: Block) -> Sums:
@@ -127,13 +177,12 @@ class Objective:
             return rows.loss, gradient
 
         source = self.source.with_blocks_of(2 * self.n_columns) if hessian else self.source
-        loss, gradient, *curvature = source.reduce(sums)
-        pull = self.ridge * parameters
-        point = Point(parameters, loss + float(pull.dot(parameters)) / 2, gradient + pull)
-        if hessian:
-            point.hessian = curvature[0]
-            point.hessian.ravel()[:: self.size + 1] += self.ridge
-        return point
+        return Point(parameters, *source.reduce(sums))
+
+    def hessian(self, parameters: Floats) -> Floats:
+        hessian = self.evaluate(parameters, hessian=True).hessian
+        assert hessian is not None
+        return hessian
 
     def _block_hessian(self, matrix: Matrix, rows: Likelihood, rough: bool) -> Floats:
         by_score = (
@@ -148,7 +197,7 @@ class Objective:
             matrix, rows = self.at_rows(block, parameters)
             by_intercept, by_score = rows.intercept_residuals(), rows.residuals
             if frequencies and block.weights is not None:
-                roots = np.sqrt(block.weights)
+                roots = np.sqrt(np.maximum(block.weights, 1.0))
                 by_intercept, by_score = by_intercept / roots, by_score / roots
             products = ((by_intercept * own, by_score * own) for own in by_score)
             return [self._chained(matrix, by_intercept @ by_intercept.T, products)]
@@ -177,6 +226,14 @@ class Objective:
                     matrix, with_scores[b], rough
                 )
         return result
+
+    def factor(self, parameters: Floats, hessian: Floats) -> Cholesky:
+        """Factorise the Hessian at `parameters`, however nearly collinear the columns are."""
+        factor = Cholesky(hessian, self.identified())
+        if not factor.is_doubtful:
+            return factor
+        times = self.hessian_operator(parameters)
+        return Cholesky.checked(hessian, self.identified(), times, _NULL_CURVATURE)
 
     def hessian_operator(self, parameters: Floats) -> Callable[[Floats], Floats]:
         """Return v -> Hv, which keeps each row's curvature and never forms the Hessian."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.data.source import Block, Sums
-from logitkit.solvers.factor import Factor
+from logitkit.solvers import curvature
+from logitkit.solvers.cholesky import Cholesky
 from logitkit.solvers.objective import Objective
 
 LinearMap = Callable[[Floats], Floats]
@@ -25,28 +25,18 @@ class Preconditioner(NamedTuple):
         return float(gradient.dot(self.solve_cautiously(gradient))) / 2
 
 
-def from_factor(factor: Factor) -> Preconditioner | None:
+def from_factor(factor: Cholesky) -> Preconditioner | None:
     """A factor that dropped a parameter would hide that part of the gap, so it is of no use."""
     return Preconditioner(factor.solve, factor.solve) if factor.is_complete else None
 
 
 def diagonal(objective: Objective, parameters: Floats) -> Preconditioner:
-    """The Hessian's diagonal, as if each column were centred against the intercepts."""
-
-    def sums(block: Block) -> Sums:
-        matrix, rows = objective.at_rows(block, parameters)
-        weights = rows.own_curvature()
-        firsts, squares = matrix.rmatmul(weights), matrix.squared().rmatmul(weights)
-        return rows.intercept_hessian(), weights.sum(axis=1, keepdims=True), firsts, squares
-
-    intercept_hessian, totals, firsts, squares = objective.source.reduce(sums)
-    means = _means(objective, firsts, totals)
-    curvature = np.maximum(squares - means * firsts, 1e-12 * squares)
+    measured = curvature.diagonal(objective, parameters)
 
     def with_share(share: float) -> LinearMap:
-        total = share * curvature + objective.penalty.l2
+        total = share * measured.diagonal.reshape(measured.means.shape) + objective.penalty.l2
         inverse = 1 / np.where(total > 0, total, np.inf)
-        return _centred(objective, intercept_hessian, means, lambda gradient: gradient * inverse)
+        return _centred(objective, measured, lambda gradient: gradient * inverse)
 
     return Preconditioner(with_share(1.0), with_share(_LEAST_SHARE))
 
@@ -54,40 +44,22 @@ def diagonal(objective: Objective, parameters: Floats) -> Preconditioner:
 def shared_gram(
     objective: Objective, parameters: Floats, rough: bool = True
 ) -> Preconditioner | None:
-    """One p x p matrix for all scores, times the k x k pattern of their average curvature."""
-
-    def sums(block: Block) -> Sums:
-        matrix, rows = objective.at_rows(block, parameters)
-        weights = rows.own_curvature().mean(axis=0)
-        firsts, gram = matrix.rmatmul(weights[None]), matrix.gram(weights, rough)
-        return rows.intercept_hessian(), weights.sum(), firsts, gram
-
-    source = objective.source.with_blocks_of(2 * objective.n_columns)
-    intercept_hessian, total, firsts, gram = source.reduce(sums)
-    means = _means(objective, firsts, total)
-    gram -= means.T * firsts
-    gram[np.diag_indices_from(gram)] += objective.penalty.l2
-    columns = Factor(gram, rough=rough)
+    measured = curvature.shared_gram(objective, parameters, rough)
+    measured.gram[np.diag_indices_from(measured.gram)] += objective.penalty.l2
+    columns = Cholesky(measured.gram, rough=rough)
     if rough and not columns.tolerates_single_precision:
         return shared_gram(objective, parameters, rough=False)
     if not columns.is_complete:
         return None
-    shift = objective.family.intercept_map
-    scores = np.linalg.pinv(shift.T @ intercept_hessian @ shift / total, 1e-10, hermitian=True)
-    solve = _centred(objective, intercept_hessian, means, lambda g: scores @ columns.solve(g))
+    scores = np.linalg.pinv(measured.pattern, 1e-10, hermitian=True)
+    solve = _centred(objective, measured, lambda gradient: scores @ columns.solve(gradient))
     return Preconditioner(solve, solve)
 
 
-def _means(objective: Objective, firsts: Floats, totals: Floats) -> Floats:
-    return firsts / np.where(objective.has_intercepts & (totals > 0), totals, np.inf)
-
-
-def _centred(
-    objective: Objective, intercept_hessian: Floats, means: Floats, solve: LinearMap
-) -> LinearMap:
+def _centred(objective: Objective, measured: curvature.Curvature, solve: LinearMap) -> LinearMap:
     """Solve for intercepts and coefficients apart, which centred columns allow."""
-    intercept_inverse = Factor(intercept_hessian, tolerance=1e-12).inverse()
-    shift, free = objective.family.intercept_map, objective.free
+    intercept_inverse = curvature.intercept_factor(objective, measured.intercept_hessian).inverse()
+    shift, means, free = measured.shift, measured.means, objective.free
 
     def apply(gradient: Floats) -> Floats:
         by_intercept, by_coef = objective.split(gradient if free is None else gradient * free)

@@ -6,20 +6,32 @@ from logitkit.arrays import Floats
 from logitkit.data.source import Block
 from logitkit.solvers.objective import Objective
 
+SHARE = 1 / 7
+# The rows per parameter that make a sample worth fitting, and its Gram matrix worth using.
+_ROWS_TO_FIT = 30
+_ROWS_FOR_GRAM = 4
 _PROBE_ROWS = 2000
 _PROBE_CELLS = 2**18
 # A column whose sum of squares rests on fewer of the probe's rows is rare or heavy-tailed.
 _FEW_ROWS = 12
 
 
-def sample(objective: Objective, size: float) -> tuple[Objective, bool]:
-    """Draw about `size` rows, favouring those that carry the most curvature.
+def suits_fit(objective: Objective) -> bool:
+    return SHARE * objective.n_rows >= max(_ROWS_TO_FIT * objective.size, 2000)
+
+
+def suits_gram(objective: Objective) -> bool:
+    return SHARE * objective.n_rows > _ROWS_FOR_GRAM * objective.n_columns
+
+
+def sample(objective: Objective) -> tuple[Objective, bool]:
+    """Draw a share of the rows, favouring those that carry the most curvature.
 
     These are the rows of rare classes and, where columns are rare or heavy-tailed, the rows that
     stand out. Finding the second kind costs a pass, which evenly filled columns are spared.
     Return the sample, and whether the columns were even.
     """
-    totals = objective.class_totals
+    totals, size = objective.class_totals, SHARE * objective.n_rows
     by_class = size / np.sqrt(totals).sum() / np.sqrt(totals)
     by_column = _column_importance(objective)
 

@@ -1,5 +1,7 @@
 """Solve with a positive semi-definite matrix, setting aside columns that earlier ones explain."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
@@ -7,11 +9,14 @@ from logitkit.arrays import Floats, Mask
 # With a unit diagonal, curvature this small cannot be told from rounding error.
 ROUNDING = 1e-14
 _LEAF_SIZE = 48
+# Below this, a matrix summed from rows holds too few digits of a column's own curvature.
+_DOUBTFUL = 1e-9
+_MAX_RECOVERED = 200
 # Up to this variance inflation, errors of 1e-7 in a matrix leave two digits of every curvature.
 _MILD_INFLATION = 1e4
 
 
-class Factor:
+class Cholesky:
     """The inverse Cholesky factor of the matrix scaled to a unit diagonal.
 
     Column j is `dropped` when some unit combination of it and the kept columns before it has
@@ -43,6 +48,37 @@ class Factor:
             first = np.argmax(self._lengths * tolerance > 1)
             scaled[first] = scaled[:, first] = 0.0
 
+    @classmethod
+    def checked(
+        cls, matrix: Floats, free: Mask | None, times: Callable[[Floats], Floats], tolerance: float
+    ) -> "Cholesky":
+        """Measure doubtful columns again with `times`, which multiplies by way of the rows.
+
+        Summing a matrix squares its condition number, and that product does not.
+        """
+        factor = cls(matrix, free, _DOUBTFUL)
+        units, root = factor._units, factor._root
+        doubtful = np.flatnonzero(factor.dropped & (units > 0))
+        if len(doubtful) > _MAX_RECOVERED:
+            return cls(matrix, free)
+        for j in doubtful.tolist():
+            vector, product = np.eye(1, len(matrix), j)[0], matrix[j] * units[j] * units
+            for _ in range(3):
+                vector -= root.dot(product).dot(root)
+                product = times(vector * units) * units
+                if not (curvature := vector.dot(product)) > tolerance * vector.dot(vector):
+                    break
+            else:
+                root[j] = vector / np.sqrt(curvature)
+                factor._lengths[j] = root[j].dot(root[j])
+        return factor
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether `checked` might give another answer."""
+        lost = self.dropped & (self._units > 0)
+        return bool(lost.any() or self._lengths.max(initial=0.0) * _DOUBTFUL > 1)
+
     @property
     def dropped(self) -> Mask:
         return np.equal(self._lengths, 0)
@@ -71,7 +107,7 @@ class Factor:
 
 
 def plain_inverse(matrix: Floats) -> Floats | None:
-    """Invert a small, plainly well-conditioned matrix, in a fifth of the time of a `Factor`."""
+    """Invert a small, plainly well-conditioned matrix, in a fifth of the time of a `Cholesky`."""
     if len(matrix) > _LEAF_SIZE:
         return None
     try:

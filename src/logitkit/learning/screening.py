@@ -8,7 +8,15 @@ import polars as pl
 
 from logitkit.arrays import Mask
 from logitkit.data.cells import UNNAMED, Cells
-from logitkit.data.columns import Column, Labels, Numbers, holds_dates, numbers_if_numeric, probe
+from logitkit.data.columns import (
+    Column,
+    Labels,
+    Numbers,
+    holds_dates,
+    is_readable,
+    numbers_if_numeric,
+    probe,
+)
 from logitkit.data.labels import read_labels
 
 _INDEX_NAME = re.compile(
@@ -22,7 +30,7 @@ _ROWS_PER_LEVEL = 20
 def read_or_reject(cells: Cells, case: str | None) -> Column | str:
     """Return the column, or the reason for leaving it out."""
     series, named_id = cells.series, is_named_as_identifier(cells.name)
-    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
+    if not is_readable(series):
         return "neither numbers nor labels"
     if holds_dates(cells):
         return "dates"
@@ -34,7 +42,7 @@ def read_or_reject(cells: Cells, case: str | None) -> Column | str:
         return read_labels(cells, case) if is_category else "an identifier"
     column = numbers_if_numeric(cells) or _reason_for_text(series) or read_labels(cells, case)
     if isinstance(column, Numbers) and _is_serial(column):
-        return "an identifier"
+        return "a serial number"
     if not isinstance(column, str) and column.missing is not None and column.missing.all():
         return "empty"
     return column
@@ -57,7 +65,7 @@ def _reason_for_text(series: pl.Series) -> str | None:
     if 2 * distinct <= series.count() or distinct <= min(10, len(series) - 1):
         return None
     words = np.mean([len(label.split()) for label in sample.cast(pl.String)])
-    return "free text" if words > 3 else "an identifier"
+    return "free text" if words > 3 else "labels that seldom repeat"
 
 
 def is_constant(column: Column, may_matter: Callable[[Mask], bool]) -> bool:

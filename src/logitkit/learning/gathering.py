@@ -12,13 +12,16 @@ from logitkit.data.columns import Column, Labels, Numbers, read_numbers
 from logitkit.data.labels import read_labels
 from logitkit.data.weights import check_weights
 from logitkit.errors import InputError, counted, listing
-from logitkit.features import screening
-from logitkit.features.formula import Formula, Piece, parse_formula
+from logitkit.families import choose_rule
 from logitkit.features.inputs import NumberInput
-from logitkit.features.learning import Plan, can_estimate, number_input
-from logitkit.features.lowering import uses
-from logitkit.features.observations import Columns, Observations, read_columns
-from logitkit.features.target import Target, choose_classes, read_target, target_cells
+from logitkit.features.observations import Columns, Observations
+from logitkit.features.target import Target
+from logitkit.learning import screening
+from logitkit.learning.classes import choose_classes, missing_as_written, read_target, target_cells
+from logitkit.learning.formula import Formula, Piece, parse_formula
+from logitkit.learning.lowering import uses
+from logitkit.learning.reading import read_columns
+from logitkit.learning.recipes import Plan, can_estimate, number_input
 from logitkit.options import FitOptions, split_commas
 from logitkit.threads import in_parallel
 
@@ -46,13 +49,17 @@ def choose_formula(names: list[str], text: str | None, options: FitOptions) -> F
         formula = Formula(Piece.column(target), list(terms))
     else:
         formula = parse_formula(text, candidates)
+        if predicted := set(_columns_of(formula.response)).intersection(candidates):
+            formula = parse_formula(text, [name for name in candidates if name not in predicted])
     in_response = _columns_of(formula.response)
     in_terms = {name for piece in formula.pieces() for name in _columns_of(piece)}
-    check_columns([*in_response, *sorted(in_terms)], names)
+    check_columns((name for piece in formula.written for name in _columns_of(piece)), names)
     if clash := sorted(in_terms.union(in_response).intersection(options.exclude)):
         raise InputError(f"{listing(clash)} cannot be both used and excluded. Choose one.")
     if isinstance(formula.response.tree, ast.Name) and formula.response.name in {*in_terms, *roles}:
-        raise InputError(f"The target {formula.response.name!r} cannot have another role too.")
+        raise InputError(
+            f"The target {formula.response.name!r} cannot also be a term, weight or offset."
+        )
     return formula
 
 
@@ -82,15 +89,18 @@ def gather(table: Table, text: str | None, options: FitOptions) -> Gathered:
         columns, categories = read_columns(needs, cells, n_rows, options.case, options.categorical)
 
     notes = [f"The file was read as {table.encoding}."] if table.encoding else []
-    if (kept := _usable_rows(columns, outcome, weights, offsets, options, notes)) is not None:
+    markers = missing_as_written(response, outcome)
+    if (
+        kept := _usable_rows(columns, outcome, markers, weights, offsets, options, notes)
+    ) is not None:
         columns, outcome = columns.take(kept), outcome.take(kept)
         weights, offsets = weights and weights.take(kept), offsets and offsets.take(kept)
     by_row = None if weights is None else weights.values
     is_expression = not isinstance(formula.response.tree, ast.Name)
-    target, labels = choose_classes(response, outcome, by_row, options, is_expression)
-    ordered = options.multiclass == "ordinal" and len(target.classes) > 2
+    target, labels = choose_classes(response, outcome, by_row, options, is_expression, notes)
+    rule = choose_rule(options.multiclass, len(target.classes))
     shifts = None if offsets is None else offsets.values
-    rows = Observations(columns, labels, len(target.classes), ordered, by_row, shifts)
+    rows = Observations(columns, labels, len(target.classes), rule, by_row, shifts)
     if text is None:
         rows, formula = _without_constants(rows, formula, left_out)
     plan = Plan(formula, categories, options.case == "merge")
@@ -150,6 +160,7 @@ def _without_constants(
 def _usable_rows(
     columns: Columns,
     outcome: Labels,
+    markers: str,
     weights: Numbers | None,
     offsets: Numbers | None,
     options: FitOptions,
@@ -165,7 +176,7 @@ def _usable_rows(
             if not usable.any():
                 raise InputError(f"No rows are left once those with {reason} are left out.")
 
-    leave_out(outcome.missing, f"no value for {outcome.name}")
+    leave_out(outcome.missing, f"no value for {outcome.name}{markers}")
     if weights is not None:
         if options.missing == "drop":
             leave_out(weights.missing, "no weight")

@@ -16,9 +16,9 @@ from logitkit.features.expressions import (
     Missing,
     Value,
 )
-from logitkit.features.formula import Piece
 from logitkit.features.inputs import LabelInput
 from logitkit.features.recipe import Categorical, Factor, Numeric
+from logitkit.learning.formula import Piece
 
 # How a piece needs a column to be read. "either" leaves it to the column's content.
 Use = Literal["number", "label", "either"]
@@ -81,6 +81,8 @@ class Lowering:
                 return 0
             case [ast.Constant(label)]:
                 return self._level(column, label)
+            case [ast.UnaryOp(ast.USub(), ast.Constant(int(size) | float(size)))]:
+                return self._level(column, -size)
             case [ast.Call(ast.Name(name), arguments, keywords)] if name in _TREATMENT:
                 return self._reference(piece, column, [*arguments, *(k.value for k in keywords)])
         raise InputError(f"Cannot use {piece.name}. Choose a reference as in C({column}, 'level').")
@@ -135,6 +137,8 @@ class Lowering:
 def _refusal(node: ast.expr) -> InputError:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
         remedy = "Write a power as **."
+    elif ast.unparse(node).startswith("offset("):
+        remedy = "Name the column in the option offset."
     else:
         remedy = (
             "It allows arithmetic and comparisons inside I(), C() of a column, and the functions "

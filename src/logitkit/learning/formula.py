@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from logitkit.errors import InputError
@@ -28,6 +29,7 @@ class Formula:
     response: Piece
     terms: list[tuple[Piece, ...]]  # Main effects first, then interactions by degree, as in R.
     intercept: bool = True
+    written: Sequence[Piece] = ()  # Including those that are only removed.
 
     def pieces(self) -> Iterator[Piece]:
         return iter(dict.fromkeys(piece for term in self.terms for piece in term))
@@ -41,6 +43,7 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
     try:
         context = {"__formulaic_variables_available__": list(columns)}
         parsed = DefaultFormulaParser().get_terms(text, context=context)
+        tokens = [(t.token, t.kind.value) for t in DefaultFormulaParser().get_tokens(text)]
     except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
         raise InputError(
@@ -48,13 +51,26 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
             "backquotes around names that hold spaces or signs."
         ) from error
     left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
-    if left is None or right is None or isinstance(left, tuple) or isinstance(right, tuple):
-        raise InputError(f"A formula has the form 'target ~ terms', with no '|', unlike {text!r}.")
+    if left is None or right is None or text.rstrip().endswith("~"):
+        raise InputError(
+            f"A formula has the form 'target ~ terms', unlike {text!r}. "
+            "To predict a column from all the others, give it as the target."
+        )
+    if isinstance(left, tuple) or isinstance(right, tuple):
+        raise InputError("A formula cannot have parts divided by '|'. Join the terms with '+'.")
+    for (name, kind), (sign, _) in pairwise(tokens):
+        if kind in ("name", "python") and sign in ("^", "**"):
+            raise InputError(f"{name}{sign}2 means only {name} in a formula. Write I({name} ** 2).")
     responses = [piece for term in left for piece in _pieces(term)]
     if len(responses) != 1:
         raise InputError("The left side of a formula must be one column, or one I(...) expression.")
     terms = [_pieces(term) for term in right]
-    return Formula(responses[0], sorted(filter(None, terms), key=len), intercept=() in terms)
+    written = [
+        Piece.column(name) if kind == "name" else Piece(name, _parse_expression(name))
+        for name, kind in tokens
+        if kind in ("name", "python")
+    ]
+    return Formula(responses[0], sorted(filter(None, terms), key=len), () in terms, written)
 
 
 def _pieces(term: Any) -> tuple[Piece, ...]:

@@ -8,16 +8,16 @@ import numpy as np
 from logitkit.arrays import Floats, Mask
 from logitkit.data.columns import Column, Labels, Numbers
 from logitkit.errors import InputError
-from logitkit.features.coding import code_terms
 from logitkit.features.expressions import Missing, Value
-from logitkit.features.formula import Formula
 from logitkit.features.inputs import MISSING_LEVEL, LabelInput, NumberInput
-from logitkit.features.lowering import Lowering
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Factor, Numeric, Recipe
+from logitkit.learning.coding import code_terms
+from logitkit.learning.formula import Formula
+from logitkit.learning.lowering import Lowering
 from logitkit.threads import in_parallel
 
-MAX_COLUMNS = 20_000
+MAX_COEFFICIENTS = 20_000
 MAX_DEGREE = 8
 # Fewer missing rows than this say too little about the effect of being missing.
 _ROWS_FOR_INDICATOR = 10
@@ -47,24 +47,23 @@ def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
     terms += [[indicator] for indicator in _indicators(plan, rows, list(factors.values()))]
     intercept = plan.formula.intercept
     recipe = Recipe(numbers, labels, list(code_terms(terms, intercept)), intercept)
-    if recipe.n_columns > MAX_COLUMNS:
-        widest = max(
-            zip(recipe.spans, recipe.products, strict=True), key=lambda p: p[0].stop - p[0].start
-        )
+    n_equations = rows.n_classes if rows.rule == "multinomial" else 1
+    if (size := n_equations * recipe.n_columns) > MAX_COEFFICIENTS:
+        widths = [span.stop - span.start for span in recipe.spans]
         raise InputError(
-            f"The terms expand to {recipe.n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            f"Leave out {widest[1].term}, or group its labels."
+            f"The terms expand to {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
+            f"Leave out {recipe.products[np.argmax(widths)].term}, or group its labels."
         )
     return recipe
 
 
 def number_input(column: Numbers, weights: Floats | None) -> NumberInput:
     if column.missing is None:
-        return NumberInput(column.name, median(column.values, weights), 0)
+        return NumberInput(column.name, median(column.values, weights), 0, column.kind)
     _check_not_empty(column)
     present = ~column.missing
     fill = median(column.values[present], None if weights is None else weights[present])
-    return NumberInput(column.name, fill, int(column.missing.sum()))
+    return NumberInput(column.name, fill, int(column.missing.sum()), column.kind)
 
 
 def median(values: Floats, weights: Floats | None) -> float:
@@ -110,7 +109,7 @@ def can_estimate(missing: Mask | None, rows: Observations) -> bool:
         return False
     weights = None if rows.weights is None else np.ceil(rows.weights[missing])
     by_class = np.bincount(rows.labels[missing], weights, rows.n_classes)
-    classes_needed = 2 if rows.ordered else rows.n_classes
+    classes_needed = 2 if rows.rule == "ordinal" else rows.n_classes
     has_classes = np.count_nonzero(by_class) >= classes_needed
     return bool(has_classes and by_class.sum() >= _ROWS_FOR_INDICATOR)
 

@@ -1,0 +1,24 @@
+"""The separate fits that a multiclass rule is made of."""
+
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from logitkit.data.source import Block, Source
+from logitkit.families import Binomial, Cascade, Family, Link, OneVsRest
+
+
+def stages(link: Link, source: Source) -> list[tuple[Family, Source]]:
+    """A family is one fit. Rows that a stage leaves out get no weight, so nothing is copied."""
+    if not isinstance(link, OneVsRest | Cascade):
+        return [(cast(Family, link), source)]
+
+    def binary(score: int, block: Block) -> Block:
+        events, taking_part = link.stage(score, block.labels)
+        weights = block.weights
+        if taking_part is not None:
+            weights = taking_part * (1.0 if weights is None else weights)
+        return Block(block.matrix, events.view(np.int8), weights, block.offsets)
+
+    return [(Binomial(), source.changed(partial(binary, a))) for a in range(link.n_scores)]

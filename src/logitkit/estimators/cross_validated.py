@@ -1,0 +1,228 @@
+"""Logistic regression at the penalty that cross-validation chooses."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import StratifiedGroupKFold, check_cv
+
+from logitkit.arrays import Floats, Integers
+from logitkit.errors import InputError
+from logitkit.estimators import inputs, settings
+from logitkit.estimators.base import LinearClassifier
+from logitkit.estimators.logistic import LogisticRegression
+from logitkit.estimators.training import Fit, Training, warn_unless_converged
+from logitkit.families import make_link
+from logitkit.options import check_number
+from logitkit.progress import announce
+from logitkit.solvers.tuning import best_place, log_likelihoods
+from logitkit.threads import map_rows
+
+
+class LogisticRegressionCV(LinearClassifier):
+    """`LogisticRegression` with C and `l1_ratio` chosen by cross-validation.
+
+    Parameters that are not listed are those of `LogisticRegression`.
+
+    Parameters
+    ----------
+    Cs : int or sequence of float
+        The values of C, or how many to space evenly in their logarithm from 1e-4 to 1e4.
+    l1_ratios : sequence of float
+    cv : int, splitter or iterable of (train, test) rows
+        A number of stratified folds. It shrinks to the size of the smallest class.
+    scoring : str, callable or None
+        A scikit-learn scorer, which `score` then uses too. None selects by log loss, and leaves
+        `score` as accuracy.
+    one_standard_error : bool
+        Take the smallest C whose mean score is within one standard error of the best.
+    refit : bool
+        Fit all rows at the chosen penalty. If false, average each fold's best fit.
+    use_legacy_attributes : bool
+        Shape the attributes below as scikit-learn does with the same setting.
+
+    Attributes
+    ----------
+    C_, l1_ratio_, Cs_, l1_ratios_, scores_, coefs_paths_, n_iter_
+        As in scikit-learn, beside those of `LogisticRegression`.
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = 10,
+        l1_ratios: Sequence[float] | None = (0.0,),
+        cv: Any = 5,
+        scoring: Any = None,
+        one_standard_error: bool = False,
+        refit: bool = True,
+        use_legacy_attributes: bool = True,
+        penalty: str | None = "auto",
+        penalty_factors: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        multiclass: str = "multinomial",
+        order: Any = None,
+        fit_intercept: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        solver: Any = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        dual: bool = False,
+        intercept_scaling: float = 1,
+        random_state: Any = None,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.cv = cv
+        self.scoring = scoring
+        self.one_standard_error = one_standard_error
+        self.refit = refit
+        self.use_legacy_attributes = use_legacy_attributes
+        self.penalty = penalty
+        self.penalty_factors = penalty_factors
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.multiclass = multiclass
+        self.order = order
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows that share a value of `groups` stay in one fold. Scores are weighted too."""
+        Cs, ratios = self._grid()
+        training = Training(self, X, y, sample_weight)
+        weights = inputs.row_weights(sample_weight, None, training.classes, training.block.labels)
+        fits, scores = [], []
+        for number, (train, test) in enumerate(self._folds(training, groups), start=1):
+            announce(f"Fold {number}")
+            block = training.fold(train)
+            fits.append(
+                [fit for ratio in ratios for fit in training.fit(Cs.tolist(), ratio, block)]
+            )
+            scores.append(self._scores(training, fits[-1], test, weights))
+        table = np.reshape(scores, (len(fits), len(ratios), len(Cs)))
+
+        if self.refit:
+            ratio, place = best_place(table, Cs, self.one_standard_error)
+            start = _average([fold[ratio * len(Cs) + place] for fold in fits])
+            C, l1_ratio = Cs[place], ratios[ratio]
+            (final,) = training.fit([C], l1_ratio, start=start)
+        else:
+            best = np.argmax(scores, axis=1)
+            final = _average([fold[place] for fold, place in zip(fits, best, strict=True)])
+            C, l1_ratio = Cs[best % len(Cs)].mean(), ratios[best // len(Cs)].mean()
+        self._adopt(training, final)
+        self.Cs_, self.l1_ratios_ = Cs, ratios
+        self._describe_search(fits, table, float(C), float(l1_ratio))
+        warn_unless_converged([final, *(fit for fold in fits for fit in fold)])
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, or `scoring` if that is set."""
+        if self.scoring is None:
+            return float(super().score(X, y, sample_weight))
+        return _scored(check_scoring(self, self.scoring), self, X, y, sample_weight)
+
+    def _grid(self) -> tuple[Floats, Floats]:
+        settings.check_common(self)
+        if self.penalty in settings.NO_PENALTY:
+            raise InputError("penalty=None leaves nothing to choose. Use LogisticRegression.")
+        if self.one_standard_error and not self.refit:
+            raise InputError("one_standard_error chooses one C for all folds, so needs refit=True.")
+        Cs, given = settings.given_Cs(self.Cs), np.ravel(np.array(self.l1_ratios, dtype=object))
+        if not len(given):
+            raise InputError("l1_ratios is empty. Give at least one number from 0 to 1.")
+        ratios = np.array([settings.l1_ratio(self.penalty, ratio, "l1_ratios") for ratio in given])
+        return np.logspace(-4, 4, self.Cs) if Cs is None else Cs, ratios
+
+    def _folds(self, training: Training, groups: Any) -> list[tuple[Integers, Integers]]:
+        labels, cv = training.block.labels, 5 if self.cv is None else self.cv
+        if isinstance(cv, Integral):
+            check_number("cv", cv, at_least=2)
+            if int(cv) > (smallest := int(np.bincount(labels).min())):
+                message = f"cv={cv} is more than the {smallest} rows of the smallest class."
+                cv = max(2, smallest)
+                warnings.warn(f"{message} Using {cv} folds.", UserWarning, stacklevel=3)
+            cv = cv if groups is None else StratifiedGroupKFold(cv)
+        rows, y = np.arange(len(labels)), training.labels_as_given()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")
+            splits = list(check_cv(cv, labels, classifier=True).split(training.X, y, groups))
+        if not splits:
+            raise InputError("cv gave no folds. A generator can be used only once: pass a list.")
+        return [(rows[train], rows[test]) for train, test in splits]
+
+    def _scores(
+        self, training: Training, fits: list[Fit], rows: Integers, weights: Floats | None
+    ) -> Floats:
+        weights = None if weights is None else weights[rows]
+        if self.scoring not in (None, "neg_log_loss"):
+            model, X, y = LogisticRegression(), training.X[rows], training.labels_as_given()[rows]
+            scorer, scores = check_scoring(model, self.scoring), []
+            for fit in fits:
+                model._adopt(training, fit, named=False)
+                scores.append(_scored(scorer, model, X, y, weights))
+            return np.array(scores)
+        link = make_link(training.rule, len(training.classes))
+        coef, intercepts = np.vstack([f.coef for f in fits]), np.array([f.intercepts for f in fits])
+
+        def of_part(part: slice) -> Floats:
+            block = training.block.take(rows[part])
+            return log_likelihoods(link, block.matrix.matmul(coef), intercepts, block.labels)
+
+        by_row = map_rows(of_part, len(rows), training.block.matrix.block_rows)
+        return np.average(by_row, axis=0, weights=weights)
+
+    def _describe_search(
+        self, fits: list[list[Fit]], scores: Floats, C: float, ratio: float
+    ) -> None:
+        def rows(fit: Fit) -> Floats:
+            intercepts = fit.intercepts.reshape(len(fit.coef), -1)
+            return np.hstack([fit.coef, intercepts]) if self.fit_intercept else fit.coef
+
+        paths = np.array([[rows(fit) for fit in fold] for fold in fits])
+        paths = paths.reshape(*scores.shape, *paths.shape[2:])
+        n_iter = np.reshape([[fit.n_iter for fit in fold] for fold in fits], scores.shape)
+        self.C_: Any = C
+        self.l1_ratio_: Any = ratio
+        self.coefs_paths_: Any = paths
+        self.scores_: Any = scores
+        self.n_iter_ = n_iter
+        if not self.use_legacy_attributes:
+            return
+
+        def legacy(values: Any) -> Any:
+            is_default = self.l1_ratios is None or repr(self.l1_ratios) == "(0.0,)"
+            return values[:, 0] if is_default else values.swapaxes(1, 2)
+
+        keys = self.classes_[-len(self.coef_) :].tolist()
+        self.C_, self.l1_ratio_ = np.full(len(keys), C), np.full(len(keys), ratio)
+        self.coefs_paths_ = {key: legacy(paths[:, :, :, a]) for a, key in enumerate(keys)}
+        self.scores_ = dict.fromkeys(keys, legacy(scores))
+        self.n_iter_ = legacy(n_iter)[None]
+
+
+def _average(fits: list[Fit]) -> Fit:
+    return Fit(
+        np.mean([fit.intercepts for fit in fits], axis=0),
+        np.mean([fit.coef for fit in fits], axis=0),
+        [solution for fit in fits for solution in fit.solutions],
+    )
+
+
+def _scored(scorer: Any, model: Any, X: Any, y: Any, weights: Any) -> float:
+    return float(scorer(model, X, y, **({} if weights is None else {"sample_weight": weights})))

@@ -1,0 +1,100 @@
+"""Check the estimators' parameters, and turn them into what the solvers take."""
+
+import os
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError, suggestion
+from logitkit.options import MULTICLASS, check_choice, check_number, check_solver
+from logitkit.solvers import Shrinkage
+from logitkit.solvers.shrinkage import checked_shrinkage
+
+_RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0}
+NO_PENALTY = (None, "none")
+
+
+def check_common(estimator: Any) -> None:
+    penalties = "auto", "l1", "l2", "elasticnet", *NO_PENALTY, "deprecated"
+    check_choice("penalty", estimator.penalty, penalties)
+    check_choice("multiclass", estimator.multiclass, MULTICLASS)
+    check_solver(estimator.solver)
+    check_choice("fit_intercept", estimator.fit_intercept, (True, False))
+    check_number("tol", estimator.tol, at_least=0)
+    check_number("max_iter", estimator.max_iter, at_least=0)
+    if estimator.multiclass == "ordinal" and not estimator.fit_intercept:
+        raise InputError("An ordinal model needs its thresholds. Use fit_intercept=True.")
+    if estimator.order is not None and estimator.multiclass not in ("ordinal", "cascade"):
+        raise InputError("order needs multiclass='ordinal' or 'cascade'. Set that, or remove it.")
+
+
+def l1_ratio(penalty: str | None, ratio: Any, name: str = "l1_ratio") -> float:
+    """Reconcile scikit-learn's older `penalty` with the ratio. 0, the default, gives way."""
+    if ratio is None:
+        if penalty == "elasticnet":
+            raise InputError(f"penalty='elasticnet' needs {name}, from 0 for L2 to 1 for L1.")
+        ratio = 0.0
+    check_number(name, ratio, at_least=0, at_most=1)
+    implied = _RATIO_OF_PENALTY.get(penalty or "", ratio)
+    if ratio not in (0, implied):
+        raise InputError(f"penalty={penalty!r} contradicts {name}={ratio}. Remove penalty.")
+    return float(implied)
+
+
+def given_Cs(Cs: Any) -> Floats | None:
+    """Return None if `Cs` is only their number."""
+    if isinstance(Cs, Integral):
+        check_number("Cs", Cs, at_least=1)
+        return None
+    if np.ndim(Cs) != 1 or not len(Cs):
+        raise InputError(f"Cs must be a whole number or a list of values of C, not {Cs!r}.")
+    for C in Cs:
+        check_number("Each of Cs", C, above=0)
+    return np.array(Cs, dtype=float)
+
+
+def threads(n_jobs: Any) -> int | None:
+    if n_jobs is None:
+        return None
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    count = int(n_jobs)
+    return (
+        None if count == -1 else count if count > 0 else max(1, (os.cpu_count() or 1) + 1 + count)
+    )
+
+
+def shrinkage(estimator: Any, feature_names: Any, n_features: int) -> Shrinkage:
+    given = estimator.penalty_factors, estimator.lower_bounds, estimator.upper_bounds
+    if all(values is None for values in given):
+        return Shrinkage(np.ones(n_features))
+    names = list(range(n_features) if feature_names is None else feature_names)
+    return checked_shrinkage(
+        _by_feature("penalty_factors", given[0], 1.0, names),
+        _by_feature("lower_bounds", given[1], -np.inf, names),
+        _by_feature("upper_bounds", given[2], np.inf, names),
+        names,
+    )
+
+
+def _by_feature(option: str, given: Any, default: float, names: Sequence[Any]) -> Floats:
+    """From one number, a number for each feature, or some by name or position."""
+    if hasattr(given, "items") and not isinstance(given, Mapping):  # A pandas Series.
+        given = dict(given.items())
+    if isinstance(given, Mapping):
+        places = {key: place for place, name in enumerate(names) for key in (place, name)}
+        chosen, given = given, [default] * len(names)
+        for key, value in chosen.items():
+            if key not in places:
+                hint = suggestion(str(key), [str(name) for name in names])
+                raise InputError(f"{option} names {key!r}, which is not a feature. {hint}")
+            given[places[key]] = value
+    try:
+        return np.broadcast_to(np.asarray(default if given is None else given, float), len(names))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{option} must be a number, a dict, or {len(names)} numbers: one for each feature."
+        ) from error

@@ -1,0 +1,166 @@
+"""An estimator's data as objectives, and their solutions as coefficients."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+
+from logitkit.arrays import Floats, Integers, Mask
+from logitkit.data.source import Block, MemorySource
+from logitkit.data.stages import stages
+from logitkit.errors import InputError, SeparationWarning
+from logitkit.estimators import inputs, settings
+from logitkit.families import choose_rule, make_link
+from logitkit.progress import announcing_to
+from logitkit.solvers import Objective, Penalty, Solution, Status, solve_path
+from logitkit.solvers.shrinkage import default_grid
+
+# The intercept of a class with no rows. The optimum is minus infinity, and this gives the same 0.
+_NEVER = -1000.0
+
+
+@dataclass(slots=True)
+class Fit:
+    intercepts: Floats
+    coef: Floats
+    solutions: Sequence[Solution]  # One for each stage.
+
+    @property
+    def converged(self) -> bool:
+        return all(solution.status is Status.CONVERGED for solution in self.solutions)
+
+    @property
+    def n_iter(self) -> int:
+        return max(len(solution.trace) for solution in self.solutions)
+
+
+class Training:
+    """Labels in `block` are places in the order that the rule takes the classes in."""
+
+    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
+        self._estimator = estimator
+        self.X, self.feature_names = inputs.training_features(X)
+        self.classes, labels = inputs.encode_labels(y, self.X.shape[0])
+        if len(self.classes) < 2:
+            only = self.classes.tolist()[0]
+            raise InputError(f"A fit needs 2 classes, but y has only one class: {only!r}.")
+        weights = inputs.row_weights(sample_weight, estimator.class_weight, self.classes, labels)
+        self.rule = choose_rule(estimator.multiclass, len(self.classes))
+        self.ranks = inputs.class_ranks(estimator.order, self.classes)
+        labels = labels if self.ranks is None else self.ranks.take(labels)
+        self.block = Block(inputs.as_matrix(self.X), labels, weights)
+        self.shrinkage = settings.shrinkage(estimator, self.feature_names, self.X.shape[1])
+
+    @property
+    def ranked_classes(self) -> NDArray[Any]:
+        return self.classes if self.ranks is None else self.classes[self.ranks.argsort()]
+
+    def labels_as_given(self) -> NDArray[Any]:
+        return self.ranked_classes.take(self.block.labels)
+
+    def fold(self, rows: Integers) -> Block:
+        """Most of the rows are cheaper to weight than to copy."""
+        block = self.block
+        if 2 * len(rows) < len(block.labels):
+            fold = block.take(rows)
+            return replace(fold, weights=np.ones(len(rows))) if fold.weights is None else fold
+        counts = np.bincount(rows, minlength=len(block.labels))
+        return replace(block, weights=counts * (1.0 if block.weights is None else block.weights))
+
+    def grid(self, size: int, l1_ratio: float) -> Floats:
+        objectives, _ = self._objectives(self.block, Penalty.none(self.X.shape[1]))
+        pulls = [self.shrinkage.largest_pull(objective) for objective in objectives]
+        if not np.isfinite(pulls).all():
+            inputs.explain_overflow(self._estimator, self.X)
+        return default_grid(pulls, self.X.shape, l1_ratio, size)
+
+    def fit(
+        self,
+        Cs: Sequence[float],
+        l1_ratio: float,
+        block: Block | None = None,
+        start: Fit | None = None,
+    ) -> list[Fit]:
+        """Return a fit for each C, in the order given."""
+        estimator, order = self._estimator, sorted(range(len(Cs)), key=Cs.__getitem__)
+        penalties = [self.shrinkage.penalty(Cs[place], l1_ratio) for place in order]
+        objectives, present = self._objectives(block or self.block, penalties[-1])
+        starts = _starts(objectives, start if present is None else None)
+        threads = settings.threads(estimator.n_jobs)
+        with announcing_to(partial(print, file=sys.stderr)) if estimator.verbose else nullcontext():
+            by_stage = [
+                solve_path(objective, penalties, first, estimator.tol, estimator.max_iter, threads)
+                for objective, first in zip(objectives, starts, strict=True)
+            ]
+        fits = {}
+        for place, solutions in zip(order, zip(*by_stage, strict=True), strict=True):
+            if any(solution.status is Status.NOT_FINITE for solution in solutions):
+                inputs.explain_overflow(estimator, self.X)
+            fits[place] = _assembled(objectives, solutions, present)
+        return [fits[place] for place in range(len(Cs))]
+
+    def _objectives(self, block: Block, penalty: Penalty) -> tuple[list[Objective], Mask | None]:
+        """Also return which classes have any weight, if not all."""
+        n_classes, present = len(self.classes), None
+        if block.weights is not None:
+            has_weight = np.bincount(block.labels, block.weights, n_classes) > 0
+            if not has_weight.all():
+                self._check_absent(present := has_weight)
+                n_classes = int(present.sum())
+                block = replace(block, labels=np.maximum(present.cumsum() - 1, 0)[block.labels])
+        parts = stages(make_link(self.rule, n_classes), MemorySource(block))
+        intercept = self._estimator.fit_intercept
+        return [Objective(source, family, penalty, intercept) for family, source in parts], present
+
+    def _check_absent(self, present: Mask) -> None:
+        if self.rule != "multinomial" or present.sum() < 2 or not self._estimator.fit_intercept:
+            absent = self.ranked_classes[~present].tolist()[0]
+            raise InputError(
+                f"The class {absent!r} has no weight in the rows being fitted. "
+                "Give it some, or remove its rows."
+            )
+
+
+def _starts(objectives: list[Objective], start: Fit | None) -> Sequence[Floats | None]:
+    n_stages = len(objectives)
+    if start is None or start.intercepts.size + start.coef.size != n_stages * objectives[0].size:
+        return [None] * n_stages
+    intercepts = start.intercepts * objectives[0].has_intercepts
+    return list(map(Objective.join, np.split(intercepts, n_stages), np.split(start.coef, n_stages)))
+
+
+def _assembled(
+    objectives: list[Objective], solutions: Sequence[Solution], present: Mask | None
+) -> Fit:
+    parts = [o.split(o.balanced(s.parameters)) for o, s in zip(objectives, solutions, strict=True)]
+    intercepts, coef = (
+        parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    )
+    if present is None:
+        return Fit(intercepts, coef, solutions)
+    fit = Fit(np.full(len(present), _NEVER), np.zeros((len(present), coef.shape[1])), solutions)
+    fit.intercepts[present], fit.coef[present] = intercepts, coef
+    return fit
+
+
+def warn_unless_converged(fits: Sequence[Fit]) -> None:
+    statuses = {solution.status for fit in fits for solution in fit.solutions}
+    if Status.DIVERGING in statuses:
+        message = (
+            "The classes are separated, so with no penalty the coefficients grow without end. "
+            "Use a finite C."
+        )
+        warnings.warn(message, SeparationWarning, stacklevel=3)
+    elif Status.OUT_OF_STEPS in statuses:
+        message = "The fit did not converge in max_iter steps. Raise max_iter."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    elif Status.STALLED in statuses:
+        message = "Rounding error kept the fit from converging. Check X for extreme values."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -1,0 +1,174 @@
+"""The column to predict: its classes, their order, and which is the event."""
+
+import ast
+
+import numpy as np
+import polars as pl
+
+from logitkit.arrays import Floats, Integers
+from logitkit.data.cells import Cells
+from logitkit.data.columns import TRUTHS, LabelKind, Labels, numbers_if_numeric, probe
+from logitkit.data.labels import find_label, read_labels
+from logitkit.errors import InputError, listing, suggestion
+from logitkit.features.recipe import Recipe
+from logitkit.features.replay import Replay, evaluate
+from logitkit.features.target import Target
+from logitkit.learning.formula import Piece
+from logitkit.learning.lowering import Lowering, uses
+from logitkit.learning.reading import read_columns
+from logitkit.learning.recipes import label_input, number_input
+from logitkit.options import MAX_CLASSES, FitOptions, Label, split_commas
+
+# Numbers with more distinct values than this are measurements, unless they look like class codes.
+_FEW_VALUES = 20
+
+
+def target_cells(piece: Piece, cells: dict[str, Cells], n_rows: int, case: str | None) -> Cells:
+    """Work out a left side such as I(delay > 15), which is missing wherever an input is."""
+    if isinstance(piece.tree, ast.Name):
+        return cells[piece.name]
+    columns, categories = read_columns(uses(piece.tree), cells, n_rows, case)
+    numbers = [number_input(column, None) for column in columns.numbers.values()]
+    labels = {name: label_input(c, None, case == "merge") for name, c in columns.labels.items()}
+    rows = Replay(Recipe(numbers, [*labels.values()], [], False)).prepare(columns)
+    expression = Lowering(labels, categories).expression(piece.tree)
+    values = evaluate(expression, piece.name, rows, columns).copy()
+    for missing in rows.missing.values():
+        values[missing] = np.nan
+    return Cells(piece.name, pl.Series(values))
+
+
+def read_target(cells: Cells, options: FitOptions) -> Labels:
+    if probe(cells.series).n_unique() > _FEW_VALUES:
+        distinct = cells.series.n_unique()
+        if distinct > min(MAX_CLASSES, len(cells.series) / 2):
+            raise _not_classes(cells, distinct)
+    if cells.series.dtype == pl.String and cells.name not in options.categorical:
+        numbers_if_numeric(cells)  # A stray word must not become a class.
+    return read_labels(cells, options.case, is_target=True)
+
+
+def missing_as_written(cells: Cells, column: Labels) -> str:
+    """Name the markers that were taken as missing, since one of them may be meant as a class."""
+    if column.missing is None or cells.series.dtype.is_numeric():
+        return ""
+    written = cells.series.filter(column.missing).drop_nulls().cast(pl.String).str.strip_chars()
+    markers = sorted(set(written.unique()) - {""})
+    return f" ({listing(markers)} counts as missing)" if markers else ""
+
+
+def choose_classes(
+    cells: Cells,
+    column: Labels,
+    weights: Floats | None,
+    options: FitOptions,
+    is_expression: bool,
+    notes: list[str],
+) -> tuple[Target, Integers]:
+    """Return the target, and each row's class number."""
+    totals = column.totals(weights)[:-1]
+    present = np.flatnonzero(totals).tolist()
+    labels = [column.labels[place] for place in present]
+    if len(labels) < 2:
+        raise InputError(
+            f"The target {column.name!r} has only one class, {labels[0]!r}, in the rows used. "
+            + " ".join(["A fit needs rows of at least two.", *notes])
+        )
+    if len(labels) > MAX_CLASSES or (
+        cells.series.dtype != pl.Enum and _is_continuous(column, labels, options)
+    ):
+        raise _not_classes(cells, len(labels))
+    order = [present[place] for place in _class_order(cells, labels, column.kind, options)]
+    places = [order.index(old) if old in order else -1 for old in range(len(column.labels))]
+    classes = _typed([column.labels[old] for old in order], column.kind, cells.series.dtype)
+    target = Target(column.name, is_expression, column.kind, classes, totals[order].tolist())
+    return target, column.recoded(places)
+
+
+def _is_continuous(column: Labels, labels: list[str], options: FitOptions) -> bool:
+    if column.kind != "number" or len(labels) == 2 or column.name in options.categorical:
+        return False
+    values, counts = np.array(labels, dtype=float), column.totals()
+    rarest = counts[counts > 0].min()
+    if len(labels) <= _FEW_VALUES:
+        is_whole, are_shares = (
+            (values == values.round()).all(),
+            0 <= values.min() < values.max() <= 1,
+        )
+        return not (is_whole or (rarest >= 5 and not are_shares) or options.multiclass == "ordinal")
+    return not (values[0] in (0, 1) and (np.diff(values) == 1).all() and rarest >= 5)
+
+
+def _not_classes(cells: Cells, distinct: int) -> InputError:
+    name, middle = cells.name, cells.series.cast(pl.Float64, strict=False).median()
+    cut = f"{middle:.3g}" if isinstance(middle, float) else 10
+    remedy = (
+        "name it in categorical" if distinct <= MAX_CLASSES else f"merge them to {MAX_CLASSES:,}"
+    )
+    return InputError(
+        f"The target {name!r} has {distinct:,} distinct values, so it looks continuous or like an "
+        "identifier, and logistic regression predicts classes. Choose another target, or split "
+        f"this one with a formula like 'I(`{name}` > {cut}) ~ .'. If they are classes, {remedy}."
+    )
+
+
+def find_class(option: str, wanted: object, labels: list[str], kind: LabelKind) -> int:
+    place = find_label(wanted, labels, kind)
+    if place is None:
+        hint = suggestion(str(wanted), labels)
+        raise InputError(f"{option} names {wanted!r}, which is not a class of the target. {hint}")
+    return place
+
+
+def _class_order(
+    cells: Cells, labels: list[str], kind: LabelKind, options: FitOptions
+) -> list[int]:
+    """`labels` come in their declared order, if they have one, and otherwise sorted."""
+    order = list(range(len(labels)))
+    if options.order:
+        named = split_commas(options.order, labels)
+        order = [find_class("order", label, labels, kind) for label in named]
+        if sorted(order) != list(range(len(labels))):
+            raise InputError(f"order must name each class once: {listing(labels, 20)}.")
+    elif options.multiclass != "ordinal" or not cells.ordered:
+        if options.multiclass == "ordinal" and kind == "text" and len(labels) > 2:
+            raise InputError(
+                f"The labels of {cells.name!r} are text, so their ranks are unknown. "
+                f"Set order to {listing(labels, 20)}, arranged from lowest to highest."
+            )
+        keys = {
+            "number": lambda place: float(labels[place]),
+            "yes_no": lambda place: TRUTHS[labels[place].casefold()],
+            "text": labels.__getitem__,
+        }
+        order.sort(key=keys[kind])  # type: ignore[call-overload]
+    if len(labels) == 2:
+        event = _event(labels, kind, options, order[1])
+        return [1 - event, event]
+    if options.positive is not None:
+        raise InputError(
+            f"positive picks one of two classes, but {cells.name!r} has {len(labels)}: "
+            f"{listing(labels)}. Remove it, or set one class against the rest with a formula "
+            f'like "I(`{cells.name}` == {options.positive!r}) ~ .".'
+        )
+    return order
+
+
+def _event(labels: list[str], kind: LabelKind, options: FitOptions, last: int) -> int:
+    chosen = {last} if options.order else set()
+    if options.positive is not None:
+        chosen.add(find_class("positive", options.positive, labels, kind))
+    if options.reference is not None:
+        chosen.add(1 - find_class("reference", options.reference, labels, kind))
+    if len(chosen) > 1:
+        raise InputError("positive, reference and order disagree on the event. Give only one.")
+    return chosen.pop() if chosen else last
+
+
+def _typed(labels: list[str], kind: LabelKind, dtype: pl.DataType) -> list[Label]:
+    if dtype == pl.Boolean:
+        return [label == "True" for label in labels]
+    if kind != "number":
+        return list(labels)
+    are_whole = all(label.lstrip("-").isdigit() and len(label) < 19 for label in labels)
+    return [int(label) if are_whole else float(label) for label in labels]

@@ -1,0 +1,84 @@
+"""The Hessian of the loss, and two cheaper stand-ins for it, all in one form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.data.source import Block, Sums
+from logitkit.solvers.cholesky import Cholesky
+from logitkit.solvers.objective import Objective
+
+# Centring subtracts large sums, so less than this share of what it started from is rounding error.
+_LOST = 1e-13
+_NO_GRAM = np.empty((0, 0))
+
+
+@dataclass(frozen=True, slots=True)
+class Curvature:
+    """Columns are centred against the intercepts, which leaves two separate blocks.
+
+    That of the coefficients is diag(`diagonal`) plus the Kronecker product of `pattern` and `gram`.
+    """
+
+    intercept_hessian: Floats
+    # A change in the coefficients moves the centred intercepts by shift @ vecdot(means, change).
+    shift: Floats
+    means: Floats
+    diagonal: Floats  # (k * p,)
+    pattern: Floats
+    gram: Floats
+
+    def coupling(self, places: Integers) -> Floats:
+        """(m, places): how far a unit of each such coefficient moves the centred intercepts."""
+        if self.means.shape[1] == len(self.diagonal):
+            return self.shift @ self.means[:, places]
+        scores, columns = np.divmod(places, self.means.shape[1])
+        return self.shift[:, scores] * self.means[scores % len(self.means), columns]
+
+
+def exact(objective: Objective, parameters: Floats) -> Curvature:
+    hessian, m = objective.loss(parameters, hessian=True).hessian, objective.family.n_intercepts
+    assert hessian is not None
+    corner, mixed, gram = hessian[:m, :m], hessian[:m, m:], hessian[m:, m:]
+    means = intercept_factor(objective, corner).inverse() @ mixed
+    floor = _LOST * gram.diagonal()
+    return Curvature(corner, np.eye(m), means, floor, np.ones((1, 1)), gram - mixed.T @ means)
+
+
+def shared_gram(objective: Objective, parameters: Floats, rough: bool = False) -> Curvature:
+    """One p x p matrix for all scores, times the k x k pattern of their average curvature."""
+
+    def sums(block: Block) -> Sums:
+        matrix, rows = objective.at_rows(block, parameters)
+        weights = rows.own_curvature().mean(axis=0)
+        firsts, gram = matrix.rmatmul(weights[None]), matrix.gram(weights, rough)
+        return rows.intercept_hessian(), weights.sum(), firsts, gram
+
+    source, shift = objective.source, objective.family.intercept_map
+    corner, total, firsts, gram = source.with_blocks_of(2 * objective.n_columns).reduce(sums)
+    means, floor = _means(objective, firsts, total), np.tile(_LOST * gram.diagonal(), len(shift.T))
+    gram -= means.T * firsts
+    return Curvature(corner, shift, means, floor, shift.T @ corner @ shift / total, gram)
+
+
+def diagonal(objective: Objective, parameters: Floats) -> Curvature:
+    def sums(block: Block) -> Sums:
+        matrix, rows = objective.at_rows(block, parameters)
+        weights = rows.own_curvature()
+        firsts, squares = matrix.rmatmul(weights), matrix.squared().rmatmul(weights)
+        return rows.intercept_hessian(), weights.sum(axis=1, keepdims=True), firsts, squares
+
+    corner, totals, firsts, squares = objective.source.reduce(sums)
+    means = _means(objective, firsts, totals)
+    centred = np.maximum(squares - means * firsts, _LOST * squares).ravel()
+    return Curvature(corner, objective.family.intercept_map, means, centred, _NO_GRAM, _NO_GRAM)
+
+
+def intercept_factor(objective: Objective, intercept_hessian: Floats) -> Cholesky:
+    free = None if objective.free is None else objective.split(objective.free)[0]
+    return Cholesky(intercept_hessian, free, tolerance=1e-12)
+
+
+def _means(objective: Objective, firsts: Floats, totals: Floats) -> Floats:
+    return firsts / np.where(objective.has_intercepts & (totals > 0), totals, np.inf)

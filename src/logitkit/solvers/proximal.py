@@ -1,0 +1,191 @@
+"""Proximal quasi-Newton steps, for penalties with kinks and for sequences of penalties.
+
+What it learns is about the loss alone, so it all carries over from one penalty to the next.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from math import log
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.solvers.curvature import Curvature, intercept_factor
+from logitkit.solvers.driver import FLAT, Proposal, Solution, Status, minimise
+from logitkit.solvers.ladder import Rung, ladder
+from logitkit.solvers.objective import Objective, Point
+from logitkit.solvers.pace import Pace
+from logitkit.solvers.quadratic import Quadratic
+
+_MEMORY = 10
+# The factor by which a step on a fresh Hessian might shrink the gap. Slower steps waste passes.
+_IDEAL_RATE = 1e-3
+# Correlated columns may hide this many times the gap that a diagonal shows.
+_HIDDEN_BY_DIAGONAL = 30
+
+
+class Proximal:
+    """The curvature is measured again, or better, once slow steps have wasted what that costs."""
+
+    def __init__(self, ladder: Sequence[Rung]) -> None:
+        self._ladder, self._rung = ladder, ladder[0]
+        self._curvature: Curvature | None = None
+        self._pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+        self._loss: Point | None = None
+        self._passes = 0
+        self._waste = self._all_waste = 0.0
+        self._patience = 1.0
+
+    def head_start(self, objective: Objective) -> Floats | None:
+        """Fit the first rung's sample, as closely as its own noise deserves."""
+        if self._rung.sample is None or not (sample := self._rung.sample()).class_totals.all():
+            return None
+        sample = sample.with_penalty(objective.penalty)
+        method = Proximal(ladder(sample))
+        solution = method.minimise(
+            sample, method.head_start(sample), sample.size / sample.n_rows, 20
+        )
+        return solution.parameters if solution.status is Status.CONVERGED else None
+
+    def minimise(
+        self, objective: Objective, start: Floats | None, tolerance: float, max_steps: int
+    ) -> Solution:
+        start = objective.null_parameters() if start is None else start
+        self._objective, self._tolerance = objective, tolerance
+        self.exact = tolerance <= FLAT and self._ladder[-1].is_exact
+        trace: list[float] = []
+        for _ in range(2):
+            self._pace, self._gain = Pace(), 0.0
+            solution = minimise(objective, self, start, tolerance, max_steps - len(trace))
+            solution.trace = trace + solution.trace
+            if solution.status is not Status.STALLED:
+                break
+            start, trace = solution.parameters, solution.trace[:-1]
+            self._rung, self._curvature = self._ladder[-1], None
+            self._pairs.clear()
+        return solution
+
+    def remember(self, loss: Point) -> None:
+        if self._loss is not None and np.isfinite(loss.value):
+            moved = loss.parameters - self._loss.parameters
+            if moved.any():
+                self._pairs.append((moved, loss.gradient - self._loss.gradient))
+        self._loss = loss if np.isfinite(loss.value) else self._loss
+
+    def evaluate(self, parameters: Floats) -> Point:
+        if kinks := self._objective.kinks:
+            parameters = kinks.clip(parameters)
+        loss = self._loss
+        if loss is None or not np.array_equal(parameters, loss.parameters):
+            self._passes += 1
+            self.remember(loss := self._objective.loss(parameters))
+        return self._objective.penalised_point(loss)
+
+    def propose(self, point: Point) -> Proposal:
+        if is_fresh := self._is_due():
+            self._measure(point)
+        step, gain = self._step(point)
+        if gain > 0 and self._gain > 0:
+            waste = 1 - min(max(log(gain / self._gain) / log(_IDEAL_RATE), 0), 1)
+            self._waste, self._all_waste = self._waste + waste, self._all_waste + waste
+        self._gain = gain
+        if not gain > 0:
+            return Proposal(step, 0.0, trusted=False)
+        self._pace.record(self._passes, gain)
+        if is_fresh and self._rung.is_exact:
+            return Proposal(step, gain, trusted=True)
+        if self.exact and gain <= FLAT * point.value:
+            self._rung, self._curvature, self._gain = self._ladder[-1], None, 0.0
+            return self.propose(point)
+        assert self._curvature is not None
+        if not len(self._curvature.gram):
+            return Proposal(step, _HIDDEN_BY_DIAGONAL * self._pace.gap(), trusted=False)
+        if self._pace.is_rapid:
+            return Proposal(step, gain / 2, trusted=True)
+        return Proposal(step, self._pace.gap(), trusted=False)
+
+    def _is_due(self) -> bool:
+        for rung in self._ladder:
+            if self._rung.steps < rung.steps <= self._all_waste:
+                self._rung, self._curvature, self._patience = rung, None, 1.0
+        return self._curvature is None or self._waste >= self._patience * (self._rung.steps - 1)
+
+    def _measure(self, point: Point) -> None:
+        slopes = self._objective.split(point.gradient)[1].ravel()
+        for rung in self._ladder[self._ladder.index(self._rung) :]:
+            curvature = rung.measure(point.parameters)
+            self._rung, self._curvature = rung, curvature
+            if not slopes[curvature.diagonal == 0].any():  # Else a sample has missed a column.
+                break
+        self._whitening = intercept_factor(
+            self._objective, curvature.intercept_hessian
+        ).inverse_root()
+        self._waste = 0.0
+        if self._rung.is_exact:
+            self._pairs.clear()
+        else:
+            self._patience *= 2
+
+    def _movable(self, point: Point, has_gram: bool) -> Integers:
+        """The intercepts, then the coefficients that the next step may change."""
+        objective, curvature = self._objective, self._curvature
+        assert curvature is not None
+        m = objective.family.n_intercepts
+        movable = (
+            np.ones(objective.size, dtype=bool) if objective.free is None else objective.free.copy()
+        )
+        if objective.kinks and not has_gram:
+            wanted = objective.kinks.pull(point.parameters, point.gradient) > objective.kinks.l1
+            for moved in (point.parameters, *(moved for moved, _ in self._pairs)):
+                wanted |= moved != 0
+            movable &= wanted
+        movable[m:] &= (curvature.diagonal > 0) | (point.parameters[m:] != 0)
+        movable[:m] = True
+        return np.flatnonzero(movable)
+
+    def _step(self, point: Point) -> tuple[Floats, float]:
+        """Minimise the model in coordinates where the intercepts are centred and whitened."""
+        objective, curvature, whitening = self._objective, self._curvature, self._whitening
+        assert curvature is not None
+        m, has_gram = len(whitening), len(curvature.gram) > 0
+        movable = self._movable(point, has_gram)
+        places, ridge = movable[m:] - m, objective.ridge[movable]
+        coupling = curvature.coupling(places)
+
+        def inner(gradients: Floats) -> Floats:
+            by_intercept = gradients[..., :m]
+            by_coef = gradients[..., m:] - by_intercept @ coupling
+            return np.concatenate([by_intercept @ whitening.T, by_coef], axis=-1)
+
+        diagonal = np.concatenate([np.ones(m), curvature.diagonal[places]])
+        model = Quadratic(
+            diagonal + ridge, curvature.pattern, curvature.gram, places if has_gram else places[:0],
+            np.empty((0, len(movable))), np.empty(0),
+        )  # fmt: skip
+        if self._pairs:
+            steps = np.array([moved[movable] for moved, _ in self._pairs])
+            changes = inner(np.array([change[movable] for _, change in self._pairs]))
+            centred = steps[:, :m] + steps[:, m:] @ coupling.T
+            steps[:, :m] = centred @ (whitening @ curvature.intercept_hessian).T
+            scale = _scale(model, ridge, steps[-1], changes[-1])
+            model.diagonal, model.pattern = scale * diagonal + ridge, scale * curvature.pattern
+            model = model.corrected(steps, changes + ridge * steps)
+
+        start = point.parameters[movable]
+        start[:m] = 0.0
+        kinks = objective.kinks and objective.kinks.take(movable)
+        found, gain = model.minimise(start, inner(point.gradient[movable]), kinks)
+        step = np.zeros(objective.size)
+        step[movable] = found
+        step[:m] = found[:m] @ whitening - coupling @ found[m:]
+        return step, gain
+
+
+def _scale(model: Quadratic, ridge: Floats, step: Floats, change: Floats) -> float:
+    """How much the loss's curvature has grown or shrunk overall, by the latest step."""
+    found = step.dot(change)
+    if len(model.gram):
+        scale = found / (step.dot(model.times(step[None])[0]) - step.dot(ridge * step))
+    else:
+        scale = change.dot(change / model.diagonal) / found
+    return float(scale) if 1e-3 < scale < 1e3 else 1.0
