@@ -47,7 +47,7 @@ def race(workload, settings, path):
             continue
         python = settings.adelie_python if name == "adelie" else sys.executable
         result = run_contender(python, path, name, allowed)
-        print(f"  {name:32}{describe(result)}", flush=True)
+        print(f"  {name:38}{describe(result)}", flush=True)
         if "seconds" in result:
             times[name] = result["seconds"]
             if name != "logitkit":

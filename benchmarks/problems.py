@@ -36,6 +36,39 @@ class Arrays:
 
 
 @dataclass
+class Path(Arrays):
+    """A fit at each of `Cs`. Every one must reach the gap."""
+
+    Cs: Any = None
+
+    def objective(self, answer):
+        fits = zip(self.Cs, zip(*answer, strict=True), strict=True)
+        return np.array([Arrays(self.X, self.y, C, self.l1_ratio).objective(f) for C, f in fits])
+
+
+class CrossValidation(Arrays):
+    """Ten values of C on five folds, then a refit. Each fold's fit at each C must reach the gap.
+
+    The answer is (folds, Cs, coefficients and intercept).
+    """
+
+    Cs = np.logspace(-4, 4, 10)
+
+    @property
+    def folds(self):
+        from sklearn.model_selection import StratifiedKFold
+
+        return StratifiedKFold(5)
+
+    def objective(self, answer):
+        values = []
+        for (rows, _), fits in zip(self.folds.split(self.X, self.y), answer, strict=True):
+            fold = Path(self.X[rows], self.y[rows], Cs=self.Cs)
+            values.append(fold.objective((fits[:, :-1], fits[:, -1])))
+        return np.array(values)
+
+
+@dataclass
 class Table:
     """An unpenalised fit of `y` in a pandas frame, with standard errors.
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from benchmarks.problems import Arrays, Command, Table
+from benchmarks.problems import Arrays, Command, CrossValidation, Path, Table
 
 
 def correlated(rng, n, p):
@@ -79,6 +79,16 @@ def wide_l1(rng):
     return replace(data, C=20 * data.C)
 
 
+def path(rng):
+    data = wide(rng)
+    return Path(data.X, data.y, l1_ratio=1.0, Cs=data.C * np.logspace(0, 2, 100))
+
+
+def cv(rng):
+    data = gaussian(rng, 100_000, 100)
+    return CrossValidation(data.X, data.y)
+
+
 def inference(rng):
     import pandas as pd
 
@@ -108,6 +118,8 @@ WORKLOADS = {
     "text_l1": lambda rng: replace(text(rng), C=1.0, l1_ratio=1.0),
     "tall_enet": lambda rng: replace(gaussian(rng, 300_000, 100), C=0.01, l1_ratio=0.5),
     "wide_l1": wide_l1,
+    "path": path,
+    "cv": cv,
     "inference": inference,
     "table": lambda rng: Table(flights()),
     "command": lambda rng: Command(flights()),

@@ -4,10 +4,16 @@ Imports happen inside them, so that a process loads one library only. Within eac
 that tend to be fastest come first, because the rest are cut off once they fall far behind.
 """
 
-from benchmarks.contenders import arrays, tables
-from benchmarks.problems import Arrays, Command, Table
+from benchmarks import problems
+from benchmarks.contenders import arrays, searches, tables
 
-_BY_KIND = {Arrays: arrays.suited_to, Table: tables.in_memory, Command: tables.as_commands}
+_BY_KIND = {
+    problems.Arrays: arrays.suited_to,
+    problems.Path: searches.paths,
+    problems.CrossValidation: searches.cross_validations,
+    problems.Table: tables.in_memory,
+    problems.Command: tables.as_commands,
+}
 
 
 def contenders(problem):

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-_MANY_STEPS = 100_000
+MANY_STEPS = 100_000
 
 
 def _fitting(model, problem):
@@ -17,24 +17,29 @@ def _fitting(model, problem):
     return run
 
 
+def own_tolerance(tol):
+    """logitkit is timed with its defaults. It gets a tolerance only to find the optimum."""
+    return {} if tol is None else {"tol": tol}
+
+
 def logitkit(problem, tol):
     from logitkit import LogisticRegression
 
-    settings = {} if tol is None else {"tol": tol}
-    return _fitting(LogisticRegression(C=problem.C, l1_ratio=problem.l1_ratio, **settings), problem)
+    model = LogisticRegression(C=problem.C, l1_ratio=problem.l1_ratio, **own_tolerance(tol))
+    return _fitting(model, problem)
 
 
 def scikit_learn(problem, tol, **settings):
     from sklearn.linear_model import LogisticRegression
 
-    settings |= {"C": problem.C, "l1_ratio": problem.l1_ratio, "max_iter": _MANY_STEPS}
+    settings |= {"C": problem.C, "l1_ratio": problem.l1_ratio, "max_iter": MANY_STEPS}
     return _fitting(LogisticRegression(tol=tol, **settings), problem)
 
 
 def intelex(problem, tol, solver):
     from sklearnex.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=problem.C, tol=tol, solver=solver, max_iter=_MANY_STEPS)
+    model = LogisticRegression(C=problem.C, tol=tol, solver=solver, max_iter=MANY_STEPS)
     return _fitting(model, problem)
 
 
@@ -66,7 +71,7 @@ def snapml(problem, tol):
         fit_intercept=True,
         intercept_scaling=100,
         tol=tol,
-        max_iter=_MANY_STEPS,
+        max_iter=MANY_STEPS,
         n_jobs=os.cpu_count(),
     )
     return _fitting(model, problem)

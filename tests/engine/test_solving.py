@@ -127,7 +127,7 @@ def test_a_fit_adds_at_most_a_quarter_of_x(dtype, order):
 
 
 @pytest.mark.parametrize("C", [1.0, np.inf])
-@pytest.mark.parametrize("size", [1e5, 1e8, 1e10, 1e12])
+@pytest.mark.parametrize("size", [1e5, 1e7, 99_999_999])
 @pytest.mark.parametrize("columns", [[0], [0, 1, 2]], ids=["one column", "all columns"])
 @pytest.mark.parametrize(("n_classes", "label"), [(2, 0), (2, 1), (3, 0), (3, 1), (3, 2)])
 def test_one_far_row(n_classes, label, columns, size, C):

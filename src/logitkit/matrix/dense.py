@@ -11,14 +11,17 @@ from logitkit.matrix.base import BLOCK_BYTES, RowCosts
 from logitkit.threads import in_parallel, map_rows
 
 _MAX_BLOCK_ROWS = 32_768
+# From this many columns, it pays to look for coefficients that are mostly zero.
+_WIDE = 2048
 # The weighted copy that a Gram matrix needs is made in pieces that fit the core's own cache.
 _GRAM_PIECE_BYTES = 2**19
 
 
-def dense_block_rows(n: int, p: int) -> int:
+def dense_block_rows(n: int, p: int, is_copied: bool) -> int:
     """Larger blocks need fewer calls, but a converted copy of one must stay small beside X."""
     rows = BLOCK_BYTES // (8 * p + 8)
-    return min(_MAX_BLOCK_ROWS, max(16, rows, min(4 * rows, n // 48)))
+    larger = min(4 * rows, n // 48) if is_copied else min(max(4 * rows, 128), n // 8)
+    return min(_MAX_BLOCK_ROWS, max(16, rows, larger))
 
 
 def dense_row_costs(p: int) -> RowCosts:
@@ -39,7 +42,9 @@ class DenseMatrix:
 
     @property
     def block_rows(self) -> int:
-        return dense_block_rows(*self.shape)
+        is_plain = self.values.dtype == np.float64 and self.values.flags.c_contiguous
+        is_copied = not is_plain or self.standard is not None or self.chosen is not None
+        return dense_block_rows(*self.shape, is_copied)
 
     @property
     def n_centrable(self) -> int:
@@ -74,7 +79,7 @@ class DenseMatrix:
         matrix = DenseMatrix(self.values, standard, chosen)
         if 8 * len(self.values) * len(chosen) > max(4 * BLOCK_BYTES, self.values.nbytes / 8):
             return matrix
-        step = max(dense_block_rows(*self.values.shape), len(self.values) // 8)
+        step = max(self.block_rows, len(self.values) // 8)
         return DenseMatrix(
             map_rows(lambda rows: matrix.take(rows).to_array(), len(self.values), step)
         )
@@ -107,6 +112,11 @@ class DenseMatrix:
     # `np.dot` always releases the interpreter lock; `@` keeps it when its result is small.
 
     def matmul(self, coef: Floats) -> Floats:
+        if (
+            coef.shape[1] >= _WIDE
+            and 16 * len(used := np.flatnonzero(coef.any(axis=0))) < coef.shape[1]
+        ):
+            return np.dot(coef[:, used], self.to_array()[:, used].T)
         return np.dot(coef, self.to_array().T)
 
     def rmatmul(self, values: Floats) -> Floats:

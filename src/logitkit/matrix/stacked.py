@@ -27,7 +27,7 @@ class StackedMatrix:
 
     @property
     def block_rows(self) -> int:
-        return dense_block_rows(*self.shape)
+        return dense_block_rows(*self.shape, is_copied=True)
 
     @property
     def n_centrable(self) -> int:

@@ -20,6 +20,7 @@ def descend(
     signs: Floats,
     by_rows: Floats,
     max_sweeps: int,
+    may_give_up: bool,
     share: float,
     gain: float,
 ) -> bool:
@@ -28,9 +29,11 @@ def descend(
     The matrix is diag(`diagonal`) + kron(`pattern`, `gram`) + `rows` diag(`signs`) `rows`', with
     `curvatures` on its diagonal. `cells` holds each value's place in pattern and in gram, or -1.
     `by_gram` and `by_rows` hold the step so far times `gram` and times `rows` and `signs`.
+    With `may_give_up`, it stops as soon as it seems too slow to settle in `max_sweeps`.
     """
+    latest = 0.0
     for sweep in range(1, max_sweeps + 1):
-        latest = 0.0
+        previous, latest = latest, 0.0
         for i in range(len(values)):
             old, score, column = values[i], cells[0, i], cells[1, i]
             slope = gradient[i] + diagonal[i] * (old - start[i])
@@ -62,4 +65,7 @@ def descend(
         gain += latest
         if sweep * latest <= share * gain:
             return True
+        foreseen = latest * min(latest / previous, 1.0) ** float(max_sweeps - sweep)
+        if may_give_up and sweep >= 4 and max_sweeps * foreseen > share * gain:
+            break
     return False

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from math import isfinite, sqrt
+from math import inf, isfinite, sqrt
 from typing import NamedTuple, Protocol
 
 from logitkit.arrays import Floats, Mask
@@ -18,6 +18,8 @@ FULL_PRECISION = 1e-14
 # An unpenalised loss that has shrunk by this factor is on its way to zero.
 _VANISHED = 1e-13
 _MAX_LEAPS = 8
+# Exact steps that shrink the gap by less than this are following an exponential tail.
+_CREEPING = 0.2
 _FAR = 1e-3
 
 
@@ -74,19 +76,23 @@ def minimise(
     if not isfinite(point.value + point.gradient.sum()):
         return end(Status.NOT_FINITE)
     flat = max(tolerance, FLAT)
+    last_gap = inf
     leaps = _MAX_LEAPS if method.exact and flat < 1e-4 else 0
     while (proposal := method.propose(point)) is not None:
         step, gap, trusted = proposal
-        following = None
+        following, is_creeping, last_gap = None, gap > _CREEPING * last_gap, gap
         if gap <= flat * point.value:
             moving = tails.still_moving(objective, point, step, flat) if leaps else None
-            if moving is not None:
-                following = tails.leap(objective, method, point, step, flat)
+            if leaps and (moving is not None or is_creeping):
+                rise = sqrt(flat) if moving is None else flat
+                following = tails.leap(objective, method, point, step, flat, rise)
                 leaps -= following is not None
-                if following is point:
-                    diverging = objective.split(moving & objective.unrestrained)[1].any()
-                    return end(Status.DIVERGING, moving) if diverging else end(Status.CONVERGED)
-            elif gap <= tolerance * point.value:
+            if following is point and moving is not None:
+                diverging = objective.split(moving & objective.unrestrained)[1].any()
+                return end(Status.DIVERGING, moving) if diverging else end(Status.CONVERGED)
+            if following is point:
+                following, leaps = None, 0
+            if following is None and moving is None and gap <= tolerance * point.value:
                 solution = end(Status.CONVERGED)
                 solution.parameters = point.parameters + step if trusted else point.parameters
                 return solution

@@ -12,9 +12,9 @@ _RAPID = 0.01
 class Pace:
     """Fast convergence is the evidence that the gains which a method promises can be believed."""
 
-    def __init__(self) -> None:
+    def __init__(self, rate: float = inf) -> None:
         self._history: list[tuple[int, float]] = []
-        self.rate = inf  # The factor by which the promised gain shrinks in a pass.
+        self.rate = rate  # The factor by which the promised gain shrinks in a pass.
 
     def record(self, passes: int, gain: float) -> None:
         self._history.append((passes, gain))

@@ -18,6 +18,8 @@ from logitkit.solvers.pace import Pace
 from logitkit.solvers.quadratic import Quadratic
 
 _MEMORY = 10
+# A step that gains this share of the objective will not be the last.
+_PLENTY = 1e-5
 # The factor by which a step on a fresh Hessian might shrink the gap. Slower steps waste passes.
 _IDEAL_RATE = 1e-3
 # Correlated columns may hide this many times the gap that a diagonal shows.
@@ -32,7 +34,7 @@ class Proximal:
         self._curvature: Curvature | None = None
         self._pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
         self._loss: Point | None = None
-        self._passes = 0
+        self._passes, self._pace = 0, Pace()
         self._waste = self._all_waste = 0.0
         self._patience = 1.0
 
@@ -55,7 +57,7 @@ class Proximal:
         self.exact = tolerance <= FLAT and self._ladder[-1].is_exact
         trace: list[float] = []
         for _ in range(2):
-            self._pace, self._gain = Pace(), 0.0
+            self._pace, self._gain = Pace(self._pace.rate), 0.0
             solution = minimise(objective, self, start, tolerance, max_steps - len(trace))
             solution.trace = trace + solution.trace
             if solution.status is not Status.STALLED:
@@ -174,7 +176,9 @@ class Proximal:
         start = point.parameters[movable]
         start[:m] = 0.0
         kinks = objective.kinks and objective.kinks.take(movable)
-        found, gain = model.minimise(start, inner(point.gradient[movable]), kinks)
+        found, gain = model.minimise(
+            start, inner(point.gradient[movable]), kinks, _PLENTY * point.value
+        )
         step = np.zeros(objective.size)
         step[movable] = found
         step[:m] = found[:m] @ whitening - coupling @ found[m:]

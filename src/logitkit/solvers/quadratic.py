@@ -7,15 +7,15 @@ from math import sqrt
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.solvers.cholesky import Cholesky
 from logitkit.solvers.penalty import Kinks
 
 # Up to the first size a solve is cheap enough always to be made; past the second it never is.
 _SMALL_FACE = 128
 _LARGE_FACE = 4096
 _MAX_ROUNDS = 40
+_FEW_ROUNDS = 2
 _SETTLED = 1e-3
-# Lets a solve run along a direction of no curvature, as far as the nearest kink.
-_DAMPING = 1e-13
 
 
 @dataclass
@@ -48,25 +48,27 @@ class Quadratic:
         return Quadratic(self.diagonal, self.pattern, self.gram, self.places, rows, signs)
 
     def minimise(
-        self, start: Floats, gradient: Floats, kinks: Kinks | None
+        self, start: Floats, gradient: Floats, kinks: Kinks | None, plenty: float
     ) -> tuple[Floats, float]:
-        """Return the best step from `start`, and how much it gains."""
+        """Return the best step from `start`, and its gain. A gain of `plenty` is not perfected."""
         if kinks is None:
-            step = -_solve(self._block(np.arange(len(start))), gradient)
+            step = -Cholesky(self._block(np.arange(len(start)))).solve(gradient)
             return step, -float(gradient.dot(step)) / 2
-        values, gain = start.copy(), 0.0
-        for _ in range(_MAX_ROUNDS):
+        from logitkit.solvers import faces  # With SciPy, which a smooth fit does without.
+
+        values, gain, gain_on_face = start.copy(), 0.0, 0.0
+        for rounds in range(1, _MAX_ROUNDS + 1):
             settled = self._descend(values, start, gradient, kinks, gain)
             slopes, gain = self._progress(values, start, gradient, kinks)
-            inside = (kinks.lower < values) & (values < kinks.upper)
-            face = np.flatnonzero(inside & ((values != 0) | (kinks.l1 == 0)))
+            if settled and rounds > 1 and gain - gain_on_face <= _SETTLED * gain:
+                break
+            face = np.flatnonzero(faces.are_loose(values, kinks))
             if not (len(self.gram) and 0 < len(face) <= (_SMALL_FACE if settled else _LARGE_FACE)):
                 break
-            values[face], more = _along(
-                self._block(face), values[face], slopes[face], kinks.take(face)
-            )
-            gain += more
-            if settled and more <= _SETTLED * gain:
+            matrix = self._block(face)
+            values[face], more = faces.descend(matrix, values[face], slopes[face], kinks.take(face))
+            gain = gain_on_face = gain + more
+            if (settled and more <= _SETTLED * gain) or (gain > plenty and rounds >= _FEW_ROUNDS):
                 break
         return values - start, gain
 
@@ -87,7 +89,7 @@ class Quadratic:
             values, start, gradient, np.array(kinks), self._curvatures, self.diagonal,
             self.pattern, self.gram, self._cells, self._by_gram(step[None])[0],
             np.ascontiguousarray(self.rows.T), self.signs, self.rows.dot(step) * self.signs,
-            20 + min(len(self.places) // 4, 200), _SETTLED, gain,
+            20 + min(len(self.places) // 8, 200), 0 < len(self.places) <= _LARGE_FACE, _SETTLED, gain,
         )  # fmt: skip
 
     def _by_gram(self, vectors: Floats) -> Floats:
@@ -120,27 +122,3 @@ class Quadratic:
         block[first:, first:] += products
         block.ravel()[:: len(face) + 1] += self.diagonal[face]
         return block
-
-
-def _solve(matrix: Floats, vector: Floats) -> Floats:
-    units = np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf) ** -0.5
-    scaled = matrix * units * units[:, None]
-    np.fill_diagonal(scaled, 1 + _DAMPING)
-    return np.linalg.solve(scaled, vector * units) * units
-
-
-def _along(matrix: Floats, values: Floats, slopes: Floats, kinks: Kinks) -> tuple[Floats, float]:
-    """Head for the face's own minimum, holding each value at the first kink that it meets."""
-    slopes = slopes + kinks.l1 * np.sign(values)
-    direction = -_solve(matrix, slopes)
-    has_kink = kinks.l1 > 0
-    lower = np.where(has_kink & (values > 0), np.maximum(kinks.lower, 0), kinks.lower)
-    upper = np.where(has_kink & (values < 0), np.minimum(kinks.upper, 0), kinks.upper)
-    room = np.where(direction > 0, upper - values, values - lower) / np.abs(direction)
-    nearest = max(room.min() * (1 + 1e-12), 1e-300)
-    lengths = np.ones(1) if nearest >= 1 else nearest ** np.linspace(0, 1, 8)
-    trials = np.clip(values + lengths[:, None] * direction, lower, upper)
-    steps = trials - values
-    gains = -np.vecdot(steps, slopes + steps @ matrix / 2)
-    best = gains.argmax()
-    return (trials[best], float(gains[best])) if gains[best] > 0 else (values, 0.0)

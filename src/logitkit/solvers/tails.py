@@ -30,11 +30,14 @@ def still_moving(objective: Objective, point: Point, step: Floats, flat: float) 
 
 
 def leap(
-    objective: Objective, method: "Method", point: Point, step: Floats, flat: float
+    objective: Objective, method: "Method", point: Point, step: Floats, flat: float, rise: float
 ) -> Point | None:
-    """Return a point to go on from, `point` if the tail is all there is, or None if it is none."""
+    """Return a point to go on from, `point` if the tail is all there is, or None if it is none.
+
+    It is none if the leap raises the objective by more than the share `rise`.
+    """
     far = method.evaluate(point.parameters + _LEAP * step)
-    if not far.value <= point.value * (1 + flat):
+    if not far.value <= point.value * (1 + rise):
         return None
     onward = method.propose(far)
     if onward is None or not onward.gap > 1000 * flat * point.value:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.solvers.costs import MAX_MATRIX_SIZE
 from logitkit.solvers.driver import Solution, Status
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.proximal import Proximal
@@ -72,7 +73,7 @@ class WorkingSet:
         p, n_active = objective.n_columns, int(np.count_nonzero(urges == np.inf))
         most = max(n_active + max(_FEWEST, n_active), objective.n_rows // _AMPLE_ROWS)
         size = min(most, int(np.count_nonzero(urges > _NEARLY)) + _FEWEST // 10)
-        if 2 * size > p:
+        if 2 * size > p or (size > MAX_MATRIX_SIZE and 20 * size > p):
             self._columns, self._method = np.arange(p), self._make_method(objective)
             return
         self._columns = np.sort(np.argpartition(-urges, size)[:size])
