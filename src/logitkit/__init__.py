@@ -10,14 +10,17 @@ if TYPE_CHECKING:
     from logitkit.estimators import LogisticRegression, LogisticRegressionCV, path
     from logitkit.fitting import fit
     from logitkit.model import Model, load
+    from logitkit.options import GradientDescent, StochasticGradientDescent
 
 __all__ = [
     "DataNotice",
+    "GradientDescent",
     "InputError",
     "LogisticRegression",
     "LogisticRegressionCV",
     "Model",
     "SeparationWarning",
+    "StochasticGradientDescent",
     "fit",
     "load",
     "path",
@@ -26,11 +29,13 @@ __all__ = [
 # Names load on first use, so that a command pays only for the libraries it needs.
 _HOMES = {
     "DataNotice": "errors",
+    "GradientDescent": "options",
     "InputError": "errors",
     "LogisticRegression": "estimators",
     "LogisticRegressionCV": "estimators",
     "Model": "model",
     "SeparationWarning": "errors",
+    "StochasticGradientDescent": "options",
     "fit": "fitting",
     "load": "model",
     "path": "estimators",

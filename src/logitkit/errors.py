@@ -22,8 +22,8 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
     return ", ".join(quoted[:limit]) + rest
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:

@@ -7,12 +7,12 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from logitkit.options import ReadOptions, describe
+from logitkit.options import Options, describe
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def with_flags(options: type[ReadOptions]) -> Callable[[Command], Command]:
+def with_flags(options: type[Options]) -> Callable[[Command], Command]:
     """Put the options in the place of a command's **keywords."""
 
     def decorate(command: Command) -> Command:
@@ -20,11 +20,10 @@ def with_flags(options: type[ReadOptions]) -> Callable[[Command], Command]:
         parameters = [p for p in own.parameters.values() if p.kind is not Parameter.VAR_KEYWORD]
         for option in sorted(fields(options), key=lambda o: o.metadata["group"]):
             kind: Any = option.metadata["flag"]
-            is_list = kind == list[str]
-            help = describe(option) + (" Repeat it, or use commas." if is_list else "")
+            is_list, name = kind == list[str], option.name.replace("_", "-")
             flag = typer.Option(
-                "--" + option.name.replace("_", "-"),
-                help=help,
+                f"--{name}/--no-{name}" if option.default is True else f"--{name}",
+                help=describe(option) + (" Repeat it for more." if is_list else ""),
                 rich_help_panel=option.metadata["group"],
             )
             annotation = Annotated[kind | None, flag]

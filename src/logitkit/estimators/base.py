@@ -12,6 +12,7 @@ from logitkit.arrays import Floats, Integers
 from logitkit.estimators.inputs import as_matrix, checked_features, class_ranks, explain_overflow
 from logitkit.estimators.training import Fit, Training
 from logitkit.families import Rule, choose_rule, make_link
+from logitkit.solvers.driver import combined_trace
 from logitkit.threads import map_rows
 
 
@@ -24,6 +25,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = training.classes
         self.coef_: Any = fit.coef
         self.intercept_, self.converged_ = fit.intercepts, fit.converged
+        self._weights_seen = training.stage_weights()
+        self.loss_curve_ = combined_trace(fit.solutions) / self._weights_seen[0]
         self.n_features_in_ = fit.coef.shape[1]
         self._rule: tuple[Rule, Integers | None] = training.rule, training.ranks
         if named and training.feature_names is not None:

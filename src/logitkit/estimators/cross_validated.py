@@ -16,7 +16,7 @@ from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.logistic import LogisticRegression
 from logitkit.estimators.training import Fit, Training, warn_unless_converged
 from logitkit.families import make_link
-from logitkit.options import check_number
+from logitkit.options import check_number, textbook_solver
 from logitkit.progress import announce
 from logitkit.solvers.tuning import best_place, log_likelihoods
 from logitkit.threads import map_rows
@@ -120,7 +120,9 @@ class LogisticRegressionCV(LinearClassifier):
             ratio, place = best_place(table, Cs, self.one_standard_error)
             start = _average([fold[ratio * len(Cs) + place] for fold in fits])
             C, l1_ratio = Cs[place], ratios[ratio]
-            (final,) = training.fit([C], l1_ratio, start=start)
+            (final,) = training.fit(
+                [C], l1_ratio, start=None if textbook_solver(self.solver) else start
+            )
         else:
             best = np.argmax(scores, axis=1)
             final = _average([fold[place] for fold, place in zip(fits, best, strict=True)])
@@ -128,7 +130,7 @@ class LogisticRegressionCV(LinearClassifier):
         self._adopt(training, final)
         self.Cs_, self.l1_ratios_ = Cs, ratios
         self._describe_search(fits, table, float(C), float(l1_ratio))
-        warn_unless_converged([final, *(fit for fold in fits for fit in fold)])
+        warn_unless_converged([final, *(fit for fold in fits for fit in fold)], self.solver)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

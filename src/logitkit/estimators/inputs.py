@@ -84,6 +84,16 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Integers]:
     return classes, np.searchsorted(classes, y)
 
 
+def among(classes: Any, found: NDArray[Any], labels: Integers) -> tuple[NDArray[Any], Integers]:
+    """Renumber labels from the classes `found` in a batch to all `classes`."""
+    classes = _distinct(np.asarray(classes))
+    if unknown := set(found.tolist()) - set(classes.tolist()):
+        raise InputError(
+            f"y holds {listing(unknown)}, but the classes are {listing(classes.tolist())}."
+        )
+    return classes, np.searchsorted(classes, found).take(labels)
+
+
 def _distinct(y: NDArray[Any]) -> NDArray[Any]:
     try:
         return np.unique(np.array(list(set(y)), dtype=object) if y.dtype == object else y)

@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from logitkit.estimators import settings
+from logitkit.errors import InputError
+from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
+from logitkit.estimators.batches import Progress
 from logitkit.estimators.training import Fit, Training, warn_unless_converged
-from logitkit.options import check_number
+from logitkit.options import Solver, check_number, textbook_solver
 
 
 class LogisticRegression(LinearClassifier):
@@ -34,8 +36,9 @@ class LogisticRegression(LinearClassifier):
         The classes from lowest to highest, or in the order of a cascade. The default is sorted.
     fit_intercept : bool
     class_weight : dict, "balanced" or None
-    solver : str
-        "auto" chooses a method from the data. scikit-learn's solver names mean the same.
+    solver : str, GradientDescent or StochasticGradientDescent
+        "auto" chooses a method from the data. scikit-learn's solver names mean the same. "gd" and
+        "sgd" are the two descents with their defaults, which take the place of the next two.
     tol : float
         The relative gap to the optimal objective at which a large fit may stop.
     max_iter : int
@@ -46,7 +49,9 @@ class LogisticRegression(LinearClassifier):
         The most threads to use. None takes as many as BLAS is allowed.
     verbose : int
         Above 0, print each step to standard error.
-    dual, intercept_scaling, random_state
+    random_state : int, RandomState or None
+        Seeds the shuffles of per-row descent.
+    dual, intercept_scaling
         Accepted for scikit-learn's sake. They tune solvers that are not used here.
 
     Attributes
@@ -55,6 +60,8 @@ class LogisticRegression(LinearClassifier):
         As in scikit-learn. An ordinal model has one row in `coef_`, and thresholds in `intercept_`.
     converged_ : bool
         Whether the optimum was reached.
+    loss_curve_ : array
+        The objective over the rows' total weight, at the start and after each iteration.
     """
 
     def __init__(
@@ -70,7 +77,7 @@ class LogisticRegression(LinearClassifier):
         order: Any = None,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
-        solver: str = "auto",
+        solver: Solver = "auto",
         tol: float = 1e-6,
         max_iter: int = 1000,
         warm_start: bool = False,
@@ -109,8 +116,40 @@ class LogisticRegression(LinearClassifier):
             start = Fit(self.intercept_, self._dense_coef(), [])
         (fit,) = training.fit([C], l1_ratio, start=start)
         self._adopt(training, fit)
-        self.n_iter_ = np.array([min(fit.n_iter, self.max_iter)], dtype=np.int32)
-        warn_unless_converged([fit])
+        self._progress: list[Progress] | None = None
+        is_textbook = textbook_solver(self.solver) is not None
+        n_iter = fit.n_iter - 1 if is_textbook else min(fit.n_iter, self.max_iter)
+        self.n_iter_ = np.array([n_iter], dtype=np.int32)
+        warn_unless_converged([fit], self.solver)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. The first call needs `classes`: all that there will be.
+
+        The default solver remembers earlier batches as a quadratic, and so comes close to a fit of
+        all the rows. Gradient descent makes one pass over the batch.
+        """
+        C, l1_ratio = self._strength()
+        if isinstance(self.class_weight, str):
+            raise InputError("class_weight='balanced' needs all the rows. Give partial_fit a dict.")
+        start, weights_seen = None, None
+        if hasattr(self, "coef_"):
+            inputs.checked_features(self, X)
+            if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+                raise InputError("classes is not the same as in earlier calls. Leave it out.")
+            start, classes = Fit(self.intercept_, self._dense_coef(), []), self.classes_
+            weights_seen = getattr(self, "_weights_seen", None)
+        elif classes is None:
+            raise InputError("classes must be passed on the first call to partial_fit.")
+        training = Training(self, X, y, sample_weight, classes)
+        random = np.random.default_rng(settings.seed(self.random_state))
+        progress = getattr(self, "_progress", None) or [
+            Progress(weight, None, random)
+            for weight in weights_seen or [0.0 for _ in training.stage_weights()]
+        ]
+        fit = training.fit_batch(C, l1_ratio, start, progress)
+        self._adopt(training, fit, named=start is None or hasattr(self, "feature_names_in_"))
+        self._progress, self.n_iter_ = progress, np.array([max(fit.n_iter - 1, 1)], dtype=np.int32)
         return self
 
     def _strength(self) -> tuple[float, float]:

@@ -49,7 +49,7 @@ def path(
     if values is None:
         values = training.grid(int(Cs), ratio)
     fits = training.fit(values.tolist(), ratio)
-    warn_unless_converged(fits)
+    warn_unless_converged(fits, estimator.solver)
     return Path(
         values,
         np.array([fit.coef for fit in fits]),

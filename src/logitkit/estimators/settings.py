@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError, suggestion
-from logitkit.options import MULTICLASS, check_choice, check_number, check_solver
+from logitkit.options import MULTICLASS, check_choice, check_number, checked_solver
 from logitkit.solvers import Shrinkage
 from logitkit.solvers.shrinkage import checked_shrinkage
 
@@ -21,7 +21,7 @@ def check_common(estimator: Any) -> None:
     penalties = "auto", "l1", "l2", "elasticnet", *NO_PENALTY, "deprecated"
     check_choice("penalty", estimator.penalty, penalties)
     check_choice("multiclass", estimator.multiclass, MULTICLASS)
-    check_solver(estimator.solver)
+    checked_solver("solver", estimator.solver)
     check_choice("fit_intercept", estimator.fit_intercept, (True, False))
     check_number("tol", estimator.tol, at_least=0)
     check_number("max_iter", estimator.max_iter, at_least=0)
@@ -54,6 +54,12 @@ def given_Cs(Cs: Any) -> Floats | None:
     for C in Cs:
         check_number("Each of Cs", C, above=0)
     return np.array(Cs, dtype=float)
+
+
+def seed(random_state: Any) -> Any:
+    """None gives the same shuffles every time, so that a fit can be repeated."""
+    is_legacy = isinstance(random_state, np.random.RandomState)
+    return random_state.randint(2**31) if is_legacy else 0 if random_state is None else random_state
 
 
 def threads(n_jobs: Any) -> int | None:

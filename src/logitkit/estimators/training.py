@@ -17,10 +17,14 @@ from logitkit.data.source import Block, MemorySource
 from logitkit.data.stages import stages
 from logitkit.errors import InputError, SeparationWarning
 from logitkit.estimators import inputs, settings
+from logitkit.estimators.batches import Progress
 from logitkit.families import choose_rule, make_link
+from logitkit.options import Solver, textbook_solver
 from logitkit.progress import announcing_to
-from logitkit.solvers import Objective, Penalty, Solution, Status, solve_path
+from logitkit.solvers import Objective, Penalty, Solution, Status
+from logitkit.solvers.choice import solve_with
 from logitkit.solvers.shrinkage import default_grid
+from logitkit.threads import worker_threads
 
 # The intercept of a class with no rows. The optimum is minus infinity, and this gives the same 0.
 _NEVER = -1000.0
@@ -44,10 +48,14 @@ class Fit:
 class Training:
     """Labels in `block` are places in the order that the rule takes the classes in."""
 
-    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any, classes: Any = None
+    ) -> None:
         self._estimator = estimator
         self.X, self.feature_names = inputs.training_features(X)
         self.classes, labels = inputs.encode_labels(y, self.X.shape[0])
+        if classes is not None:
+            self.classes, labels = inputs.among(classes, self.classes, labels)
         if len(self.classes) < 2:
             only = self.classes.tolist()[0]
             raise InputError(f"A fit needs 2 classes, but y has only one class: {only!r}.")
@@ -93,18 +101,49 @@ class Training:
         penalties = [self.shrinkage.penalty(Cs[place], l1_ratio) for place in order]
         objectives, present = self._objectives(block or self.block, penalties[-1])
         starts = _starts(objectives, start if present is None else None)
-        threads = settings.threads(estimator.n_jobs)
+        threads, limits = settings.threads(estimator.n_jobs), (estimator.tol, estimator.max_iter)
+        seed = settings.seed(estimator.random_state)
         with announcing_to(partial(print, file=sys.stderr)) if estimator.verbose else nullcontext():
             by_stage = [
-                solve_path(objective, penalties, first, estimator.tol, estimator.max_iter, threads)
+                solve_with(estimator.solver, objective, penalties, first, *limits, threads, seed)
                 for objective, first in zip(objectives, starts, strict=True)
             ]
         fits = {}
         for place, solutions in zip(order, zip(*by_stage, strict=True), strict=True):
             if any(solution.status is Status.NOT_FINITE for solution in solutions):
                 inputs.explain_overflow(estimator, self.X)
-            fits[place] = _assembled(objectives, solutions, present)
+            fits[place] = _assembled(
+                objectives, solutions, present, textbook_solver(estimator.solver) is None
+            )
         return [fits[place] for place in range(len(Cs))]
+
+    def fit_batch(
+        self, C: float, l1_ratio: float, start: Fit | None, progress: list[Progress]
+    ) -> Fit:
+        """Go on from `start`, and bring `progress` up to date. A batch may lack some classes."""
+        estimator, penalty = self._estimator, self.shrinkage.penalty(C, l1_ratio)
+        parts = stages(make_link(self.rule, len(self.classes)), MemorySource(self.block))
+        objectives = [Objective(s, family, penalty, estimator.fit_intercept) for family, s in parts]
+        solver = textbook_solver(estimator.solver)
+        with np.errstate(all="ignore"), worker_threads(settings.threads(estimator.n_jobs)):
+            solutions = [
+                stage.learn(objective, solver, first)
+                for stage, objective, first in zip(
+                    progress, objectives, _starts(objectives, start), strict=True
+                )
+            ]
+        if any(solution.status is Status.NOT_FINITE for solution in solutions):
+            inputs.explain_overflow(estimator, self.X)
+        return _assembled(objectives, solutions, None, solver is None)
+
+    def stage_weights(self) -> list[float]:
+        """The total weight of the rows in each separate fit."""
+        block = self.block
+        if self.rule == "cascade":
+            totals = np.bincount(block.labels, block.weights, len(self.classes))
+            return totals[::-1].cumsum()[:0:-1].tolist()
+        total = len(block.labels) if block.weights is None else float(block.weights.sum())
+        return [total] * (len(self.classes) if self.rule == "ovr" else 1)
 
     def _objectives(self, block: Block, penalty: Penalty) -> tuple[list[Objective], Mask | None]:
         """Also return which classes have any weight, if not all."""
@@ -137,9 +176,12 @@ def _starts(objectives: list[Objective], start: Fit | None) -> Sequence[Floats |
 
 
 def _assembled(
-    objectives: list[Objective], solutions: Sequence[Solution], present: Mask | None
+    objectives: list[Objective], solutions: Sequence[Solution], present: Mask | None, balance: bool
 ) -> Fit:
-    parts = [o.split(o.balanced(s.parameters)) for o, s in zip(objectives, solutions, strict=True)]
+    parts = [
+        o.split(o.balanced(s.parameters) if balance else s.parameters)
+        for o, s in zip(objectives, solutions, strict=True)
+    ]
     intercepts, coef = (
         parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     )
@@ -150,7 +192,7 @@ def _assembled(
     return fit
 
 
-def warn_unless_converged(fits: Sequence[Fit]) -> None:
+def warn_unless_converged(fits: Sequence[Fit], solver: Solver) -> None:
     statuses = {solution.status for fit in fits for solution in fit.solutions}
     if Status.DIVERGING in statuses:
         message = (
@@ -160,6 +202,12 @@ def warn_unless_converged(fits: Sequence[Fit]) -> None:
         warnings.warn(message, SeparationWarning, stacklevel=3)
     elif Status.OUT_OF_STEPS in statuses:
         message = "The fit did not converge in max_iter steps. Raise max_iter."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    elif Status.OVERSHOT in statuses:
+        message = "The descent diverges: its loss has risen. Lower learning_rate, or scale X."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    elif Status.SHORT in statuses and isinstance(solver, str):
+        message = "The descent did not converge. Scale the columns, or use solver='auto'."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     elif Status.STALLED in statuses:
         message = "Rounding error kept the fit from converging. Check X for extreme values."

@@ -1,5 +1,6 @@
 """Coefficients as tables of effects, which score rows by lookups and products alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -7,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.features.expressions import Prepared
+from logitkit.features.observations import Columns
 from logitkit.features.recipe import Categorical, Numeric, Product, Recipe
+from logitkit.features.replay import Replay
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +36,30 @@ class Effect:
         for name, place in self.numbers:
             values = values * numeric[name][place][rows]
         return values
+
+
+class RowScores:
+    """The scores that coefficients (k, p), in the recipe's order, give to rows."""
+
+    def __init__(self, replay: Replay, coef: Floats) -> None:
+        self.replay, self.effects, self._k = replay, effects(replay.recipe, coef), len(coef)
+
+    def of(
+        self, columns: Columns, offsets: Floats | None, rows: Prepared | None = None
+    ) -> Callable[[slice], Floats]:
+        """Return a function from a run of the rows to its scores (k, n)."""
+        prepared = rows or self.replay.prepare(columns)
+        numeric = self.replay.numeric_factors(prepared, columns)
+
+        def of_block(block: slice) -> Floats:
+            scores = np.zeros((self._k, len(range(columns.n_rows)[block])))
+            if offsets is not None:
+                scores += offsets[block]
+            for effect in self.effects:
+                scores += effect.at(prepared.levels, numeric, block)
+            return scores
+
+        return of_block
 
 
 def effects(recipe: Recipe, coef: Floats) -> list[Effect]:

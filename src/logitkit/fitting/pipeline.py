@@ -1,33 +1,35 @@
 """The steps of a fit, in order."""
 
-from collections import Counter
 from contextlib import nullcontext
 from dataclasses import fields
 from inspect import Parameter, signature
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.data.source import Block, MemorySource
-from logitkit.data.stages import stages
 from logitkit.data.tables import open_table
-from logitkit.errors import InputError, listing
-from logitkit.families import Rule, make_link
-from logitkit.features.design import build_design
-from logitkit.inference.aliasing import aliased_columns
-from logitkit.inference.covariance import standard_errors
+from logitkit.errors import InputError, counted
+from logitkit.features.target import Target
+from logitkit.fitting.penalised import check_named_terms, choose_penalty, penalised_estimates
+from logitkit.fitting.study import Study, check_terms
+from logitkit.fitting.unpenalised import likelihood_estimates
+from logitkit.inference.estimates import Estimates
 from logitkit.inference.likelihood import fit_measures
-from logitkit.inference.problem import Problem
 from logitkit.learning.classes import find_class
 from logitkit.learning.gathering import Gathered, gather
 from logitkit.learning.recipes import learn_recipe
 from logitkit.model import Model
 from logitkit.model.record import Equation, Record, Statistics, intercept_names
-from logitkit.options import FitOptions, describe
+from logitkit.options import FitOptions, describe, textbook_solver
 from logitkit.progress import announce
-from logitkit.solvers import FULL_PRECISION, Status, solve
+from logitkit.solvers import Status
+from logitkit.solvers.driver import combined_trace
 from logitkit.threads import worker_threads
+
+_PENALTIES = {0.0: "ridge", 1.0: "lasso"}
+_CURVE_POINTS = 200
 
 
 def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
@@ -48,74 +50,85 @@ def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
 def _estimate(gathered: Gathered, options: FitOptions) -> Record:
     announce("Preparing the terms")
     rows, target = gathered.rows, gathered.target
-    recipe, rule = learn_recipe(gathered.plan, rows), rows.rule
-    terms = intercept_names(target, rule, recipe) + recipe.column_names
-    _check_model(rule, gathered, terms)
-    labels = [str(label) for label in target.classes]
-    reference = 0
-    if options.reference is not None:
-        reference = find_class("reference", options.reference, labels, target.kind)
+    recipe = learn_recipe(gathered.plan, rows)
+    check_terms(rows, recipe, intercept_names(target, rows.rule, recipe) + recipe.column_names)
+    study = Study(recipe, rows, options, _reference(target, options))
 
-    design = build_design(recipe, rows.columns)
-    source = MemorySource(Block(design.matrix, rows.labels, rows.weights, rows.offsets))
-    ((family, stage),) = stages(make_link(rule, rows.n_classes), source)
-    problem = Problem(stage, family, design.order, recipe.intercept, reference)
-    aliased = aliased_columns(problem)
-    objective = problem.objective(aliased)
-    solution = solve(objective, tolerance=FULL_PRECISION)
-    if solution.status is Status.NOT_FINITE:
-        raise InputError("Some values are so large that sums overflow. Rescale those columns.")
-    if solution.runaway is not None:
-        runaway = np.flatnonzero(solution.runaway[problem.places].any(axis=0))
-        named = [terms[place] for place in runaway if terms[place] != "Intercept"]
-        raise InputError(
-            f"The classes are separated by {listing(named)}, so no finite estimates exist. "
-            "Leave out those terms, or merge their rare levels."
-        )
+    C, search, cov = options.C, None, None
+    if options.is_penalised:
+        check_named_terms(study)
+        if C == "cv":
+            C, search = choose_penalty(study, gathered.plan, options.l1_ratio)
+        found = penalised_estimates(study, float(C or inf), options.l1_ratio)
+        method = "bounded" if C in (None, inf) else _PENALTIES.get(options.l1_ratio, "elastic_net")
+    else:
+        method, cov = "ml", "model" if rows.are_frequencies else "HC0"
+        found = [likelihood_estimates(study, problem, cov) for problem in study.problems]
 
-    announce("Finding standard errors")
-    cov = "model" if rows.are_frequencies else "HC0"
-    errors = standard_errors(problem, objective, solution, cov, rows.are_frequencies)
-    estimates = problem.reported(solution.parameters)
-    undefined = len(terms) - len(aliased) + np.flatnonzero(aliased)
-    estimates[:, undefined] = errors[:, undefined] = np.nan
-    outcomes = (
-        [c for c in range(rows.n_classes) if c != reference] if rule == "multinomial" else [None]
-    )
-    equations = [
-        Equation(outcome, _listed(values), _listed(spreads))
-        for outcome, values, spreads in zip(outcomes, estimates, errors, strict=True)
-    ]
+    aliased = {recipe.column_names[j]: 0 for each in found for j in np.flatnonzero(each.aliased)}
+    has_penalty = C not in (None, inf)
     statistics = Statistics(
-        **fit_measures(objective, rows, -solution.value, int(np.isfinite(estimates).sum())),
-        method="ml",
+        **fit_measures(study.link, study.problems, found, rows, not options.is_penalised),
+        method=method,
         cov=cov,
-        level=float(options.level),
-        converged=solution.status is Status.CONVERGED,
+        level=options.level,
+        C=float(C) if C is not None and has_penalty else None,
+        l1_ratio=options.l1_ratio if has_penalty else None,
+        converged=all(each.solution.status is Status.CONVERGED for each in found),
         separated=[],
-        aliased=[terms[place] for place in undefined],
+        aliased=list(aliased),
     )
+    total = statistics.sum_weights
     return Record(
-        target,
-        rule,
-        recipe,
-        gathered.offset,
-        equations,
-        statistics,
-        gathered.left_out,
-        gathered.notes,
+        target=target,
+        rule=rows.rule,
+        recipe=recipe,
+        offset=gathered.offset,
+        equations=_equations(study, found),
+        statistics=statistics,
+        scaling=options.scaling if has_penalty and options.standardize else None,
+        search=search,
+        loss_curve=_thinned(combined_trace([each.solution for each in found]) / total),
+        left_out=gathered.left_out,
+        notes=gathered.notes + _solver_notes(found, options),
     )
 
 
-def _check_model(rule: Rule, gathered: Gathered, terms: list[str]) -> None:
-    if not terms:
-        raise InputError("The formula has no terms and no intercept. Add one.")
-    if rule == "ordinal" and not gathered.plan.formula.intercept:
-        raise InputError("An ordinal model needs its thresholds. Remove '- 1' or '0 +'.")
-    if rule == "multinomial" and gathered.offset is not None:
-        raise InputError("One offset cannot serve several classes. Remove it, or use two classes.")
-    if repeated := [term for term, count in Counter(terms).items() if count > 1]:
-        raise InputError(f"More than one term would be named {listing(repeated)}. Rename a column.")
+def _reference(target: Target, options: FitOptions) -> int | None:
+    """A penalty treats all classes alike, so each then has an equation."""
+    if options.reference is None:
+        return None if options.is_penalised else 0
+    if options.lower_bounds or options.upper_bounds:
+        raise InputError("Bounds hold for each class's own equation, so remove reference.")
+    return find_class("reference", options.reference, list(map(str, target.classes)), target.kind)
+
+
+def _equations(study: Study, found: list[Estimates]) -> list[Equation]:
+    values = np.vstack([each.values for each in found])
+    errors = np.vstack(
+        [each.values * np.nan if each.errors is None else each.errors for each in found]
+    )
+    k, reference = study.link.n_scores, study.problems[0].reference
+    outcomes = [None] if k == 1 else [a for a in range(k) if a != reference]
+    return [
+        Equation(outcome, _listed(own), _listed(spreads))
+        for outcome, own, spreads in zip(outcomes, values, errors, strict=True)
+    ]
+
+
+def _solver_notes(found: list[Estimates], options: FitOptions) -> list[str]:
+    if (solver := textbook_solver(options.solver)) is None:
+        return []
+    diverges = any(each.solution.status is Status.OVERSHOT for each in found)
+    passes = counted(max(len(each.solution.trace) for each in found) - 1, "pass", "passes")
+    ending = " It diverges: lower its learning_rate." if diverges else ""
+    return [f"Fitted by {type(solver).__name__}, in {passes} over the rows.{ending}"]
+
+
+def _thinned(curve: Floats) -> list[tuple[int, float]]:
+    places = np.unique(np.geomspace(1, len(curve), _CURVE_POINTS).round().astype(int)) - 1
+    places = np.arange(len(curve)) if len(curve) <= _CURVE_POINTS else places
+    return list(zip(places.tolist(), curve[places].tolist(), strict=True))
 
 
 def _listed(values: Floats) -> list[float | None]:

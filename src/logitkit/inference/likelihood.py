@@ -1,12 +1,20 @@
 """How well a model fits, beside the model with no predictors."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from math import expm1, log
 from typing import Any
 
 import numpy as np
 
+from logitkit.arrays import Floats
+from logitkit.data.source import Block, Sums
+from logitkit.families import Link, OneVsRest
 from logitkit.features.observations import Observations
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.problem import Problem
 from logitkit.solvers import FULL_PRECISION, Objective, solve
+from logitkit.solvers.tuning import log_likelihoods
 
 
 def null_loglik(objective: Objective) -> float:
@@ -15,17 +23,50 @@ def null_loglik(objective: Objective) -> float:
         none = np.empty(0, dtype=np.intp)
         null = objective.with_columns(none, objective.source.columns(none))
         return -solve(null, tolerance=FULL_PRECISION).value
-    totals = objective.class_totals
-    shares = totals / totals.sum() if objective.has_intercepts else 1 / len(totals)
+    return _by_shares(objective.class_totals, objective.has_intercepts)
+
+
+def _by_shares(totals: Floats, has_intercepts: bool) -> float:
+    shares = totals / totals.sum() if has_intercepts else 1 / len(totals)
     return float((totals * np.log(shares)).sum())
 
 
+def _combined_loglik(
+    link: Link, problems: Sequence[Problem], found: Sequence[Estimates], rows: Observations
+) -> float:
+    """One-vs-rest fits are rescaled to give probabilities, so their likelihoods do not add up."""
+    parameters = np.array([each.solution.parameters for each in found])
+    source = problems[0].source.changed(lambda block: replace(block, labels=rows.labels))
+
+    def sums(block: Block) -> Sums:
+        scores = block.matrix.matmul(parameters[:, 1:])
+        own = log_likelihoods(link, scores, parameters[None, :, 0], block.labels)[:, 0]
+        return [own.sum() if block.weights is None else own.dot(block.weights)]
+
+    return float(source.reduce(sums)[0])
+
+
 def fit_measures(
-    objective: Objective, rows: Observations, loglik: float, n_parameters: int
+    link: Link,
+    problems: Sequence[Problem],
+    found: Sequence[Estimates],
+    rows: Observations,
+    is_maximum: bool,
 ) -> dict[str, Any]:
-    null, total = null_loglik(objective), float(objective.class_totals.sum())
-    # Other weights have no natural scale, so neither has a likelihood that is weighted by them.
-    comparable = rows.are_frequencies
+    total = float(problems[0].objective().class_totals.sum())
+    if isinstance(link, OneVsRest):
+        totals = np.bincount(rows.labels, rows.weights)
+        loglik, null = (
+            _combined_loglik(link, problems, found, rows),
+            _by_shares(totals, problems[0].intercept),
+        )
+    else:
+        loglik = sum(each.loglik for each in found)
+        null = sum(null_loglik(problem.objective()) for problem in problems)
+    counts = (np.isfinite(e.values) if is_maximum else e.values != 0 for e in found)
+    n_parameters = sum(int(np.count_nonzero(count)) for count in counts)
+    # Weights that are not frequencies have no natural scale, so neither has their likelihood.
+    comparable = is_maximum and rows.are_frequencies and not isinstance(link, OneVsRest)
     return {
         "n": len(rows.labels),
         "sum_weights": total,

@@ -7,14 +7,15 @@ import numpy as np
 from logitkit.arrays import Floats, Integers, Mask
 from logitkit.data.source import Source
 from logitkit.families import Family
-from logitkit.solvers import Objective, Penalty, condition
+from logitkit.solvers import Objective, Penalty
+from logitkit.solvers.conditioning import Conditioned, Standard
 
 
 class Problem:
-    """Column j of `source` is the recipe's column `order[j]`.
+    """Column j of `source` is the recipe's column `order[j]`, after `standard` was applied.
 
-    Objectives see well-conditioned columns. A multinomial class `reference` is reported as zero
-    and left out; with None, every class has an equation.
+    A multinomial class `reference` is reported as zero and left out. With None, every class has
+    an equation.
     """
 
     def __init__(
@@ -24,22 +25,21 @@ class Problem:
         order: Integers,
         intercept: bool,
         reference: int | None,
+        standard: Standard | None,
     ) -> None:
-        self.family, self.order, self.intercept = family, order, intercept
+        self.source, self.family, self.order, self.intercept = source, family, order, intercept
         self.reference = reference if family.n_scores > 1 else None
-        self._conditioned = condition(
-            Objective(source, family, Penalty.none(len(order)), intercept)
-        )
-        self.source = self._conditioned.objective.source
+        whole = Objective(source, family, Penalty.none(len(order)), intercept)
+        self._conditioned = Conditioned(whole, standard)
 
-    def objective(self, omitted: Mask | None = None) -> Objective:
-        """The likelihood, with these of the recipe's columns held at zero."""
+    def objective(self, omitted: Mask | None = None, penalty: Penalty | None = None) -> Objective:
+        """With these of the recipe's columns held at zero."""
         whole = self._conditioned.objective
         if omitted is None or not omitted.any():
-            return whole
+            return whole.with_penalty(penalty or whole.penalty)
         free = np.ones(whole.size, dtype=bool)
         whole.split(free)[1][:] = ~omitted[self.order]
-        return Objective(self.source, self.family, whole.penalty, self.intercept, free)
+        return Objective(self.source, self.family, penalty or whole.penalty, self.intercept, free)
 
     @cached_property
     def places(self) -> Integers:

@@ -130,7 +130,7 @@ def _class_order(
         order = [find_class("order", label, labels, kind) for label in named]
         if sorted(order) != list(range(len(labels))):
             raise InputError(f"order must name each class once: {listing(labels, 20)}.")
-    elif options.multiclass != "ordinal" or not cells.ordered:
+    elif options.multiclass not in ("ordinal", "cascade") or not cells.ordered:
         if options.multiclass == "ordinal" and kind == "text" and len(labels) > 2:
             raise InputError(
                 f"The labels of {cells.name!r} are text, so their ranks are unknown. "

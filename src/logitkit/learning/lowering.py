@@ -59,10 +59,15 @@ def _text_labels(node: ast.expr) -> list[str]:
 
 
 class Lowering:
-    """`categories` are the columns that are labels when a formula names them bare."""
+    """`categories` are the columns that are labels when a formula names them bare.
 
-    def __init__(self, labels: Mapping[str, LabelInput], categories: set[str]) -> None:
-        self._labels, self._categories = labels, categories
+    If `lenient`, a label that the rows lack matches nothing and is no reference.
+    """
+
+    def __init__(
+        self, labels: Mapping[str, LabelInput], categories: set[str], lenient: bool = False
+    ) -> None:
+        self._labels, self._categories, self._lenient = labels, categories, lenient
 
     def factor(self, piece: Piece) -> Factor:
         match piece.tree:
@@ -72,7 +77,9 @@ class Lowering:
                 function in _CATEGORY
             ):
                 settings = [*rest, *(keyword.value for keyword in keywords)]
-                return Categorical(piece.name, column, self._reference(piece, column, settings))
+                return Categorical(
+                    piece.name, column, max(self._reference(piece, column, settings), 0)
+                )
         return Numeric(piece.name, [self.expression(piece.tree)])
 
     def _reference(self, piece: Piece, column: str, settings: list[ast.expr]) -> int:
@@ -90,6 +97,8 @@ class Lowering:
     def _level(self, column: str, label: Any) -> int:
         known = self._labels[column]
         place = find_label(label, known.levels, known.kind)
+        if place is None and self._lenient:
+            return -1
         if place is None:
             hint = suggestion(str(label), known.levels)
             raise InputError(f"Column {column!r} has no label {label!r}. {hint}")

@@ -30,16 +30,20 @@ class Plan:
     formula: Formula
     categories: set[str]  # Columns that are labels when named bare.
     ignore_case: bool = False
+    is_fold: bool = False  # A part of the rows may lack a label, or any value of a column.
 
 
 def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
     columns = rows.columns
+    if not plan.is_fold:
+        for column in columns.all():
+            _check_not_empty(column)
     numbers = list(in_parallel(lambda c: number_input(c, rows.weights), columns.numbers.values()))
     labels = [
         label_input(column, rows.weights, plan.ignore_case, can_estimate(column.missing, rows))
         for column in columns.labels.values()
     ]
-    lowering = Lowering({known.column: known for known in labels}, plan.categories)
+    lowering = Lowering({known.column: known for known in labels}, plan.categories, plan.is_fold)
     factors = {piece: lowering.factor(piece) for piece in plan.formula.pieces()}
     terms = [[factors[piece] for piece in term] for term in plan.formula.terms]
     if any(len(term) > MAX_DEGREE for term in terms):
@@ -47,7 +51,7 @@ def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
     terms += [[indicator] for indicator in _indicators(plan, rows, list(factors.values()))]
     intercept = plan.formula.intercept
     recipe = Recipe(numbers, labels, list(code_terms(terms, intercept)), intercept)
-    n_equations = rows.n_classes if rows.rule == "multinomial" else 1
+    n_equations = 1 if rows.rule in ("binomial", "ordinal") else rows.n_classes
     if (size := n_equations * recipe.n_columns) > MAX_COEFFICIENTS:
         widths = [span.stop - span.start for span in recipe.spans]
         raise InputError(
@@ -60,9 +64,9 @@ def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
 def number_input(column: Numbers, weights: Floats | None) -> NumberInput:
     if column.missing is None:
         return NumberInput(column.name, median(column.values, weights), 0, column.kind)
-    _check_not_empty(column)
-    present = ~column.missing
-    fill = median(column.values[present], None if weights is None else weights[present])
+    present, fill = ~column.missing, 0.0
+    if present.any():
+        fill = median(column.values[present], None if weights is None else weights[present])
     return NumberInput(column.name, fill, int(column.missing.sum()), column.kind)
 
 
@@ -83,12 +87,11 @@ def median(values: Floats, weights: Floats | None) -> float:
 def label_input(
     column: Labels, weights: Floats | None, ignore_case: bool, own_level: bool = False
 ) -> LabelInput:
-    _check_not_empty(column)
     totals = column.totals(weights)
     present = np.flatnonzero(totals[:-1])
     levels, shares = [column.labels[place] for place in present], list(totals[present])
-    fill = int(np.argmax(shares))
-    if own_level:
+    fill = int(np.argmax(shares or 0))
+    if own_level or not levels:
         if MISSING_LEVEL not in levels:
             levels, shares = [*levels, MISSING_LEVEL], [*shares, 0.0]
         fill = levels.index(MISSING_LEVEL)

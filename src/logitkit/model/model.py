@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Floats, Integers
 from logitkit.data.tables import open_table
-from logitkit.errors import DataNotice
+from logitkit.errors import DataNotice, InputError
 from logitkit.files import PathLike
 from logitkit.model import layout, storage
 from logitkit.model.coefficients import coefficient_table
@@ -35,6 +35,14 @@ class Model:
     def coefficients(self) -> pl.DataFrame:
         """A row for each term, in the columns' own units. An undefined value is null."""
         return coefficient_table(self.record)
+
+    def cross_validation(self) -> pl.DataFrame:
+        """Each `C` that was tried for C="cv", with its `log_loss` and that figure's `std_error`."""
+        if (search := self.record.search) is None:
+            raise InputError("This model's penalty was not chosen by cross-validation.")
+        return pl.DataFrame(
+            {"C": search.Cs, "log_loss": search.log_losses, "std_error": search.std_errors}
+        )
 
     def statistics(self) -> dict[str, Any]:
         """Measures of the fit, and how it was made."""

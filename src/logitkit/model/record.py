@@ -33,9 +33,21 @@ class Statistics(Struct, frozen=True, forbid_unknown_fields=True):
     method: str
     cov: str | None
     level: Annotated[float, Meta(gt=0, lt=1)]
+    C: float | None
+    l1_ratio: float | None
     converged: bool
     separated: list[str]
     aliased: list[str]
+
+
+class Search(Struct, frozen=True, forbid_unknown_fields=True):
+    """The cross-validation that chose the penalty."""
+
+    folds: int
+    one_standard_error: bool
+    Cs: list[float]
+    log_losses: list[float]
+    std_errors: list[float]
 
 
 class Record(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,6 +57,9 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
     offset: NumberInput | None
     equations: list[Equation]
     statistics: Statistics
+    scaling: str | None  # How the columns were scaled for the penalty.
+    search: Search | None
+    loss_curve: list[tuple[int, float]]  # Some iterations, and the mean objective after each.
     left_out: dict[str, str]
     notes: list[str]
 
@@ -53,6 +68,8 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
         outcomes = [equation.outcome for equation in self.equations]
         if self.rule == "multinomial":
             fits = len(outcomes) == len(set(outcomes) & set(range(n_classes))) >= n_classes - 1
+        elif self.rule in ("ovr", "cascade"):
+            fits = outcomes == list(range(n_classes - (self.rule == "cascade")))
         else:
             fits = outcomes == [None] and (self.rule == "binomial") == (n_classes == 2)
         if not (fits and 2 <= n_classes == len(self.target.totals) and min(self.target.totals) > 0):

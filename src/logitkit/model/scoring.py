@@ -11,7 +11,7 @@ from logitkit.data.columns import Column, read_numbers
 from logitkit.data.labels import as_spelled
 from logitkit.errors import InputError, counted, listing
 from logitkit.families import make_link
-from logitkit.features.effects import effects
+from logitkit.features.effects import RowScores
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
 from logitkit.features.replay import Replay
@@ -36,23 +36,18 @@ class Scorer:
         for equation in record.equations:
             estimates[equation.outcome or 0] = [value or 0.0 for value in equation.estimates]
         self._intercepts = estimates[:, :m].ravel() if m else np.zeros(link.n_intercepts)
-        self._effects = effects(record.recipe, estimates[:, m:])
+        self._scores = RowScores(self._replay, estimates[:, m:])
 
     def score(self, table: Table) -> Scored:
         columns = self._read(table)
         rows = self._replay.prepare(columns)
-        numeric = self._replay.numeric_factors(rows, columns)
         offsets = None
         if self._offset is not None:
             offsets = self._offset.filled(columns.numbers[self._offset.column])
+        scores = self._scores.of(columns, offsets, rows)
 
         def of_block(block: slice) -> Floats:
-            scores = np.zeros((self._link.n_scores, len(range(rows.n_rows)[block])))
-            if offsets is not None:
-                scores += offsets[block]
-            for effect in self._effects:
-                scores += effect.at(rows.levels, numeric, block)
-            return self._link.probabilities(scores, self._intercepts).T
+            return self._link.probabilities(scores(block), self._intercepts).T
 
         probabilities = map_rows(of_block, rows.n_rows, _BLOCK_CELLS // self._link.n_scores)
         if np.isnan(probabilities.sum()):

@@ -16,6 +16,10 @@ from logitkit.model.layout import Grid, Section
 from logitkit.model.record import Record
 
 _MAX_ROWS = 200
+_SCALINGS: dict[str | None, str] = {
+    "standard": "columns scaled to unit variance",
+    "minmax": "columns scaled to a range of 1",
+}
 _ERRORS = {"HC0": "Standard errors are robust (HC0)."}
 
 
@@ -23,6 +27,7 @@ def summarise(record: Record, coefficients: pl.DataFrame) -> list[Section]:
     return [
         Section(_title(record), [_class_counts(record)]),
         *_coefficient_sections(record, coefficients),
+        *([Section("Penalty", lines)] if (lines := list(_penalty_lines(record))) else []),
         Section("Fit", list(_fit_lines(record))),
         *([Section("Data", lines)] if (lines := list(_data_lines(record))) else []),
     ]
@@ -35,11 +40,16 @@ def _title(record: Record) -> str:
     if record.rule == "ordinal":
         ranks = " < ".join(map(str, classes))
         return f"Ordinal logistic regression of {name}: the odds of a higher class in {ranks}"
-    (reference,) = set(range(len(classes))) - {equation.outcome for equation in record.equations}
-    return (
-        f"Multinomial logistic regression of {name}: "
-        f"the odds of each class against {classes[reference]!r}"
-    )
+    if record.rule == "ovr":
+        return (
+            f"One-vs-rest logistic regression of {name}: the odds of each class against all others"
+        )
+    if record.rule == "cascade":
+        return f"Cascade of logistic regressions of {name}: the odds of passing on to a later class"
+    title = f"Multinomial logistic regression of {name}: "
+    for reference in set(range(len(classes))) - {equation.outcome for equation in record.equations}:
+        return f"{title}the odds of each class against {classes[reference]!r}"
+    return f"{title}a score for each class, whose differences are log-odds"
 
 
 def _class_counts(record: Record) -> str:
@@ -58,11 +68,19 @@ def _class_counts(record: Record) -> str:
 def _coefficient_sections(record: Record, table: pl.DataFrame) -> Iterator[Section]:
     interval = f"{100 * record.statistics.level:g}% interval"
     header = ["term", "estimate", "std error", "z", "p-value", "odds ratio", interval]
-    shown, intercepts = table.head(_MAX_ROWS), record.intercept_names()
+    intercepts = record.intercept_names()
+    if record.statistics.l1_ratio:
+        table = table.filter(pl.col("estimate").ne_missing(0) | pl.col("term").is_in(intercepts))
+    shown, heading = (
+        table.head(_MAX_ROWS),
+        "Later classes against" if record.rule == "cascade" else "Class",
+    )
     has_classes = "class" in table.columns
     for part in shown.partition_by("class") if has_classes else [shown]:
         rows = [_row(row, place < len(intercepts)) for place, row in enumerate(part.to_dicts())]
-        yield Section(f"Class {part['class'][0]!r}" if has_classes else "", [Grid(header, rows)])
+        yield Section(
+            f"{heading} {part['class'][0]!r}" if has_classes else "", [Grid(header, rows)]
+        )
     if len(shown) < len(table):
         rest = counted(len(table) - len(shown), "more coefficient")
         yield Section("", [f"Not shown: {rest}. coefficients() and --json give them all."])
@@ -101,6 +119,30 @@ def _ratio(value: float, effect: float) -> str:
 
 def _count(value: float) -> str:
     return f"{value:,.0f}" if value.is_integer() or abs(value) >= 1e5 else f"{value:,.6g}"
+
+
+def _penalty_lines(record: Record) -> Iterator[str]:
+    fit, search = record.statistics, record.search
+    if fit.C is not None:
+        kind = fit.method.replace("_", " ").capitalize()
+        ratio = f" and l1_ratio = {fit.l1_ratio:g}" if fit.method == "elastic_net" else ""
+        yield f"{kind} with C = {fit.C:.4g}{ratio}, on {_SCALINGS.get(record.scaling, 'unscaled columns')}."
+    if search is not None:
+        rule = (
+            "the strongest within a standard error of the best"
+            if search.one_standard_error
+            else "the best"
+        )
+        yield f"Chosen by {search.folds}-fold cross-validation: {rule} of {len(search.Cs)} values, by log loss."
+    if fit.l1_ratio:
+        names, first = record.recipe.column_names, len(record.intercept_names())
+        by_column = zip(names, *(e.estimates[first:] for e in record.equations), strict=True)
+        zeroed = [name for name, *estimates in by_column if not any(estimates)]
+        yield f"Kept {len(names) - len(zeroed):,} of {counted(len(names), 'term')}." + (
+            f" Set to zero: {listing(zeroed)}." if zeroed else ""
+        )
+    if fit.C is not None or fit.method == "bounded":
+        yield "Standard errors, p-values and AIC are not defined after a penalty or bounds."
 
 
 def _fit_lines(record: Record) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from logitkit.solvers.auto import solve, solve_path
 from logitkit.solvers.cholesky import Cholesky
-from logitkit.solvers.conditioning import condition
 from logitkit.solvers.driver import FULL_PRECISION, Solution, Status
 from logitkit.solvers.objective import Objective
 from logitkit.solvers.penalty import Penalty
@@ -16,7 +15,6 @@ __all__ = [
     "Shrinkage",
     "Solution",
     "Status",
-    "condition",
     "solve",
     "solve_path",
 ]

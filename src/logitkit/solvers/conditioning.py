@@ -9,9 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.data.source import Source
 from logitkit.solvers.driver import Solution
 from logitkit.solvers.objective import Objective
 from logitkit.solvers.penalty import Penalty
+
+Standard = tuple[Floats, Floats]  # Each column's centre and scale.
 
 _PROBE_ROWS = 64
 _PROBE_CELLS = 2**20
@@ -26,7 +29,7 @@ class Conditioned:
     """`objective` sees the columns (X - centre) / scale, or X itself if there is no `standard`."""
 
     objective: Objective
-    standard: tuple[Floats, Floats] | None = None
+    standard: Standard | None = None
 
     def with_penalty(self, penalty: Penalty) -> Objective:
         return self.objective.with_penalty(
@@ -65,26 +68,33 @@ class Conditioned:
 
 
 def condition(objective: Objective) -> Conditioned:
-    """Order statistics keep outliers from deciding."""
-    size = min(_PROBE_ROWS, _PROBE_CELLS // (objective.n_columns + 1) + 8)
-    probe = np.sort(objective.source.probe(size), axis=0)
+    standard = needed_standard(objective.source, objective.has_intercepts, objective.penalty.l2)
+    if standard is None:
+        return Conditioned(objective)
+    source, penalty = (
+        objective.source.standardised(*standard),
+        objective.penalty.rescaled(standard[1]),
+    )
+    return Conditioned(objective.on(source, penalty), standard)
+
+
+def needed_standard(source: Source, may_centre: bool, l2: Floats | float = 0.0) -> Standard | None:
+    """Return None if all columns are fine. Order statistics keep outliers from deciding."""
+    size = min(_PROBE_ROWS, _PROBE_CELLS // (source.shape[1] + 1) + 8)
+    probe = np.sort(source.probe(size), axis=0)
     trim = len(probe) // 16
     low, middle, high = probe[trim], probe[len(probe) // 2], probe[-1 - trim]
     spread = high - low
     far_off = np.abs(middle) > _FAR_OFF * spread
     if not np.count_nonzero(far_off | (spread > _EXTREME) | (spread < 1 / _EXTREME)):
-        return Conditioned(objective)
+        return None
 
     # A flag that is nearly always 1 is harmless.
-    centre = np.where(far_off & (middle != 1) & objective.has_intercepts, middle, 0.0)
-    centre[objective.source.n_centrable :] = 0.0
+    centre = np.where(far_off & (middle != 1) & may_centre, middle, 0.0)
+    centre[source.n_centrable :] = 0.0
     sizes = np.maximum(centre - low, high - centre)
     # A tiny column is scaled up only as far as its penalty allows.
     sizes = np.where(sizes > 0, sizes, np.abs(probe - centre).max(axis=0))
-    sizes = np.where(sizes > 0, np.maximum(sizes, np.minimum(np.sqrt(objective.penalty.l2), 1)), 1)
+    sizes = np.where(sizes > 0, np.maximum(sizes, np.minimum(np.sqrt(l2), 1)), 1)
     scale = np.where(np.abs(np.log10(sizes)) > np.log10(_EXTREME), sizes, 1.0)
-    if not centre.any() and (scale == 1).all():
-        return Conditioned(objective)
-    source = objective.source.standardised(centre, scale)
-    penalty = objective.penalty.rescaled(scale)
-    return Conditioned(objective.on(source, penalty), (centre, scale))
+    return (centre, scale) if centre.any() or (scale != 1).any() else None

@@ -1,9 +1,12 @@
 """The one loop that every method runs in: choose a direction, test for the end, take a step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import inf, isfinite, sqrt
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from logitkit.arrays import Floats, Mask
 from logitkit.progress import announce
@@ -29,6 +32,10 @@ class Status(Enum):
     OUT_OF_STEPS = auto()
     STALLED = auto()  # This method can do no more, though a stronger one may.
     NOT_FINITE = auto()  # The objective is NaN or infinite at the start.
+    # Only the textbook solvers, whose steps are the user's, end in these ways.
+    SHORT = auto()  # The steps were taken, and the optimum is further on.
+    OVERSHOT = auto()  # The objective has risen: the rate is too high.
+    BLOWN_UP = auto()  # It has overflowed.
 
 
 @dataclass(slots=True)
@@ -42,6 +49,14 @@ class Solution:
     @property
     def value(self) -> float:
         return self.trace[-1]
+
+
+def combined_trace(solutions: Sequence[Solution]) -> Floats:
+    """The sum over separate fits, each staying at its last value once it has ended."""
+    total = np.zeros(max(len(solution.trace) for solution in solutions))
+    for solution in solutions:
+        total += solution.trace + solution.trace[-1:] * (len(total) - len(solution.trace))
+    return total
 
 
 class Proposal(NamedTuple):

@@ -34,6 +34,7 @@ class Proximal:
         self._curvature: Curvature | None = None
         self._pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
         self._loss: Point | None = None
+        self._answer: Floats | None = None
         self._passes, self._pace = 0, Pace()
         self._waste = self._all_waste = 0.0
         self._patience = 1.0
@@ -52,7 +53,10 @@ class Proximal:
     def minimise(
         self, objective: Objective, start: Floats | None, tolerance: float, max_steps: int
     ) -> Solution:
-        start = objective.null_parameters() if start is None else start
+        if start is None:
+            start = objective.null_parameters()
+        elif start is self._answer and self._loss is not None:
+            start = self._loss.parameters  # One negligible step back, and needs no pass.
         self._objective, self._tolerance = objective, tolerance
         self.exact = tolerance <= FLAT and self._ladder[-1].is_exact
         trace: list[float] = []
@@ -65,6 +69,9 @@ class Proximal:
             start, trace = solution.parameters, solution.trace[:-1]
             self._rung, self._curvature = self._ladder[-1], None
             self._pairs.clear()
+        self._answer = (
+            solution.parameters if solution.status is Status.CONVERGED and not self.exact else None
+        )
         return solution
 
     def remember(self, loss: Point) -> None:
@@ -161,7 +168,7 @@ class Proximal:
 
         diagonal = np.concatenate([np.ones(m), curvature.diagonal[places]])
         model = Quadratic(
-            diagonal + ridge, curvature.pattern, curvature.gram, places if has_gram else places[:0],
+            diagonal, curvature.pattern, curvature.gram, places if has_gram else places[:0],
             np.empty((0, len(movable))), np.empty(0),
         )  # fmt: skip
         if self._pairs:
@@ -169,9 +176,9 @@ class Proximal:
             changes = inner(np.array([change[movable] for _, change in self._pairs]))
             centred = steps[:, :m] + steps[:, m:] @ coupling.T
             steps[:, :m] = centred @ (whitening @ curvature.intercept_hessian).T
-            scale = _scale(model, ridge, steps[-1], changes[-1])
-            model.diagonal, model.pattern = scale * diagonal + ridge, scale * curvature.pattern
-            model = model.corrected(steps, changes + ridge * steps)
+            model = model.learnt(steps, changes, ridge)
+        else:
+            model.diagonal = diagonal + ridge
 
         start = point.parameters[movable]
         start[:m] = 0.0
@@ -183,13 +190,3 @@ class Proximal:
         step[movable] = found
         step[:m] = found[:m] @ whitening - coupling @ found[m:]
         return step, gain
-
-
-def _scale(model: Quadratic, ridge: Floats, step: Floats, change: Floats) -> float:
-    """How much the loss's curvature has grown or shrunk overall, by the latest step."""
-    found = step.dot(change)
-    if len(model.gram):
-        scale = found / (step.dot(model.times(step[None])[0]) - step.dot(ridge * step))
-    else:
-        scale = change.dot(change / model.diagonal) / found
-    return float(scale) if 1e-3 < scale < 1e3 else 1.0

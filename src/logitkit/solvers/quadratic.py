@@ -1,6 +1,6 @@
 """Minimise a quadratic plus kinks: coordinate descent finds the face, and a solve its minimum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import sqrt
 
@@ -29,23 +29,25 @@ class Quadratic:
     rows: Floats
     signs: Floats
 
-    def times(self, vectors: Floats) -> Floats:
-        """Multiply each of (r, size)."""
-        result = vectors * self.diagonal + (vectors @ self.rows.T * self.signs) @ self.rows
-        if len(self.places):
-            products = (self.pattern @ self._by_gram(vectors)).reshape(len(vectors), -1)
-            result[:, -len(self.places) :] += products[:, self.places]
-        return result
+    def learnt(self, steps: Floats, changes: Floats, ridge: Floats) -> "Quadratic":
+        """Rescale by the latest step, add the ridge, and make a BFGS update for each step."""
+        products = self._times(steps, self._by_gram(steps))
+        found = steps[-1].dot(changes[-1])
+        if len(self.gram):
+            scale = found / steps[-1].dot(products[-1])
+        else:
+            scale = changes[-1].dot(changes[-1] / self.diagonal) / found
+        scale = scale if 1e-3 < scale < 1e3 else 1.0
+        products, changes = scale * products + ridge * steps, changes + ridge * steps
 
-    def corrected(self, steps: Floats, changes: Floats) -> "Quadratic":
-        """Apply the BFGS update for each step and its change in gradient, oldest first."""
-        rows, signs = np.zeros((2 * len(steps), steps.shape[1])), np.tile([1.0, -1.0], len(steps))
-        for i, expected in enumerate(self.times(steps)):
-            expected += (rows[: 2 * i].dot(steps[i]) * signs[: 2 * i]).dot(rows[: 2 * i])
-            found, foreseen = steps[i].dot(changes[i]), steps[i].dot(expected)
+        rows, signs = np.zeros((2 * len(steps), len(ridge))), np.tile([1.0, -1.0], len(steps))
+        for i, (step, change, expected) in enumerate(zip(steps, changes, products, strict=True)):
+            expected += (rows[: 2 * i].dot(step) * signs[: 2 * i]).dot(rows[: 2 * i])
+            found, foreseen = step.dot(change), step.dot(expected)
             if 0 < 1e-6 * foreseen < found < 1e6 * foreseen:
-                rows[2 * i], rows[2 * i + 1] = changes[i] / sqrt(found), expected / sqrt(foreseen)
-        return Quadratic(self.diagonal, self.pattern, self.gram, self.places, rows, signs)
+                rows[2 * i], rows[2 * i + 1] = change / sqrt(found), expected / sqrt(foreseen)
+        diagonal, pattern = scale * self.diagonal + ridge, scale * self.pattern
+        return replace(self, diagonal=diagonal, pattern=pattern, rows=rows, signs=signs)
 
     def minimise(
         self, start: Floats, gradient: Floats, kinks: Kinks | None, plenty: float
@@ -54,43 +56,42 @@ class Quadratic:
         if kinks is None:
             step = -Cholesky(self._block(np.arange(len(start)))).solve(gradient)
             return step, -float(gradient.dot(step)) / 2
-        from logitkit.solvers import faces  # With SciPy, which a smooth fit does without.
+        from logitkit.solvers import faces  # With SciPy and Numba, which a smooth fit does without.
 
-        values, gain, gain_on_face = start.copy(), 0.0, 0.0
+        values, gain = start.copy(), 0.0
         for rounds in range(1, _MAX_ROUNDS + 1):
-            settled = self._descend(values, start, gradient, kinks, gain)
-            slopes, gain = self._progress(values, start, gradient, kinks)
-            if settled and rounds > 1 and gain - gain_on_face <= _SETTLED * gain:
-                break
+            settled, slopes = self._descend(values, start, gradient, kinks, gain)
+            step, gain_before = values - start, gain
+            gain = -float((gradient + slopes).dot(step)) / 2 - kinks.change(start, step)
             face = np.flatnonzero(faces.are_loose(values, kinks))
             if not (len(self.gram) and 0 < len(face) <= (_SMALL_FACE if settled else _LARGE_FACE)):
                 break
+            if rounds > 1 and gain - gain_before <= _SETTLED * gain:
+                break
             matrix = self._block(face)
             values[face], more = faces.descend(matrix, values[face], slopes[face], kinks.take(face))
-            gain = gain_on_face = gain + more
+            gain += more
             if (settled and more <= _SETTLED * gain) or (gain > plenty and rounds >= _FEW_ROUNDS):
                 break
         return values - start, gain
 
-    def _progress(
-        self, values: Floats, start: Floats, gradient: Floats, kinks: Kinks
-    ) -> tuple[Floats, float]:
-        step = values - start
-        slopes = gradient + self.times(step[None])[0]
-        return slopes, -float((gradient + slopes).dot(step)) / 2 - kinks.change(start, step)
-
     def _descend(
         self, values: Floats, start: Floats, gradient: Floats, kinks: Kinks, gain: float
-    ) -> bool:
+    ) -> tuple[bool, Floats]:
+        """Improve `values` in place. Return whether they have settled, and the slopes there."""
         from logitkit.solvers.coordinate_kernel import descend
 
         step = values - start
-        return descend(
+        by_gram, may_solve = self._by_gram(step[None]), 0 < len(self.places) <= _LARGE_FACE
+        # After a solve, descent only has to free values. Before it, it may do for a solve's cost.
+        sweeps = 50 if not may_solve else 4 if gain else 10 + len(self.places) // 64
+        settled = descend(
             values, start, gradient, np.array(kinks), self._curvatures, self.diagonal,
-            self.pattern, self.gram, self._cells, self._by_gram(step[None])[0],
+            self.pattern, self.gram, self._cells, by_gram[0],
             np.ascontiguousarray(self.rows.T), self.signs, self.rows.dot(step) * self.signs,
-            20 + min(len(self.places) // 8, 200), 0 < len(self.places) <= _LARGE_FACE, _SETTLED, gain,
+            sweeps, may_solve, _SETTLED, gain,
         )  # fmt: skip
+        return settled, gradient + self._times((values - start)[None], by_gram)[0]
 
     def _by_gram(self, vectors: Floats) -> Floats:
         k, p = len(self.pattern), len(self.gram)
@@ -98,6 +99,13 @@ class Quadratic:
         spread[:, self.places] = vectors[:, vectors.shape[1] - len(self.places) :]
         products = spread.reshape(len(vectors) * k, p).dot(self.gram) if spread.any() else spread
         return products.reshape(len(vectors), k, p)
+
+    def _times(self, vectors: Floats, by_gram: Floats) -> Floats:
+        result = vectors * self.diagonal + (vectors @ self.rows.T * self.signs) @ self.rows
+        if len(self.places):
+            products = (self.pattern @ by_gram).reshape(len(vectors), -1)
+            result[:, -len(self.places) :] += products[:, self.places]
+        return result
 
     @cached_property
     def _cells(self) -> Integers:

@@ -1,0 +1,60 @@
+"""What `partial_fit` keeps between batches."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.options import GradientDescent, StochasticGradientDescent
+from logitkit.solvers import Objective, Penalty, Solution, Status, descent, online
+from logitkit.solvers.choice import diverged
+from logitkit.solvers.objective import Point
+
+
+@dataclass
+class Progress:
+    """The state of one stage."""
+
+    weight: float = 0.0  # Of the rows seen.
+    past: Point | None = None
+    random: np.random.Generator = field(default_factory=np.random.default_rng)
+
+    def learn(
+        self, batch: Objective, solver: GradientDescent | None, start: Floats | None
+    ) -> Solution:
+        weight = float(batch.class_totals.sum())
+        if solver is None and batch.size > online.MAX_REMEMBERED:
+            solver = StochasticGradientDescent()
+        if start is None:
+            start = descent.first_parameters(batch, solver or GradientDescent())
+        if weight == 0:  # A late stage of a cascade may get no rows.
+            return Solution(start, Status.SHORT, [0.0])
+        if solver is not None:
+            solution = self._descend(batch, solver, start, weight / (self.weight + weight))
+        else:
+            if self.past is None and self.weight:
+                self.past = online.as_if_seen(batch, start, self.weight)
+            solution, past = online.update(batch, self.past, start)
+            self.past = self.past if solution.status is Status.NOT_FINITE else past
+        self.weight += weight * (solution.status is not Status.NOT_FINITE)
+        return solution
+
+    def _descend(
+        self, batch: Objective, solver: GradientDescent, start: Floats, share: float
+    ) -> Solution:
+        """One pass, with this batch's share of the penalty."""
+        l2, kinks = batch.penalty.l2, batch.penalty.kinks
+        batch = batch.with_penalty(
+            Penalty(share * l2, kinks and kinks._replace(l1=share * kinks.l1))
+        )
+        before = batch.evaluate(start)
+        if not np.isfinite(before.value + before.gradient.sum()):
+            return Solution(start, Status.NOT_FINITE, [before.value])
+        rate = solver.learning_rate or descent.safe_rate(
+            batch, solver, batch.n_rows * (1 / share - 1)
+        )
+        parameters, _, _ = descent.advancer(batch, solver, self.random)(before, rate, batch.n_rows)
+        if not np.isfinite(after := batch.evaluate(parameters).value):
+            raise diverged(rate)
+        self.past = None
+        return Solution(parameters, Status.SHORT, [before.value, after])

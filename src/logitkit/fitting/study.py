@@ -1,0 +1,85 @@
+"""A recipe on its training rows, set up as the problems that are to be solved."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data.source import Block, MemorySource, Sums
+from logitkit.data.stages import stages
+from logitkit.errors import InputError, listing
+from logitkit.families import make_link
+from logitkit.features.design import build_design
+from logitkit.features.observations import Observations
+from logitkit.features.recipe import Recipe
+from logitkit.inference.problem import Problem
+from logitkit.options import FitOptions, textbook_solver
+from logitkit.solvers.conditioning import Standard, needed_standard
+
+# Less than this share of a column's mean square is rounding error, not variance.
+_CONSTANT = 1e-13
+
+
+class Study:
+    """`source` holds the design's columns less `standard[0]`, divided by `standard[1]`."""
+
+    def __init__(
+        self, recipe: Recipe, rows: Observations, options: FitOptions, reference: int | None
+    ) -> None:
+        self.recipe, self.rows, self.options = recipe, rows, options
+        self.link = make_link(rows.rule, rows.n_classes)
+        self.design = design = build_design(recipe, rows.columns)
+        self._raw = MemorySource(Block(design.matrix, rows.labels, rows.weights, rows.offsets))
+        self._conditioning = standard = needed_standard(self._raw, recipe.intercept)
+        if textbook_solver(options.solver):
+            standard = self._scaling if options.standardize else None
+        self.standard, self.source = standard, self._standardised(standard)
+        self.problems = [
+            Problem(source, family, design.order, recipe.intercept, reference, standard)
+            for family, source in stages(self.link, self.source)
+        ]
+
+    @property
+    def spreads(self) -> Floats:
+        """Each design column's standard deviation or range, or 1 if it has none."""
+        return self._scaling[1]
+
+    @cached_property
+    def _scaling(self) -> Standard:
+        centre, spread = self.design.ranges() if self.options.scaling == "minmax" else self._moments
+        centre[self._raw.n_centrable if self.recipe.intercept else 0 :] = 0.0
+        return centre, np.where(spread > 0, spread, 1.0)
+
+    @cached_property
+    def _moments(self) -> Standard:
+        def sums(block: Block) -> Sums:
+            matrix = block.matrix.loaded()
+            weights = (
+                np.ones((1, len(block.labels))) if block.weights is None else block.weights[None]
+            )
+            return weights.sum(), matrix.rmatmul(weights)[0], matrix.squared().rmatmul(weights)[0]
+
+        standard = (
+            needed_standard(self._raw, True) if not self.recipe.intercept else self._conditioning
+        )
+        total, firsts, squares = self._standardised(standard).reduce(sums)
+        means, variances = firsts / total, squares / total - (firsts / total) ** 2
+        deviations = np.sqrt(np.where(variances > _CONSTANT * squares / total, variances, 0.0))
+        centre, scale = standard or (0.0, 1.0)
+        return centre + scale * means, scale * deviations
+
+    def _standardised(self, standard: Standard | None) -> MemorySource:
+        return self._raw if standard is None else self._raw.standardised(*standard)
+
+
+def check_terms(rows: Observations, recipe: Recipe, terms: Sequence[str]) -> None:
+    if not terms:
+        raise InputError("The formula has no terms and no intercept. Add one.")
+    if rows.rule == "ordinal" and not recipe.intercept:
+        raise InputError("An ordinal model needs its thresholds. Remove '- 1' or '0 +'.")
+    if rows.rule not in ("binomial", "ordinal") and rows.offsets is not None:
+        raise InputError("One offset cannot serve several classes. Remove it, or use two classes.")
+    if repeated := [term for term, count in Counter(terms).items() if count > 1]:
+        raise InputError(f"More than one term would be named {listing(repeated)}. Rename a column.")

@@ -1,0 +1,108 @@
+"""How an option is declared: its default, its help, and how its value is read."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import Field, dataclass, field, fields
+from numbers import Integral
+from typing import Any, Self
+
+from logitkit.errors import InputError, listing, suggestion
+from logitkit.options.checks import check_choice, check_number
+
+# Takes the option's name and a value from Python or from a shell.
+Reader = Callable[[str, Any], Any]
+
+
+def column(option: str, value: Any) -> str:
+    if not isinstance(value, str | Integral):
+        raise InputError(f"{option} takes the name of a column, not a {type(value).__name__}.")
+    return str(value).strip()
+
+
+def label(option: str, value: Any) -> Any:
+    if hasattr(value, "__len__") and not isinstance(value, str):
+        raise InputError(f"{option} takes one label, not a {type(value).__name__}.")
+    return value
+
+
+def text(option: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{option} must be text, not {value!r}.")
+    return value
+
+
+def many(each: Reader) -> Reader:
+    def read(option: str, values: Any) -> tuple[Any, ...]:
+        is_many = isinstance(values, Iterable) and not isinstance(values, str)
+        return tuple(each(option, value) for value in (values if is_many else [values]))
+
+    return read
+
+
+def number(*words: str, whole: bool = False, **limits: float) -> Reader:
+    """A number, or one of these words."""
+
+    def read(option: str, value: Any) -> Any:
+        if isinstance(value, str):
+            if value in words:
+                return value
+            with suppress(ValueError):
+                value = float(value)
+        check_number(
+            f"{option}, unless {listing(words)}," if words else option, value, whole, **limits
+        )
+        return int(value) if whole else float(value)
+
+    return read
+
+
+def by_term(option: str, values: Any) -> dict[str, float]:
+    """A dict, or texts such as age=0."""
+    if not isinstance(values, Mapping):
+        values = {
+            name: value
+            for name, _, value in (t.rpartition("=") for t in many(text)(option, values))
+        }
+    try:
+        return {str(name).strip(): float(value) for name, value in values.items()}
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{option} takes a number for each term that it names: {error}."
+        ) from error
+
+
+def option(
+    default: Any, group: str, help: str, read: Reader | Sequence[Any] = column, flag: Any = str
+) -> Any:
+    """`read` checks and converts a value, or lists the choices. `flag` is its type in a shell."""
+    return field(
+        default=default, metadata={"group": group, "help": help, "read": read, "flag": flag}
+    )
+
+
+def describe(declared: "Field[Any]") -> str:
+    help, read, flag = (declared.metadata[key] for key in ("help", "read", "flag"))
+    return help if callable(read) or flag is bool else f"{help} One of {listing(read)}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    @classmethod
+    def checked(cls, **given: Any) -> Self:
+        """None stands for the default."""
+        readers, values = {each.name: each.metadata["read"] for each in fields(cls)}, {}
+        for name, value in given.items():
+            if name not in readers:
+                raise InputError(f"There is no option {name!r}. {suggestion(name, [*readers])}")
+            if value is None:
+                continue
+            if callable(read := readers[name]):
+                value = read(name, value)
+            else:
+                check_choice(name, value, read)
+            values[name] = value
+        return cls(**values)
+
+    def changed(self, *names: str) -> list[str]:
+        """Those of these options that are not at their defaults."""
+        return [name for name in names if getattr(self, name) != getattr(type(self), name)]

@@ -1,0 +1,126 @@
+"""Each option of `fit`, with its default and its help, once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+
+from logitkit.errors import InputError
+from logitkit.options.declaring import Options, by_term, column, label, many, number, option, text
+from logitkit.options.solver import Solver, checked_solver
+
+MAX_CLASSES = 1000
+MULTICLASS = ("multinomial", "ordinal", "ovr", "cascade")
+
+Label = bool | int | float | str
+ByTerm = Mapping[str, float] | None
+
+_TEXT, _COLUMNS, _CLASSES = "Text files", "Columns", "Classes"
+_PENALTY, _ESTIMATION = "Penalty", "Estimation"
+_YES_NO = (True, False)
+_LIST = list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(Options):
+    encoding: str | None = option(None, _TEXT, "The encoding, if it is not recognised.", text)
+    delimiter: str | None = option(
+        None, _TEXT, "The character between cells, or 'tab', if it is not recognised.", text
+    )
+    decimal: str | None = option(
+        None, _TEXT, "The decimal mark, where a number like 1,234 is ambiguous.", (".", ",")
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(ReadOptions):
+    target: str | None = option(None, _COLUMNS, "The column to predict from all the others.")
+    exclude: Sequence[str] = option((), _COLUMNS, "Columns to leave out.", many(column), _LIST)
+    categorical: Sequence[str] = option(
+        (), _COLUMNS, "Columns to treat as categories, whatever they hold.", many(column), _LIST
+    )
+    weights: str | None = option(
+        None, _COLUMNS, "Row weights. Whole numbers are frequencies; others get robust errors."
+    )
+    offset: str | None = option(None, _COLUMNS, "A column to add to the log-odds as it is.")
+    missing: str = option(
+        "impute", _COLUMNS, "What to do with missing predictors.", ("impute", "drop", "error")
+    )
+    case: str | None = option(
+        None, _COLUMNS, "What to do with labels that differ only in case.", ("merge", "keep")
+    )
+
+    positive: Label | None = option(None, _CLASSES, "The event, of two classes.", label)
+    multiclass: str = option(
+        "multinomial", _CLASSES, "The model for three or more classes.", MULTICLASS
+    )
+    reference: Label | None = option(
+        None, _CLASSES, "The class that the others are compared with.", label
+    )
+    order: Sequence[Label] = option(
+        (), _CLASSES, "The classes from lowest to highest, or a cascade's.", many(label), _LIST
+    )
+
+    C: float | str | None = option(
+        None, _PENALTY, "The inverse strength, or 'cv' to choose it.", number("cv", above=0)
+    )
+    l1_ratio: float = option(
+        0.0, _PENALTY, "From 0 for ridge to 1 for lasso.", number(at_least=0, at_most=1), float
+    )
+    standardize: bool = option(
+        True, _PENALTY, "Let the penalty and gradient descent see scaled columns.", _YES_NO, bool
+    )
+    scaling: str = option(
+        "standard", _PENALTY, "To unit variance, or to a range of 1.", ("standard", "minmax")
+    )
+    penalty_factors: ByTerm = option(
+        None, _PENALTY, "Multiply some terms' penalties, as in age=0.", by_term, _LIST
+    )
+    lower_bounds: ByTerm = option(
+        None, _PENALTY, "The least that some estimates may be, as in age=0.", by_term, _LIST
+    )
+    upper_bounds: ByTerm = option(None, _PENALTY, "The most that they may be.", by_term, _LIST)
+    folds: int = option(
+        5, _PENALTY, "The folds of cross-validation.", number(whole=True, at_least=2), int
+    )
+    one_standard_error: bool = option(
+        False,
+        _PENALTY,
+        "Take the strongest penalty that is about as good as the best.",
+        _YES_NO,
+        bool,
+    )
+
+    level: float = option(
+        0.95, _ESTIMATION, "The confidence level of intervals.", number(above=0, below=1), float
+    )
+    solver: Solver = option(
+        "auto", _ESTIMATION, "'auto', or 'gd' or 'sgd' for gradient descent.", checked_solver
+    )
+    seed: int = option(
+        0, _ESTIMATION, "Fixes folds and shuffling.", number(whole=True, at_least=0), int
+    )
+
+    def __post_init__(self) -> None:
+        if self.order and self.multiclass not in ("ordinal", "cascade"):
+            raise InputError(
+                "order needs multiclass='ordinal' or 'cascade'. Set that, or remove it."
+            )
+        if self.reference is not None and self.multiclass != "multinomial":
+            raise InputError(f"With multiclass={self.multiclass!r} no class is the reference.")
+        self._need(
+            "a penalty. Set C to a number or 'cv'",
+            self.C is not None,
+            "l1_ratio",
+            "penalty_factors",
+        )
+        self._need("C='cv'", self.C == "cv", "one_standard_error", "folds")
+        self._need("standardize=True", self.standardize, "scaling")
+
+    @property
+    def is_penalised(self) -> bool:
+        """Bounds count too: an estimate on its bound has no standard error."""
+        return self.C not in (None, inf) or bool(self.lower_bounds or self.upper_bounds)
+
+    def _need(self, what: str, is_there: bool, *names: str) -> None:
+        if not is_there and (changed := self.changed(*names)):
+            raise InputError(f"{changed[0]} needs {what}.")

@@ -1,0 +1,42 @@
+"""Run the solver that a user has chosen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.options import Solver, textbook_solver
+from logitkit.solvers.auto import solve_path
+from logitkit.solvers.descent import descend
+from logitkit.solvers.driver import Solution, Status
+from logitkit.solvers.objective import Objective
+from logitkit.solvers.penalty import Penalty
+from logitkit.threads import worker_threads
+
+
+def solve_with(
+    solver: Solver,
+    objective: Objective,
+    penalties: Sequence[Penalty],
+    start: Floats | None = None,
+    tolerance: float = 1e-6,
+    max_steps: int = 1000,
+    threads: int | None = None,
+    seed: object = 0,
+) -> list[Solution]:
+    """A textbook solver has its own limits, and starts afresh at each penalty."""
+    if (textbook := textbook_solver(solver)) is None:
+        return solve_path(objective, penalties, start, tolerance, max_steps, threads)
+    with np.errstate(all="ignore"), worker_threads(threads):
+        solutions = [descend(objective.with_penalty(p), textbook, start, seed) for p in penalties]
+    if any(solution.status is Status.BLOWN_UP for solution in solutions):
+        raise diverged(textbook.learning_rate)
+    return solutions
+
+
+def diverged(rate: float | None) -> InputError:
+    return InputError(
+        f"The descent diverges at learning_rate={rate}. Lower it, scale the columns, or leave it "
+        "as None to have a safe one chosen."
+    )
