@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from inspect import Parameter, signature
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -26,7 +26,7 @@ def with_flags(options: type[Options]) -> Callable[[Command], Command]:
                 help=describe(option) + (" Repeat it for more." if is_list else ""),
                 rich_help_panel=option.metadata["group"],
             )
-            annotation = Annotated[kind | None, flag]
+            annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
             default = None if is_list else option.default
             parameters.append(
                 Parameter(

@@ -106,13 +106,15 @@ class LogisticRegressionCV(LinearClassifier):
         Cs, ratios = self._grid()
         training = Training(self, X, y, sample_weight)
         weights = inputs.row_weights(sample_weight, None, training.classes, training.block.labels)
-        fits, scores = [], []
+        fits: list[list[Fit]] = []
+        scores = []
         for number, (train, test) in enumerate(self._folds(training, groups), start=1):
             announce(f"Fold {number}")
             block = training.fold(train)
-            fits.append(
-                [fit for ratio in ratios for fit in training.fit(Cs.tolist(), ratio, block)]
-            )
+            # The optimum does not depend on the start, so the last fold's may serve as one.
+            start = fits[-1][Cs.argmin()] if fits and not textbook_solver(self.solver) else None
+            paths = (training.fit(Cs.tolist(), ratio, block, start) for ratio in ratios)
+            fits.append([fit for path in paths for fit in path])
             scores.append(self._scores(training, fits[-1], test, weights))
         table = np.reshape(scores, (len(fits), len(ratios), len(Cs)))
 

@@ -55,11 +55,9 @@ def choose_penalty(study: Study, plan: Plan, l1_ratio: float) -> tuple[float, Se
         announce(f"Choosing the penalty: fold {fold + 1} of {folds.max() + 1}")
         training = rows.take(np.flatnonzero(folds != fold))
         part = Study(learn_recipe(replace(plan, is_fold=True), training), training, options, None)
-        values = np.array([
-            problem.reported(np.array([solution.parameters for solution in path]))
-            for problem, path in zip(part.problems, _paths(part, Cs.tolist(), l1_ratio, 1e-6), strict=True)
-        ])  # fmt: skip
-        values = values.swapaxes(0, 1).reshape(len(Cs), study.link.n_scores, -1)
+        paths = zip(part.problems, _paths(part, Cs.tolist(), l1_ratio, 1e-6), strict=True)
+        by_stage = [stage.reported(np.array([s.parameters for s in path])) for stage, path in paths]
+        values = np.concatenate(by_stage, axis=1)
         scores.append(_held_out_scores(part, values, study, folds == fold))
     table = np.array(scores)
     _, place = best_place(table[:, None], Cs, options.one_standard_error)
@@ -107,8 +105,8 @@ def _paths(
 
 def _shrinkage(study: Study) -> Shrinkage:
     order, names = study.design.order, study.recipe.column_names
-    values = (_by_column(study, option)[order] for option in _BY_TERM)
-    shrinkage = checked_shrinkage(*values, names=[names[place] for place in order])
+    factors, lower, upper = (_by_column(study, option)[order] for option in _BY_TERM)
+    shrinkage = checked_shrinkage(factors, lower, upper, [names[place] for place in order])
     if study.options.standardize:
         shrinkage = replace(shrinkage, scales=study.spreads)
     return shrinkage if study.standard is None else shrinkage.rescaled(study.standard[1])

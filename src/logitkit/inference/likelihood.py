@@ -55,7 +55,7 @@ def fit_measures(
 ) -> dict[str, Any]:
     total = float(problems[0].objective().class_totals.sum())
     if isinstance(link, OneVsRest):
-        totals = np.bincount(rows.labels, rows.weights)
+        totals = np.bincount(rows.labels, rows.weights) * 1.0
         loglik, null = (
             _combined_loglik(link, problems, found, rows),
             _by_shares(totals, problems[0].intercept),

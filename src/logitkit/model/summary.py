@@ -126,14 +126,14 @@ def _penalty_lines(record: Record) -> Iterator[str]:
     if fit.C is not None:
         kind = fit.method.replace("_", " ").capitalize()
         ratio = f" and l1_ratio = {fit.l1_ratio:g}" if fit.method == "elastic_net" else ""
-        yield f"{kind} with C = {fit.C:.4g}{ratio}, on {_SCALINGS.get(record.scaling, 'unscaled columns')}."
+        columns = _SCALINGS.get(record.scaling, "unscaled columns")
+        yield f"{kind} with C = {fit.C:.4g}{ratio}, on {columns}."
     if search is not None:
-        rule = (
-            "the strongest within a standard error of the best"
-            if search.one_standard_error
-            else "the best"
+        rule = "the strongest within a standard error of " if search.one_standard_error else ""
+        yield (
+            f"Chosen by {search.folds}-fold cross-validation: {rule}the best of "
+            f"{len(search.Cs)} values, by log loss."
         )
-        yield f"Chosen by {search.folds}-fold cross-validation: {rule} of {len(search.Cs)} values, by log loss."
     if fit.l1_ratio:
         names, first = record.recipe.column_names, len(record.intercept_names())
         by_column = zip(names, *(e.estimates[first:] for e in record.equations), strict=True)

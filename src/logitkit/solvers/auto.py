@@ -16,7 +16,7 @@ from logitkit.solvers.ladder import ladder
 from logitkit.solvers.objective import Objective
 from logitkit.solvers.penalty import Penalty
 from logitkit.solvers.proximal import Proximal
-from logitkit.solvers.working_set import WorkingSet
+from logitkit.solvers.working_set import solve_on_working_sets
 from logitkit.threads import worker_threads
 
 # Up to this many parameters, a linear solve at each step costs less than a pass that it saves.
@@ -52,32 +52,32 @@ def solve_path(
     costs, is_path = Costs.of(objective), len(penalties) > 1
     is_cheap = (costs.newton if is_path else costs.gradient) < 2 * MILLISECOND
     tiny = costs.newton < MILLISECOND / 2
-    solutions = []
     with np.errstate(all="ignore"), nullcontext() if tiny else worker_threads(threads):
         conditioned = condition(objective.with_penalty(penalties[-1]))
+        inner, rescaled = conditioned.objective, [conditioned.penalty(each) for each in penalties]
         start = None if start is None else conditioned.to_inner(start)
-        route = _route(conditioned.objective, costs, penalties)
-        for penalty in penalties:
-            inner = conditioned.with_penalty(penalty)
-            # Without a penalty, only a flat surface can tell an optimum from separated classes.
-            goal = tolerance if inner.penalised and not is_cheap else min(tolerance, FLAT)
-            goal = max(goal, FULL_PRECISION)
-            solution = route(inner, start, goal, max_steps)
+        # Without a penalty, only a flat surface can tell an optimum from separated classes.
+        loose, flat = max(tolerance, FULL_PRECISION), max(min(tolerance, FLAT), FULL_PRECISION)
+        goals = [flat if is_cheap or not each.is_everywhere else loose for each in penalties]
+
+        solutions: list[Solution] = []
+        if costs.newton > max(12 * costs.gradient, MILLISECOND) and penalties[0].kinks:
+            kinked = [each for each in rescaled if each.kinks]
+            solutions, start = solve_on_working_sets(inner, kinked, goals, start, max_steps)
+        route = _route(inner, costs, penalties)
+        for penalty, goal in zip(rescaled[len(solutions) :], goals[len(solutions) :], strict=True):
+            solution = route(inner.with_penalty(penalty), start, goal, max_steps)
             if start is not None and solution.status in (Status.STALLED, Status.NOT_FINITE):
                 route = _route(inner, costs, penalties)  # The start may have been far off.
-                solution = route(inner, None, goal, max_steps)
+                solution = route(inner.with_penalty(penalty), None, goal, max_steps)
             start = solution.parameters
-            solutions.append(conditioned.finished(solution, penalty))
-    return solutions
+            solutions.append(solution)
+        return list(map(conditioned.finished, solutions, penalties))
 
 
 def _route(objective: Objective, costs: Costs, penalties: Sequence[Penalty]) -> Route:
-    has_kinks = any(penalty.kinks for penalty in penalties)
-    hessian_is_slow = costs.newton > max(12 * costs.gradient, MILLISECOND)
-    if has_kinks and hessian_is_slow and all(penalty.kinks for penalty in penalties):
-        return WorkingSet(lambda part: Proximal(ladder(part))).minimise
     reuse_pays = costs.newton > MILLISECOND and objective.size <= _SOLVE_EACH_STEP
-    if has_kinks or (len(penalties) > 1 and reuse_pays):
+    if penalties[0].kinks or (len(penalties) > 1 and reuse_pays):
         return partial(_from_sample, Proximal(ladder(objective)), costs)
     return partial(smooth.minimise_smooth, costs)
 

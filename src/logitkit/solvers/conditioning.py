@@ -31,10 +31,8 @@ class Conditioned:
     objective: Objective
     standard: Standard | None = None
 
-    def with_penalty(self, penalty: Penalty) -> Objective:
-        return self.objective.with_penalty(
-            penalty if self.standard is None else penalty.rescaled(self.standard[1])
-        )
+    def penalty(self, outer: Penalty) -> Penalty:
+        return outer if self.standard is None else outer.rescaled(self.standard[1])
 
     def to_inner(self, parameters: Floats) -> Floats:
         if self.standard is None:

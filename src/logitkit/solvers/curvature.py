@@ -11,6 +11,7 @@ from logitkit.solvers.objective import Objective
 
 # Centring subtracts large sums, so less than this share of what it started from is rounding error.
 _LOST = 1e-13
+_LOST_IF_ROUGH = 1e-6
 _NO_GRAM = np.empty((0, 0))
 
 
@@ -37,13 +38,15 @@ class Curvature:
         return self.shift[:, scores] * self.means[scores % len(self.means), columns]
 
 
-def exact(objective: Objective, parameters: Floats) -> Curvature:
-    hessian, m = objective.loss(parameters, hessian=True).hessian, objective.family.n_intercepts
+def exact(objective: Objective, parameters: Floats, rough: bool = False) -> Curvature:
+    hessian, m = objective.loss(parameters, True, rough).hessian, objective.family.n_intercepts
     assert hessian is not None
-    corner, mixed, gram = hessian[:m, :m], hessian[:m, m:], hessian[m:, m:]
+    corner, mixed = hessian[:m, :m].copy(), hessian[:m, m:]
     means = intercept_factor(objective, corner).inverse() @ mixed
-    floor = _LOST * gram.diagonal()
-    return Curvature(corner, np.eye(m), means, floor, np.ones((1, 1)), gram - mixed.T @ means)
+    floor = (_LOST_IF_ROUGH if rough else _LOST) * hessian.diagonal()[m:]
+    gram = np.dot(mixed.T, -means)
+    gram += hessian[m:, m:]
+    return Curvature(corner, np.eye(m), means, floor, np.ones((1, 1)), gram)
 
 
 def shared_gram(objective: Objective, parameters: Floats, rough: bool = False) -> Curvature:
@@ -55,8 +58,8 @@ def shared_gram(objective: Objective, parameters: Floats, rough: bool = False) -
         firsts, gram = matrix.rmatmul(weights[None]), matrix.gram(weights, rough)
         return rows.intercept_hessian(), weights.sum(), firsts, gram
 
-    source, shift = objective.source, objective.family.intercept_map
-    corner, total, firsts, gram = source.with_blocks_of(2 * objective.n_columns).reduce(sums)
+    corner, total, firsts, gram = objective.for_matrices.reduce(sums)
+    shift = objective.family.intercept_map
     means, floor = _means(objective, firsts, total), np.tile(_LOST * gram.diagonal(), len(shift.T))
     gram -= means.T * firsts
     return Curvature(corner, shift, means, floor, shift.T @ corner @ shift / total, gram)

@@ -68,8 +68,7 @@ def first_parameters(objective: Objective, solver: GradientDescent) -> Floats:
     if isinstance(objective.family, Ordinal):  # Equal thresholds would leave a class no room.
         totals = np.maximum(objective.class_totals, objective.class_totals.mean() / 100)
         objective.split(parameters)[0][:] = objective.family.null_intercepts(totals)
-    parameters = parameters if objective.kinks is None else objective.kinks.clip(parameters)
-    return parameters if objective.free is None else parameters * objective.free
+    return objective.feasible(parameters if objective.free is None else parameters * objective.free)
 
 
 def advancer(objective: Objective, solver: GradientDescent, seed: object) -> Advance:
@@ -92,12 +91,7 @@ def gradient_step(objective: Objective, point: Point, rate: float) -> Floats:
 
 
 def _gradient_norm(objective: Objective, point: Point) -> float:
-    """That of the mean objective, less what kinks hold back."""
-    gradient, kinks, at = point.gradient, objective.kinks, point.parameters
-    if kinks is not None:
-        pull = kinks.pull(at, gradient + kinks.l1 * np.sign(at))
-        gradient = np.maximum(pull - kinks.l1 * (at == 0), 0)
-    gradient = gradient if objective.free is None else gradient * objective.free
+    gradient = objective.steepest_slopes(point)
     return sqrt(gradient.dot(gradient)) / objective.class_totals.sum()
 
 
@@ -109,7 +103,7 @@ def safe_rate(objective: Objective, solver: GradientDescent, rows_before: float 
         calm = min(1, sqrt(_BOLD_ROWS * solver.batch_size / (objective.n_rows + rows_before)))
         return calm / (row / 2 + 2 * objective.ridge.max() / total)
     times = objective.hessian_operator(first_parameters(objective, GradientDescent()))
-    vector = np.random.default_rng(0).random(objective.size)
+    vector: Floats = np.random.default_rng(0).random(objective.size)
     for _ in range(8):
         vector = times(vector / np.linalg.norm(vector))
     return float(total / np.linalg.norm(vector))

@@ -111,7 +111,7 @@ def minimise(
                 solution = end(Status.CONVERGED)
                 solution.parameters = point.parameters + step if trusted else point.parameters
                 return solution
-        elif point.value <= _VANISHED * trace[0] and not objective.penalised:
+        elif point.value <= _VANISHED * trace[0] and not objective.penalty.is_everywhere:
             return end(Status.DIVERGING, step != 0)
         if len(trace) > max_steps:
             return end(Status.OUT_OF_STEPS)

@@ -14,7 +14,9 @@ from logitkit.solvers.objective import Objective
 _FIRST_COST = 8.0
 # Nanoseconds of a step beside its pass: the interpreter, and the descent for each matrix entry.
 _STEP = 300_000.0
-_DESCENT = 4.0
+_DESCENT = 1.5
+# From this many columns, single precision about halves the time of a Hessian.
+_ROUGH_FROM = 256
 
 
 class Rung(NamedTuple):
@@ -42,9 +44,11 @@ def ladder(objective: Objective) -> list[Rung]:
         if has_classes and fitted:
             cost = 1 + sampling.SHARE * hessian
             rungs.append(Rung(lambda at: curvature.exact(sample(), at), cost, False, fitted))
+        if objective.n_columns >= _ROUGH_FROM and not has_classes:
+            rungs.append(Rung(partial(curvature.exact, objective, rough=True), hessian / 2))
         rungs.append(Rung(partial(curvature.exact, objective), hessian, is_exact=True))
 
-    # Where sampling pays at all, the exact Hessian waits until it is shown to be needed.
-    starters = rungs[:-1] if fitted and rungs[-1].is_exact and hessian > 2 else rungs
+    # Where a cheaper matrix is to be had, the exact Hessian waits until it is shown to be needed.
+    starters = rungs[:-1] if len(rungs) > 2 and rungs[-1].is_exact and hessian > 2 else rungs
     first = max(place for place, rung in enumerate(starters) if rung.steps <= _FIRST_COST)
     return rungs[first:]

@@ -22,7 +22,7 @@ class Newton:
     def __init__(self, objective: Objective, tolerance: float) -> None:
         self._objective, self._identified = objective, objective.identified()
         self._rough = tolerance > FLAT
-        self._may_reuse = tolerance >= FLAT and objective.penalised
+        self._may_reuse = tolerance >= FLAT and objective.penalty.is_everywhere
         self._reuse_below = 0.0
         self._hessian: Floats
         self._solve: Callable[[Floats], Floats]

@@ -1,6 +1,6 @@
 """Source + family + penalty: what is minimised, and the only home of the chain rule."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -51,11 +51,6 @@ class Objective:
         self.kinks = penalty.kinks and Kinks(
             *map(self._by_parameter, penalty.kinks, (0.0, -np.inf, np.inf))
         )
-        self.unrestrained = self.ridge == 0
-        if self.kinks is not None:
-            self.unrestrained &= self.kinks.l1 == 0
-        # If every coefficient is penalised, the optimum is certain to be finite.
-        self.penalised = np.count_nonzero(self.unrestrained) == family.n_intercepts < self.size
         if not intercept:
             free = np.ones(self.size, dtype=bool) if free is None else free.copy()
             free[: family.n_intercepts] = False
@@ -84,6 +79,19 @@ class Objective:
         intercepts, coef = self.split(values)
         intercepts[:], coef[:] = for_intercepts, by_column
         return values
+
+    @cached_property
+    def unrestrained(self) -> Mask:
+        """The parameters with no penalty."""
+        return self.ridge + (0 if self.kinks is None else self.kinks.l1) == 0
+
+    @cached_property
+    def for_matrices(self) -> Source:
+        """Each block makes a whole matrix, so they are few: but two, to share between threads."""
+        return self.source.with_blocks_of(min(2 * self.n_columns, max(self.n_rows // 2 + 1, 256)))
+
+    def feasible(self, parameters: Floats) -> Floats:
+        return parameters if self.kinks is None else self.kinks.clip(parameters)
 
     def split(self, parameters: Vector) -> tuple[Vector, Vector]:
         """Return views of the intercepts (m,) and the coefficients (k, p)."""
@@ -143,7 +151,7 @@ class Objective:
                 self.split(parameters)[0][:] -= (
                     self.family.intercept_map[:, 0] * total / self.n_rows
                 )
-        return parameters if self.kinks is None else self.kinks.clip(parameters)
+        return self.feasible(parameters)
 
     def at_rows(self, block: Block, parameters: Floats) -> tuple[Matrix, Likelihood]:
         intercepts, coef = self.split(parameters)
@@ -176,8 +184,36 @@ class Objective:
                 return rows.loss, gradient, self._block_hessian(matrix, rows, rough)
             return rows.loss, gradient
 
-        source = self.source.with_blocks_of(2 * self.n_columns) if hessian else self.source
+        source = self.for_matrices if hessian else self.source
         return Point(parameters, *source.reduce(sums))
+
+    def losses(self, points: Sequence[Floats]) -> list[Point]:
+        """`loss` at each of several points, in one pass."""
+        intercepts, coefs = zip(*map(self.split, points), strict=True)
+        coef = np.vstack(coefs)
+
+        def sums(block: Block) -> Sums:
+            matrix = block.matrix.loaded()
+            scores = matrix.matmul(coef) + (0.0 if block.offsets is None else block.offsets)
+            rows = [
+                self.family.likelihood(own, shift, block.labels, block.weights)
+                for own, shift in zip(np.split(scores, len(points)), intercepts, strict=True)
+            ]
+            by_intercept = np.array([each.intercept_gradient for each in rows])
+            by_coef = matrix.rmatmul(np.vstack([each.residuals for each in rows]))
+            return np.array([each.loss for each in rows]), by_intercept, by_coef
+
+        values, by_intercept, by_coef = self.source.with_blocks_of(256).reduce(sums)
+        gradients = np.hstack([by_intercept, by_coef.reshape(len(points), -1)])
+        return list(map(Point, points, values.tolist(), gradients))
+
+    def steepest_slopes(self, point: Point) -> Floats:
+        """How fast the objective can fall along each parameter. All are zero at the optimum."""
+        slopes, kinks, at = np.abs(point.gradient), self.kinks, point.parameters
+        if kinks is not None:
+            pull = kinks.pull(at, point.gradient + kinks.l1 * np.sign(at))
+            slopes = np.maximum(pull - kinks.l1 * (at == 0), 0)
+        return slopes if self.free is None else slopes * self.free
 
     def hessian(self, parameters: Floats) -> Floats:
         hessian = self.evaluate(parameters, hessian=True).hessian
@@ -202,7 +238,7 @@ class Objective:
             products = ((by_intercept * own, by_score * own) for own in by_score)
             return [self._chained(matrix, by_intercept @ by_intercept.T, products)]
 
-        return np.asarray(self.source.with_blocks_of(2 * self.n_columns).reduce(sums)[0])
+        return np.asarray(self.for_matrices.reduce(sums)[0])
 
     def _chained(
         self,

@@ -51,6 +51,12 @@ class Penalty:
     def none(cls, n_columns: int) -> "Penalty":
         return cls(np.zeros(n_columns))
 
+    @property
+    def is_everywhere(self) -> bool:
+        """Whether every column is penalised, so that the optimum is certain to be finite."""
+        strengths = self.l2 if self.kinks is None else self.l2 + self.kinks.l1
+        return np.count_nonzero(strengths) == len(strengths) > 0
+
     def take(self, columns: Integers) -> "Penalty":
         return Penalty(self.l2[columns], self.kinks and self.kinks.take(columns))
 

@@ -5,7 +5,7 @@ What it learns is about the loss alone, so it all carries over from one penalty 
 
 from collections import deque
 from collections.abc import Sequence
-from math import log
+from math import inf, log, nan
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _PLENTY = 1e-5
 _IDEAL_RATE = 1e-3
 # Correlated columns may hide this many times the gap that a diagonal shows.
 _HIDDEN_BY_DIAGONAL = 30
+_CLOSE = 100
 
 
 class Proximal:
@@ -82,17 +83,18 @@ class Proximal:
         self._loss = loss if np.isfinite(loss.value) else self._loss
 
     def evaluate(self, parameters: Floats) -> Point:
-        if kinks := self._objective.kinks:
-            parameters = kinks.clip(parameters)
-        loss = self._loss
+        parameters, loss = self._objective.feasible(parameters), self._loss
         if loss is None or not np.array_equal(parameters, loss.parameters):
             self._passes += 1
             self.remember(loss := self._objective.loss(parameters))
         return self._objective.penalised_point(loss)
 
     def propose(self, point: Point) -> Proposal:
+        if (gap := self._gap_by_slopes(point)) <= self._tolerance * point.value:
+            return Proposal(np.zeros(self._objective.size), gap, trusted=False)
         if is_fresh := self._is_due():
             self._measure(point)
+        self._slopes = self._slope_size(point)
         step, gain = self._step(point)
         if gain > 0 and self._gain > 0:
             waste = 1 - min(max(log(gain / self._gain) / log(_IDEAL_RATE), 0), 1)
@@ -112,6 +114,20 @@ class Proximal:
         if self._pace.is_rapid:
             return Proposal(step, gain / 2, trusted=True)
         return Proposal(step, self._pace.gap(), trusted=False)
+
+    def _gap_by_slopes(self, point: Point) -> float:
+        """After a step from close by, the fall in the slopes shows the gap without another solve."""
+        if self.exact or not 0 < self._gain < _CLOSE * self._tolerance * point.value:
+            return inf
+        return _HIDDEN_BY_DIAGONAL * self._gain * self._slope_size(point) / self._slopes
+
+    def _slope_size(self, point: Point) -> float:
+        curvature = self._curvature
+        if curvature is None or not len(curvature.gram):
+            return nan
+        slopes = self._objective.steepest_slopes(point)[-len(curvature.diagonal) :]
+        own = np.outer(curvature.pattern.diagonal(), curvature.gram.diagonal()).ravel()
+        return np.sum(slopes**2 / (own + curvature.diagonal), where=slopes > 0)
 
     def _is_due(self) -> bool:
         for rung in self._ladder:

@@ -35,10 +35,8 @@ class Shrinkage:
 
     @property
     def _limits(self) -> tuple[Floats, Floats]:
-        return self.bounds or (
-            np.full(len(self.factors), -np.inf),
-            np.full(len(self.factors), np.inf),
-        )
+        shape = self.factors.shape
+        return self.bounds or (np.broadcast_to(-np.inf, shape), np.broadcast_to(np.inf, shape))
 
     def largest_pull(self, objective: Objective) -> float:
         """The least 1 / C at which a lasso holds every penalised coefficient at zero."""

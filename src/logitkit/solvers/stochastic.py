@@ -38,7 +38,7 @@ class Epochs:
         self._chunk = self.batch_size * (rows // self.batch_size + 1)
 
     def run(self, parameters: Floats, rate: float, max_steps: int) -> tuple[Floats, int, bool]:
-        """Return the new parameters, the steps taken, and whether a step's own gradient ended it."""
+        """Return the parameters, the steps taken, and whether a step's own gradient ended it."""
         objective, solver = self._objective, self._solver
         if solver.shuffle:
             self._random.shuffle(self._rows)
@@ -87,4 +87,4 @@ class Epochs:
         if isinstance(matrix, SparseMatrix):
             return matrix.entries, matrix.indices, matrix.starts, *by_row
         starts = np.arange(n + 1, dtype=np.uint64) * np.uint64(matrix.shape[1])
-        return np.require(matrix.to_array(), requirements="CW").ravel(), None, starts, *by_row
+        return np.require(matrix.to_array(), requirements=["C", "W"]).ravel(), None, starts, *by_row

@@ -1,92 +1,125 @@
-"""Fit only the columns that may be non-zero, and check the others against all the rows."""
+"""Fit only the columns that may be non-zero, and check all the others at every penalty.
 
-from collections.abc import Callable
+A check reads all of X, and costs little more for several points than for one. So close penalties
+are solved in a batch, and those from the first that fails its check are solved again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import log
 
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.solvers.costs import MAX_MATRIX_SIZE
 from logitkit.solvers.driver import Solution, Status
+from logitkit.solvers.ladder import ladder
 from logitkit.solvers.objective import Objective, Point
+from logitkit.solvers.penalty import Penalty
 from logitkit.solvers.proximal import Proximal
 
 _FEWEST = 100
 # With this many rows for each column, the first gradient already tells which columns will enter.
 _AMPLE_ROWS = 10
-# A column pulled this nearly as hard as its penalty holds is likely to enter soon.
-_NEARLY = 0.7
+# A column that is pulled this nearly as hard as its penalty holds is likely to enter soon.
+_NEARLY = 0.76
+# A batch takes penalties down to this share of its first.
+_BATCH_SPAN = 0.67
+_MAX_BATCH = 10
 # While the set still lacks many columns, fitting it precisely would be wasted.
 _LOOSE = 1e-2
 
 
-class WorkingSet:
-    """Solves one objective at one penalty after another, keeping the set while it serves."""
+def solve_on_working_sets(
+    objective: Objective,
+    penalties: Sequence[Penalty],
+    goals: Sequence[float],
+    start: Floats | None,
+    max_steps: int,
+) -> tuple[list[Solution], Floats]:
+    """Stop once most columns are needed. Return the solutions so far, and where to go on from."""
+    strengths = [penalty.kinks.l1.sum() if penalty.kinks else 0.0 for penalty in penalties]
+    current = objective.with_penalty(penalties[0])
+    loss = current.loss(current.null_parameters() if start is None else current.feasible(start))
+    done: list[Solution] = []
+    drafts: dict[int, Solution] = {}
+    urges = _urges(current, loss)
+    while len(done) < len(penalties) and np.isfinite(loss.value + loss.gradient.sum()):
+        if (columns := _choose(objective, urges)) is None:
+            break
+        first, is_crowded = len(done), np.count_nonzero(urges > 1) > len(columns)
+        batch = _batch(strengths, first, 1 if is_crowded else _MAX_BATCH)
+        part = current.with_columns(columns, objective.source.columns(columns))
+        places, method = objective.places(columns), Proximal(ladder(part))
+        method.remember(Point(loss.parameters[places], loss.value, loss.gradient[places]))
+        for i in batch:
+            earlier = drafts[i].trace[:-1] or drafts[i].trace if i in drafts else []
+            guess = drafts[i].parameters if i in drafts else _guess(drafts, strengths, i, loss)
+            solution = method.minimise(
+                part.with_penalty(penalties[i].take(columns)),
+                guess[places],
+                max(goals[i], _LOOSE * is_crowded),
+                max_steps - len(earlier),
+            )
+            drafts[i] = _widened(solution, earlier, places, objective.size)
 
-    def __init__(self, make_method: Callable[[Objective], Proximal]) -> None:
-        self._make_method = make_method
-        self._columns: Integers = np.empty(0, dtype=np.intp)
-        self._loss: Point | None = None
-        self._method: Proximal | None = None
-
-    def minimise(
-        self, objective: Objective, start: Floats | None, tolerance: float, max_steps: int
-    ) -> Solution:
-        start = objective.null_parameters() if start is None else start
-        trace: list[float] = []
-        solution, goal = None, _LOOSE
-        while True:
-            if self._method is not None and len(self._columns) == objective.n_columns:
-                solution = self._method.minimise(
-                    objective, start, tolerance, max_steps - len(trace)
-                )
-                solution.trace = trace + solution.trace
-                return solution
-            if self._loss is None or not np.array_equal(start, self._loss.parameters):
-                self._loss = objective.loss(start)
-            point = objective.penalised_point(self._loss)
-            if not np.isfinite(point.value + point.gradient.sum()):
-                return Solution(start, Status.NOT_FINITE, [point.value])
-
-            urges = _urges(objective, point)
-            n_lacking = np.count_nonzero(urges > 1) - np.count_nonzero(urges[self._columns] > 1)
-            if solution and (
-                solution.status is Status.OUT_OF_STEPS or (goal == tolerance and not n_lacking)
-            ):
-                return Solution(start, solution.status, [*trace, point.value])
-            goal = tolerance
-            if n_lacking or self._method is None:
-                self._choose(objective, urges)
-                if np.count_nonzero(urges > 1) > len(self._columns):
-                    goal = max(tolerance, _LOOSE)
-            assert self._method is not None
-            places, loss = objective.places(self._columns), self._loss
-            self._method.remember(Point(start[places], loss.value, loss.gradient[places]))
-            if len(self._columns) == objective.n_columns:
-                continue
-            part = objective.with_columns(self._columns, self._source)
-            solution = self._method.minimise(part, start[places], goal, max_steps - len(trace))
-            trace += solution.trace[:-1] or solution.trace
-            start = np.zeros(objective.size)
-            start[places] = solution.parameters
-
-    def _choose(self, objective: Objective, urges: Floats) -> None:
-        p, n_active = objective.n_columns, int(np.count_nonzero(urges == np.inf))
-        most = max(n_active + max(_FEWEST, n_active), objective.n_rows // _AMPLE_ROWS)
-        size = min(most, int(np.count_nonzero(urges > _NEARLY)) + _FEWEST // 10)
-        if 2 * size > p or (size > MAX_MATRIX_SIZE and 20 * size > p):
-            self._columns, self._method = np.arange(p), self._make_method(objective)
-            return
-        self._columns = np.sort(np.argpartition(-urges, size)[:size])
-        self._source = objective.source.columns(self._columns)
-        self._method = self._make_method(objective.with_columns(self._columns, self._source))
+        urges, has_failed = np.zeros(objective.n_columns), False
+        for i, check in zip(
+            batch, objective.losses([drafts[i].parameters for i in batch]), strict=True
+        ):
+            own = _urges(objective.with_penalty(penalties[i]), check)
+            if not has_failed:
+                loss, lacks = check, is_crowded or np.delete(own, columns).max() > 1
+                has_failed = lacks and drafts[i].status is not Status.OUT_OF_STEPS
+                done += [] if has_failed else [drafts[i]]
+            urges = np.maximum(urges, own) if has_failed else urges
+        if not has_failed and len(done) < len(penalties):
+            current = objective.with_penalty(penalties[len(done)])
+            urges = _urges(current, loss)
+    return done, loss.parameters
 
 
-def _urges(objective: Objective, point: Point) -> Floats:
+def _urges(objective: Objective, loss: Point) -> Floats:
     """For each column, its pull as a multiple of its L1 penalty; infinite if it is not zero."""
-    kinks = objective.kinks
+    kinks, at = objective.kinks, loss.parameters
     assert kinks is not None
-    pull = kinks.pull(point.parameters, point.gradient)
-    if objective.free is not None:
-        pull *= objective.free
-    urges = np.where(point.parameters != 0, np.inf, pull / np.maximum(kinks.l1, 1e-300))
+    pull = kinks.pull(at, loss.gradient) * (1 if objective.free is None else objective.free)
+    urges = np.where(at != 0, np.inf, pull / np.maximum(kinks.l1, 1e-300))
     return objective.split(urges)[1].max(axis=0)
+
+
+def _choose(objective: Objective, urges: Floats) -> Integers | None:
+    """Return None if a set would save too little to repay copying its columns."""
+    p, n_active = objective.n_columns, int(np.count_nonzero(urges == np.inf))
+    most = max(n_active + max(_FEWEST, n_active), objective.n_rows // _AMPLE_ROWS)
+    size = min(most, int(np.count_nonzero(urges > _NEARLY)) + _FEWEST // 5)
+    if 2 * size > p or (size > MAX_MATRIX_SIZE and 20 * size > p):
+        return None
+    return np.sort(np.argpartition(-urges, size)[:size])
+
+
+def _batch(strengths: Sequence[float], first: int, most: int) -> list[int]:
+    following = range(first, min(first + most, len(strengths)))
+    return [i for i in following if strengths[i] >= _BATCH_SPAN * strengths[first]]
+
+
+def _guess(drafts: dict[int, Solution], strengths: Sequence[float], i: int, loss: Point) -> Floats:
+    """On a fine grid, carry on the line through the last two solutions, but not past zero."""
+    if i == 0:
+        return loss.parameters
+    latest = drafts[i - 1].parameters
+    if (
+        i < 2
+        or not strengths[i] > _BATCH_SPAN * strengths[i - 2]
+        or strengths[i - 1] == strengths[i - 2]
+    ):
+        return latest
+    reach = log(strengths[i] / strengths[i - 1]) / log(strengths[i - 1] / strengths[i - 2])
+    guess = latest + min(reach, 2) * (latest - drafts[i - 2].parameters)
+    return np.where(guess * latest > 0, guess, 0.0)
+
+
+def _widened(solution: Solution, earlier: list[float], places: Integers, size: int) -> Solution:
+    parameters = np.zeros(size)
+    parameters[places] = solution.parameters
+    return replace(solution, parameters=parameters, trace=earlier + solution.trace, runaway=None)
