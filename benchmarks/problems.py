@@ -68,6 +68,15 @@ class CrossValidation(Arrays):
         return np.array(values)
 
 
+class Epochs(Arrays):
+    """Five shuffled passes of per-row descent at one fixed rate. Only the time is compared."""
+
+    count, rate = 5, 0.01
+
+    def objective(self, answer):
+        return 1.0 if super().objective(answer) < len(self.y) * np.log(2) else np.inf
+
+
 @dataclass
 class Table:
     """An unpenalised fit of `y` in a pandas frame, with standard errors.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from benchmarks.problems import Arrays, Command, CrossValidation, Path, Table
+from benchmarks.problems import Arrays, Command, CrossValidation, Epochs, Path, Table
 
 
 def correlated(rng, n, p):
@@ -120,6 +120,8 @@ WORKLOADS = {
     "wide_l1": wide_l1,
     "path": path,
     "cv": cv,
+    "sgd_dense": lambda rng: Epochs(**vars(gaussian(rng, 500_000, 50))),
+    "sgd_sparse": lambda rng: Epochs(**vars(text(rng))),
     "inference": inference,
     "table": lambda rng: Table(flights()),
     "command": lambda rng: Command(flights()),

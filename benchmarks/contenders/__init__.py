@@ -9,6 +9,7 @@ from benchmarks.contenders import arrays, searches, tables
 
 _BY_KIND = {
     problems.Arrays: arrays.suited_to,
+    problems.Epochs: arrays.descents,
     problems.Path: searches.paths,
     problems.CrossValidation: searches.cross_validations,
     problems.Table: tables.in_memory,

@@ -119,20 +119,19 @@ def adelie(problem, tol):
 
 def suited_to(problem):
     ridge, lasso, binary = problem.l1_ratio == 0, problem.l1_ratio == 1, problem.is_binary
-    narrow = problem.X.shape[1] <= 5000
+    narrow, small = problem.X.shape[1] <= 5000, binary and problem.X.shape[1] <= 200
+    dense, by_cholesky = (
+        not sparse.issparse(problem.X),
+        partial(scikit_learn, solver="newton-cholesky"),
+    )
+    # A peer that is listed twice runs once, at the first place that suits.
     entries = [
         ("logitkit", logitkit, True),
-        *(
-            (f"scikit-learn {solver}", partial(scikit_learn, solver=solver), suits)
-            for solver, suits in [
-                ("newton-cholesky", ridge and narrow),
-                ("newton-cg", ridge),
-                ("lbfgs", ridge),
-            ]
-        ),
-        *((f"intelex {s}", partial(intelex, solver=s), ridge) for s in ("lbfgs", "newton-cg")),
-        ("adelie", adelie, binary),
-        ("glum", glum, binary and narrow),
+        ("scikit-learn newton-cholesky", by_cholesky, ridge and small),
+        ("intelex lbfgs", partial(intelex, solver="lbfgs"), ridge and dense),
+        ("adelie", adelie, binary and not ridge and not dense),
+        ("glum", glum, binary and small),
+        ("scikit-learn newton-cg", partial(scikit_learn, solver="newton-cg"), ridge),
         # LIBLINEAR penalises the intercept. Scaling it up hides that, at a cost in time.
         *(
             (
@@ -143,9 +142,40 @@ def suited_to(problem):
             for scaling in (1, 10, 100, 1000)
         ),
         ("liblinear", liblinear, binary and (ridge or lasso)),
+        ("scikit-learn newton-cholesky", by_cholesky, ridge and narrow),
+        ("scikit-learn lbfgs", partial(scikit_learn, solver="lbfgs"), ridge),
+        ("intelex lbfgs", partial(intelex, solver="lbfgs"), ridge),
+        ("intelex newton-cg", partial(intelex, solver="newton-cg"), ridge),
+        ("adelie", adelie, binary),
+        ("glum", glum, binary and narrow),
         ("skglm", skglm, binary and not ridge),
         ("snapml", snapml, binary and (ridge or lasso)),
         ("scikit-learn sag", partial(scikit_learn, solver="sag"), ridge),
         ("scikit-learn saga", partial(scikit_learn, solver="saga"), True),
     ]
     return {name: contender for name, contender, suits in entries if suits}
+
+
+def logitkit_descent(problem, tol):
+    from logitkit import LogisticRegression, StochasticGradientDescent
+
+    solver = StochasticGradientDescent(problem.rate, problem.count * len(problem.y), tol=0)
+    return _fitting(LogisticRegression(C=problem.C, solver=solver), problem)
+
+
+def scikit_learn_descent(problem, tol):
+    from sklearn.linear_model import SGDClassifier
+
+    model = SGDClassifier(
+        "log_loss",
+        alpha=1 / (problem.C * len(problem.y)),
+        learning_rate="constant",
+        eta0=problem.rate,
+        max_iter=problem.count,
+        tol=None,
+    )
+    return _fitting(model, problem)
+
+
+def descents(problem):
+    return {"logitkit": logitkit_descent, "scikit-learn SGDClassifier": scikit_learn_descent}

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from logitkit.fitting import fit
     from logitkit.model import Model, load
     from logitkit.options import GradientDescent, StochasticGradientDescent
+    from logitkit.plots import plot_boundary, plot_loss, plot_sigmoid
 
 __all__ = [
     "DataNotice",
@@ -24,22 +25,21 @@ __all__ = [
     "fit",
     "load",
     "path",
+    "plot_boundary",
+    "plot_loss",
+    "plot_sigmoid",
 ]
 
 # Names load on first use, so that a command pays only for the libraries it needs.
-_HOMES = {
-    "DataNotice": "errors",
-    "GradientDescent": "options",
-    "InputError": "errors",
-    "LogisticRegression": "estimators",
-    "LogisticRegressionCV": "estimators",
-    "Model": "model",
-    "SeparationWarning": "errors",
-    "StochasticGradientDescent": "options",
-    "fit": "fitting",
-    "load": "model",
-    "path": "estimators",
+_NAMES = {
+    "errors": "DataNotice InputError SeparationWarning",
+    "estimators": "LogisticRegression LogisticRegressionCV path",
+    "fitting": "fit",
+    "model": "Model load",
+    "options": "GradientDescent StochasticGradientDescent",
+    "plots": "plot_boundary plot_loss plot_sigmoid",
 }
+_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
@@ -86,15 +86,6 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> It
     context = copy_context()  # Carries NumPy's error state.
     context.run(_pool.set, None)  # A worker that waited for its own pool could deadlock.
     return pool.map(lambda item: context.copy().run(function, item), items)
-
-
-def prefetched(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Map in order, making each result on a worker thread while the one before is in use."""
-    upcoming = in_parallel(function, items[:1]) if len(items) > 1 else map(function, items)
-    for place in range(1, len(items) + 1):
-        result = next(upcoming)
-        upcoming = in_parallel(function, items[place : place + 1])
-        yield result
 
 
 def map_rows(function: Callable[[slice], Floats], n_rows: int, block_rows: int) -> Floats:

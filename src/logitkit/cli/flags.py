@@ -26,7 +26,7 @@ def with_flags(options: type[Options]) -> Callable[[Command], Command]:
                 help=describe(option) + (" Repeat it for more." if is_list else ""),
                 rich_help_panel=option.metadata["group"],
             )
-            annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
+            annotation = Annotated[kind | None, flag]
             default = None if is_list else option.default
             parameters.append(
                 Parameter(

@@ -11,7 +11,7 @@ import polars as pl
 
 from logitkit.data import number_text
 from logitkit.data.cells import Cells
-from logitkit.data.columns import LabelKind, Labels, check_readable
+from logitkit.data.columns import TRUTHS, LabelKind, Labels, check_readable
 from logitkit.errors import InputError, listing
 
 _PAIRS = ({"yes", "no"}, {"true", "false"}, {"y", "n"}, {"t", "f"})
@@ -145,4 +145,11 @@ def find_label(wanted: object, labels: Sequence[str], kind: LabelKind) -> int | 
         keys = [matching_key(label, kind, ignore_case) for label in labels]
         if keys.count(key := matching_key(text, kind, ignore_case)) == 1:
             return keys.index(key)
-    return None
+    truths = [truth(label) for label in labels]
+    is_flag = None not in truths and truth(text) in truths
+    return truths.index(truth(text)) if is_flag else None
+
+
+def truth(label: str) -> int | None:
+    """Yes, true and 1 say the same."""
+    return TRUTHS.get(label.casefold(), {"0": 0, "1": 1}.get(canonical_number(label) or ""))

@@ -50,9 +50,7 @@ class Progress:
         before = batch.evaluate(start)
         if not np.isfinite(before.value + before.gradient.sum()):
             return Solution(start, Status.NOT_FINITE, [before.value])
-        rate = solver.learning_rate or descent.safe_rate(
-            batch, solver, batch.n_rows * (1 / share - 1)
-        )
+        rate = descent.first_rate(batch, solver, rows_before=batch.n_rows * (1 / share - 1))
         parameters, _, _ = descent.advancer(batch, solver, self.random)(before, rate, batch.n_rows)
         if not np.isfinite(after := batch.evaluate(parameters).value):
             raise diverged(rate)

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from logitkit.arrays import Floats
-from logitkit.data.columns import TRUTHS, LabelKind, Labels, NumberKind, Numbers
-from logitkit.data.labels import canonical_number, matching_key, missing_markers, tidy
+from logitkit.data.columns import LabelKind, Labels, NumberKind, Numbers
+from logitkit.data.labels import canonical_number, matching_key, missing_markers, tidy, truth
 from logitkit.errors import InputError
 
 MISSING_LEVEL = "(missing)"
@@ -55,12 +55,10 @@ class LevelFinder:
         self._known = known
         self._markers = missing_markers(known.kind)
         self._by_key = {self._key(level): place for place, level in enumerate(known.levels)}
-        # Yes, true and 1 say the same, whichever of them training saw.
-        truths = {_truth(level): place for place, level in enumerate(known.levels)}
-        is_flag = {key for key in self._by_key if _truth(key) is None} <= {MISSING_LEVEL}
-        self._by_truth = {
-            truth: at for truth, at in truths.items() if is_flag and truth is not None
+        flags = {
+            truth(level): at for at, level in enumerate(known.levels) if level != MISSING_LEVEL
         }
+        self._by_truth = {} if None in flags else flags
 
     def places(self, labels: Labels) -> list[int]:
         """The level of each label: -1 if it means missing, `unseen` if it is new."""
@@ -84,11 +82,7 @@ class LevelFinder:
             return place
         if label.lower() in self._markers:
             return -1
-        if (truth := _truth(label)) in self._by_truth:
-            return self._by_truth[truth]
+        if (said := truth(label)) in self._by_truth:
+            return self._by_truth[said]
         value = canonical_number(label) or ""
         return self._by_key.get(value, by_value.get(value, self._known.unseen))
-
-
-def _truth(label: str) -> int | None:
-    return TRUTHS.get(label.casefold(), {"0": 0, "1": 1}.get(canonical_number(label) or ""))

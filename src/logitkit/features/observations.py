@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
-from logitkit.arrays import Floats, Integers, Mask, Rows
+import numpy as np
+
+from logitkit.arrays import Floats, Integers, Mask
 from logitkit.data.columns import Column, Labels, Numbers
 from logitkit.families import Rule
 
@@ -40,9 +42,16 @@ class Columns:
 
     def name_rows(self, mask: Mask) -> str:
         """Say which rows these are, counting from 1 below the header."""
-        rows = mask.nonzero()[0] if self.row_numbers is None else self.row_numbers[mask]
+        rows = mask.nonzero()[0] if self.row_numbers is None else np.unique(self.row_numbers[mask])
         rest = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
         return f"row{'s' * (len(rows) > 1)} {', '.join(str(row + 1) for row in rows[:5])}{rest}"
+
+
+class Trials(NamedTuple):
+    """For rows that are the events or the failures of a row of trials."""
+
+    units: Integers  # Which row of trials.
+    copies: Floats  # That row's own weight.
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,20 +62,32 @@ class Observations:
     rule: Rule
     weights: Floats | None
     offsets: Floats | None
+    clusters: Integers | None = None
+    trials: Trials | None = None
 
     @property
     def are_frequencies(self) -> bool:
-        return self.weights is None or bool((self.weights == self.weights.round()).all())
+        weights = self.weights if self.trials is None else self.trials.copies
+        return weights is None or bool((weights == weights.round()).all())
+
+    @property
+    def groups(self) -> Integers | None:
+        """Which rows are not independent of each other."""
+        return self.trials.units if self.clusters is None and self.trials else self.clusters
+
+    def count(self, mask: Mask | None = None) -> int:
+        """How many of the user's rows these are."""
+        if self.trials is not None:
+            return len(np.unique(self.trials.units[slice(None) if mask is None else mask]))
+        return len(self.labels) if mask is None else int(np.count_nonzero(mask))
 
     def take(self, rows: Integers) -> Self:
         return replace(
             self,
             columns=self.columns.take(rows),
             labels=self.labels[rows],
-            weights=_take(self.weights, rows),
-            offsets=_take(self.offsets, rows),
+            weights=None if self.weights is None else self.weights[rows],
+            offsets=None if self.offsets is None else self.offsets[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
+            trials=self.trials and Trials(self.trials.units[rows], self.trials.copies[rows]),
         )
-
-
-def _take(values: Floats | None, rows: Rows) -> Floats | None:
-    return None if values is None else values[rows]

@@ -82,6 +82,7 @@ def _estimate(gathered: Gathered, options: FitOptions) -> Record:
     return Record(
         target=target,
         rule=rows.rule,
+        roles=gathered.roles,
         recipe=recipe,
         offset=gathered.offset,
         equations=_equations(study, found),

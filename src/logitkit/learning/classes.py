@@ -7,9 +7,10 @@ import polars as pl
 
 from logitkit.arrays import Floats, Integers
 from logitkit.data.cells import Cells
-from logitkit.data.columns import TRUTHS, LabelKind, Labels, numbers_if_numeric, probe
+from logitkit.data.columns import TRUTHS, Column, LabelKind, Labels, numbers_if_numeric, probe
 from logitkit.data.labels import find_label, read_labels
 from logitkit.errors import InputError, listing, suggestion
+from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
 from logitkit.features.replay import Replay, evaluate
 from logitkit.features.target import Target
@@ -48,7 +49,7 @@ def read_target(cells: Cells, options: FitOptions) -> Labels:
     return read_labels(cells, options.case, is_target=True)
 
 
-def missing_as_written(cells: Cells, column: Labels) -> str:
+def missing_as_written(cells: Cells, column: Column) -> str:
     """Name the markers that were taken as missing, since one of them may be meant as a class."""
     if column.missing is None or cells.series.dtype.is_numeric():
         return ""
@@ -85,6 +86,14 @@ def choose_classes(
     return target, column.recoded(places)
 
 
+def counted_target(name: str, is_expression: bool, rows: Observations) -> Target:
+    totals = np.bincount(rows.labels, rows.weights, 2)
+    if not totals.all():
+        found = "no events" if totals[0] else "nothing but events"
+        raise InputError(f"{name!r} counts {found}. A fit needs both events and failures.")
+    return Target(name, is_expression, "number", [0, 1], totals.tolist())
+
+
 def _is_continuous(column: Labels, labels: list[str], options: FitOptions) -> bool:
     if column.kind != "number" or len(labels) == 2 or column.name in options.categorical:
         return False
@@ -108,7 +117,8 @@ def _not_classes(cells: Cells, distinct: int) -> InputError:
     return InputError(
         f"The target {name!r} has {distinct:,} distinct values, so it looks continuous or like an "
         "identifier, and logistic regression predicts classes. Choose another target, or split "
-        f"this one with a formula like 'I(`{name}` > {cut}) ~ .'. If they are classes, {remedy}."
+        f"this one with a formula like 'I(`{name}` > {cut}) ~ .'. If they are classes, {remedy}. "
+        "If they count events, set trials."
     )
 
 

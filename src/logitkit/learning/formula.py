@@ -23,6 +23,10 @@ class Piece:
     def column(cls, name: str) -> "Piece":
         return cls(name, ast.Name(name))
 
+    @classmethod
+    def expression(cls, text: str) -> "Piece":
+        return cls(text, _parse_expression(text))
+
 
 @dataclass(frozen=True, slots=True)
 class Formula:
@@ -66,7 +70,7 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
         raise InputError("The left side of a formula must be one column, or one I(...) expression.")
     terms = [_pieces(term) for term in right]
     written = [
-        Piece.column(name) if kind == "name" else Piece(name, _parse_expression(name))
+        Piece.column(name) if kind == "name" else Piece.expression(name)
         for name, kind in tokens
         if kind in ("name", "python")
     ]
@@ -79,7 +83,7 @@ def _pieces(term: Any) -> tuple[Piece, ...]:
         if factor.eval_method.value == "lookup":
             pieces.append(Piece.column(factor.expr))
         elif factor.eval_method.value == "python":
-            pieces.append(Piece(factor.expr, _parse_expression(factor.expr)))
+            pieces.append(Piece.expression(factor.expr))
         elif factor.expr != "1":
             raise InputError(
                 f"Arithmetic in a formula goes inside I(), as in I({factor.expr} * x)."

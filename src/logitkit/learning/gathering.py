@@ -4,22 +4,27 @@ import ast
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
+from msgspec import structs
 
-from logitkit.arrays import Integers, Mask
 from logitkit.data.cells import UNNAMED, Cells, Table, check_columns
-from logitkit.data.columns import Column, Labels, Numbers, read_numbers
+from logitkit.data.columns import Column, Labels, read_numbers
 from logitkit.data.labels import read_labels
-from logitkit.data.weights import check_weights
-from logitkit.errors import InputError, counted, listing
+from logitkit.errors import InputError, listing
 from logitkit.families import choose_rule
 from logitkit.features.inputs import NumberInput
 from logitkit.features.observations import Columns, Observations
-from logitkit.features.target import Target
+from logitkit.features.target import Roles, Target
 from logitkit.learning import screening
-from logitkit.learning.classes import choose_classes, missing_as_written, read_target, target_cells
+from logitkit.learning.classes import (
+    choose_classes,
+    counted_target,
+    missing_as_written,
+    read_target,
+    target_cells,
+)
 from logitkit.learning.formula import Formula, Piece, parse_formula
 from logitkit.learning.lowering import uses
+from logitkit.learning.outcomes import Outcomes
 from logitkit.learning.reading import read_columns
 from logitkit.learning.recipes import Plan, can_estimate, number_input
 from logitkit.options import FitOptions, split_commas
@@ -31,6 +36,7 @@ class Gathered:
     plan: Plan
     rows: Observations
     target: Target
+    roles: Roles
     offset: NumberInput | None
     left_out: dict[str, str]  # Columns, with the reason for each.
     notes: list[str]
@@ -39,7 +45,7 @@ class Gathered:
 def choose_formula(names: list[str], text: str | None, options: FitOptions) -> Formula:
     if (text is None) == (options.target is None):
         raise InputError("Give either a target column or a formula such as 'y ~ age + group'.")
-    roles = [name for name in (options.weights, options.offset) if name is not None]
+    roles = _roles(options).columns()
     check_columns([*roles, *options.exclude, *options.categorical], names)
     candidates = [name for name in names if name not in {*roles, *options.exclude}]
     if text is None:
@@ -58,7 +64,7 @@ def choose_formula(names: list[str], text: str | None, options: FitOptions) -> F
         raise InputError(f"{listing(clash)} cannot be both used and excluded. Choose one.")
     if isinstance(formula.response.tree, ast.Name) and formula.response.name in {*in_terms, *roles}:
         raise InputError(
-            f"The target {formula.response.name!r} cannot also be a term, weight or offset."
+            f"The target {formula.response.name!r} cannot also be a term or have another role."
         )
     return formula
 
@@ -76,9 +82,8 @@ def gather(table: Table, text: str | None, options: FitOptions) -> Gathered:
     formula = choose_formula(table.names, text, options)
     n_rows, cells = _read(table, formula, options)
     response = target_cells(formula.response, cells, n_rows, options.case)
-    outcome = read_target(response, options)
-    weights = None if options.weights is None else read_numbers(cells[options.weights])
-    offsets = None if options.offset is None else read_numbers(cells[options.offset])
+    outcome = read_numbers(response) if options.trials else read_target(response, options)
+    outcomes = Outcomes.read(outcome, cells, roles := _roles(options))
 
     left_out: dict[str, str] = {}
     if text is None:
@@ -90,29 +95,37 @@ def gather(table: Table, text: str | None, options: FitOptions) -> Gathered:
 
     notes = [f"The file was read as {table.encoding}."] if table.encoding else []
     markers = missing_as_written(response, outcome)
-    if (
-        kept := _usable_rows(columns, outcome, markers, weights, offsets, options, notes)
-    ) is not None:
-        columns, outcome = columns.take(kept), outcome.take(kept)
-        weights, offsets = weights and weights.take(kept), offsets and offsets.take(kept)
-    by_row = None if weights is None else weights.values
+    if options.missing == "drop":
+        complete = {column.name: isinstance(column, Labels) for column in columns.all()}
+        roles = structs.replace(roles, complete=complete)
+    if (kept := outcomes.usable_rows(columns, options.missing, markers, notes)) is not None:
+        columns, outcomes = columns.take(kept), outcomes.take(kept)
     is_expression = not isinstance(formula.response.tree, ast.Name)
-    target, labels = choose_classes(response, outcome, by_row, options, is_expression, notes)
-    rule = choose_rule(options.multiclass, len(target.classes))
-    shifts = None if offsets is None else offsets.values
-    rows = Observations(columns, labels, len(target.classes), rule, by_row, shifts)
+    if isinstance(outcomes.target, Labels):
+        target, labels = choose_classes(
+            response, outcomes.target, outcomes.by_row, options, is_expression, notes
+        )
+        rule = choose_rule(options.multiclass, len(target.classes))
+        rows = outcomes.observations(columns, labels, len(target.classes), rule)
+    else:
+        rows = outcomes.counted_observations(columns)
+        target = counted_target(response.name, is_expression, rows)
     if text is None:
         rows, formula = _without_constants(rows, formula, left_out)
     plan = Plan(formula, categories, options.case == "merge")
-    offset = None if offsets is None else number_input(offsets, by_row)
-    return Gathered(plan, rows, target, offset, left_out, notes)
+    offset = number_input(outcomes.offsets, outcomes.by_row) if outcomes.offsets else None
+    return Gathered(plan, rows, target, roles, offset, left_out, notes)
+
+
+def _roles(options: FitOptions) -> Roles:
+    return Roles(options.weights, options.trials, options.offset, options.cluster, options.case, {})
 
 
 def _read(table: Table, formula: Formula, options: FitOptions) -> tuple[int, dict[str, Cells]]:
     needs = [need for piece in (formula.response, *formula.pieces()) for need in uses(piece.tree)]
-    roles = [name for name in (options.weights, options.offset) if name is not None]
-    names = list(dict.fromkeys([name for name, _ in needs] + roles))
+    names = list(dict.fromkeys([name for name, _ in needs] + _roles(options).columns()))
     as_text = {name for name, use in needs if use == "label"}.union(options.categorical)
+    as_text.update([options.cluster] if options.cluster else [])
     as_text.update(filter(screening.is_named_as_identifier, names))
     n_rows, cells = table.read(names, as_text)
     if n_rows == 0:
@@ -155,42 +168,3 @@ def _without_constants(
     columns = replace(Columns.of(rows.columns.n_rows, kept), row_numbers=rows.columns.row_numbers)
     terms = [term for term in formula.terms if term[0].name in names]
     return replace(rows, columns=columns), replace(formula, terms=terms)
-
-
-def _usable_rows(
-    columns: Columns,
-    outcome: Labels,
-    markers: str,
-    weights: Numbers | None,
-    offsets: Numbers | None,
-    options: FitOptions,
-    notes: list[str],
-) -> Integers | None:
-    """Return None if all are. Each kind of row that is left out adds a note."""
-    usable = np.ones(columns.n_rows, dtype=bool)
-
-    def leave_out(mask: Mask | None, reason: str) -> None:
-        if mask is not None and (count := np.count_nonzero(mask & usable)):
-            usable[mask] = False
-            notes.append(f"Left out: {counted(int(count), 'row')} with {reason}.")
-            if not usable.any():
-                raise InputError(f"No rows are left once those with {reason} are left out.")
-
-    leave_out(outcome.missing, f"no value for {outcome.name}{markers}")
-    if weights is not None:
-        if options.missing == "drop":
-            leave_out(weights.missing, "no weight")
-        check_weights(weights.values[usable], f"column {weights.name!r}")
-        leave_out(weights.values == 0, "a weight of zero")
-    missing = {} if options.missing == "impute" else columns.missing()
-    if offsets is not None and offsets.missing is not None:
-        missing[offsets.name] = offsets.missing
-    if options.missing == "drop" and missing:
-        leave_out(np.any([*missing.values()], axis=0), f"a missing value in {listing(missing, 4)}")
-    for name, mask in missing.items():
-        if (mask & usable).any():
-            raise InputError(
-                f"Column {name!r} has no value in {columns.name_rows(mask & usable)}. "
-                "Fill those cells, or set missing to 'drop'."
-            )
-    return None if usable.all() else np.flatnonzero(usable)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data.columns import Column, Labels, Numbers
@@ -43,6 +44,10 @@ def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
         label_input(column, rows.weights, plan.ignore_case, can_estimate(column.missing, rows))
         for column in columns.labels.values()
     ]
+    if rows.trials is not None:
+        counts = {name: rows.count(mask) for name, mask in columns.missing().items()}
+        numbers = [replace(known, n_missing=counts.get(known.column, 0)) for known in numbers]
+        labels = [replace(known, n_missing=counts.get(known.column, 0)) for known in labels]
     lowering = Lowering({known.column: known for known in labels}, plan.categories, plan.is_fold)
     factors = {piece: lowering.factor(piece) for piece in plan.formula.pieces()}
     terms = [[factors[piece] for piece in term] for term in plan.formula.terms]

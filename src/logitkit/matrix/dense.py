@@ -42,9 +42,13 @@ class DenseMatrix:
 
     @property
     def block_rows(self) -> int:
-        is_plain = self.values.dtype == np.float64 and self.values.flags.c_contiguous
-        is_copied = not is_plain or self.standard is not None or self.chosen is not None
-        return dense_block_rows(*self.shape, is_copied)
+        return dense_block_rows(*self.shape, is_copied=not self.is_plain)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether any run of rows can be used just as it lies in memory."""
+        is_changed = self.standard is not None or self.chosen is not None
+        return not is_changed and self.values.dtype == np.float64 and self.values.flags.c_contiguous
 
     @property
     def n_centrable(self) -> int:

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from logitkit.families import Rule
 from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Recipe
-from logitkit.features.target import Target
+from logitkit.features.target import Roles, Target
 
 
 class Equation(Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,6 +53,7 @@ class Search(Struct, frozen=True, forbid_unknown_fields=True):
 class Record(Struct, frozen=True, forbid_unknown_fields=True):
     target: Target
     rule: Rule
+    roles: Roles
     recipe: Recipe
     offset: NumberInput | None
     equations: list[Equation]

@@ -1,13 +1,13 @@
 """Probabilities for new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.cells import Table, check_columns
-from logitkit.data.columns import Column, read_numbers
+from logitkit.data.columns import Column, Labels, Numbers, read_numbers
 from logitkit.data.labels import as_spelled
 from logitkit.errors import InputError, counted, listing
 from logitkit.families import make_link
@@ -29,33 +29,54 @@ class Scored(NamedTuple):
 class Scorer:
     def __init__(self, record: Record) -> None:
         self._recipe, self._offset = record.recipe, record.offset
-        self._replay = Replay(record.recipe)
-        self._link = link = make_link(record.rule, len(record.target.classes))
-        m = len(record.intercept_names())
+        self.replay = Replay(record.recipe)
+        self.link = link = make_link(record.rule, len(record.target.classes))
+        self.n_intercepts = m = len(record.intercept_names())
         estimates = np.zeros((link.n_scores, m + record.recipe.n_columns))
         for equation in record.equations:
             estimates[equation.outcome or 0] = [value or 0.0 for value in equation.estimates]
-        self._intercepts = estimates[:, :m].ravel() if m else np.zeros(link.n_intercepts)
-        self._scores = RowScores(self._replay, estimates[:, m:])
+        self.intercepts = estimates[:, :m].ravel() if m else np.zeros(link.n_intercepts)
+        self.row_scores = RowScores(self.replay, estimates[:, m:])
 
     def score(self, table: Table) -> Scored:
-        columns = self._read(table)
-        rows = self._replay.prepare(columns)
-        offsets = None
-        if self._offset is not None:
-            offsets = self._offset.filled(columns.numbers[self._offset.column])
-        scores = self._scores.of(columns, offsets, rows)
+        columns = self.read(table)
+        rows = self.replay.prepare(columns)
+        return Scored(self.probabilities(columns, rows), list(self.notices(table, columns, rows)))
+
+    def probabilities(self, columns: Columns, rows: Prepared) -> Floats:
+        scores = self.scores(columns, rows)
 
         def of_block(block: slice) -> Floats:
-            return self._link.probabilities(scores(block), self._intercepts).T
+            return self.link.probabilities(scores(block), self.intercepts).T
 
-        probabilities = map_rows(of_block, rows.n_rows, _BLOCK_CELLS // self._link.n_scores)
+        probabilities = map_rows(of_block, rows.n_rows, _BLOCK_CELLS // self.link.n_scores)
         if np.isnan(probabilities.sum()):
             where = columns.name_rows(np.isnan(probabilities.sum(axis=1)))
             raise InputError(f"The values in {where} are so large that scores overflow.")
-        return Scored(probabilities, list(self._notices(table, columns, rows)))
+        return probabilities
 
-    def _read(self, table: Table) -> Columns:
+    def scores(self, columns: Columns, rows: Prepared) -> Callable[[slice], Floats]:
+        return self.row_scores.of(columns, self.offsets(columns), rows)
+
+    def offsets(self, columns: Columns) -> Floats | None:
+        known = self._offset
+        return None if known is None else known.filled(columns.numbers[known.column])
+
+    def at_typical_row(self, varied: Mapping[str, Floats]) -> Floats:
+        """Probabilities as some numbers vary, the others being medians and labels the commonest."""
+        n = len(next(iter(varied.values())))
+        read: list[Column] = [
+            Numbers(
+                known.column, varied.get(known.column, np.full(n, known.fill)), None, known.kind
+            )
+            for known in filter(None, (*self._recipe.numbers, self._offset))
+        ]
+        for known in self._recipe.labels:
+            read.append(Labels(known.column, np.full(n, np.argmax(known.shares)), known.levels))
+        columns = Columns.of(n, read)
+        return self.probabilities(columns, self.replay.prepare(columns))
+
+    def read(self, table: Table) -> Columns:
         numbers = [known.column for known in (*self._recipe.numbers, self._offset) if known]
         labels = list(self._recipe.label_inputs)
         check_columns(numbers + labels, table.names, ", which the model needs")
@@ -63,7 +84,7 @@ class Scorer:
         read: list[Column] = list(map(read_numbers, cells[: len(numbers)]))
         return Columns.of(n_rows, read + list(map(as_spelled, cells[len(numbers) :])))
 
-    def _notices(self, table: Table, columns: Columns, rows: Prepared) -> Iterator[str]:
+    def notices(self, table: Table, columns: Columns, rows: Prepared) -> Iterator[str]:
         if table.encoding:
             yield f"The file was read as {table.encoding}."
         missing = {c.name: c.missing for c in columns.numbers.values() if c.missing is not None}

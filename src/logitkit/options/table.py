@@ -41,6 +41,8 @@ class FitOptions(ReadOptions):
     weights: str | None = option(
         None, _COLUMNS, "Row weights. Whole numbers are frequencies; others get robust errors."
     )
+    trials: str | None = option(None, _COLUMNS, "The trials that the target counts events out of.")
+    cluster: str | None = option(None, _COLUMNS, "Groups of rows that are not independent.")
     offset: str | None = option(None, _COLUMNS, "A column to add to the log-odds as it is.")
     missing: str = option(
         "impute", _COLUMNS, "What to do with missing predictors.", ("impute", "drop", "error")

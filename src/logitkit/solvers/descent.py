@@ -1,6 +1,7 @@
 """The textbook solvers: gradient descent on all rows, and on one row or a mini-batch at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import inf, isfinite, sqrt
 
 import numpy as np
@@ -9,16 +10,17 @@ from logitkit.arrays import Floats
 from logitkit.families import Ordinal
 from logitkit.options import GradientDescent, StochasticGradientDescent
 from logitkit.progress import announce
+from logitkit.solvers import rates
 from logitkit.solvers.auto import solve
 from logitkit.solvers.costs import MILLISECOND, Costs
 from logitkit.solvers.driver import Solution, Status
 from logitkit.solvers.objective import Objective, Point
+from logitkit.threads import in_parallel
 
 # A descent has converged if its objective is within this share of the optimum.
 CLOSE_ENOUGH = 1e-4
+_CLOSING_STEPS = 10
 _DEFAULT_BUDGET = 30_000 * MILLISECOND
-# Rows beyond this many average out more noise than a bold rate is worth.
-_BOLD_ROWS = 2000
 
 # From a point, a rate and the steps allowed, to parameters, steps taken, and whether to stop.
 Advance = Callable[[Point, float, int], tuple[Floats, int, bool]]
@@ -32,30 +34,45 @@ def descend(
     trace = [point.value]
     if not isfinite(point.value + point.gradient.sum()):
         return Solution(point.parameters, Status.NOT_FINITE, trace)
-    advance, is_stochastic = (
-        advancer(objective, solver, seed),
-        isinstance(solver, StochasticGradientDescent),
-    )
+    is_stochastic = isinstance(solver, StochasticGradientDescent)
     by_step = isinstance(solver, StochasticGradientDescent) and solver.stop == "step"
-    rate = solver.learning_rate or safe_rate(objective, solver)
+    kind = (
+        rates.Fixed
+        if solver.learning_rate
+        else rates.Cooling
+        if is_stochastic
+        else rates.Descending
+    )
+    schedule, advance = kind(first_rate(objective, solver)), advancer(objective, solver, seed)
     steps_left = 2**60 if solver.max_steps is None else solver.max_steps
     passes_left = _default_passes(objective, is_stochastic) if solver.max_steps is None else inf
+    overlaps = is_stochastic and Costs.of(objective).gradient > 2 * MILLISECOND
 
-    stopped = False
-    while steps_left > 0 and passes_left > 0 and not stopped:
-        parameters, steps, stopped = advance(point, rate, steps_left)
-        following = objective.evaluate(parameters)
-        steps_left, passes_left = steps_left - steps, passes_left - 1
-        if solver.learning_rate is None and not following.value <= point.value * (1 + 1e-13):
-            rate, stopped = rate / 2, False
-        elif not isfinite(following.value):
-            return Solution(point.parameters, Status.BLOWN_UP, trace)
+    stopped, ahead = False, None
+    while steps_left > 0 and passes_left > 0 and not (stopped or schedule.is_spent):
+        parameters, steps, stopped = ahead or advance(point, schedule.rate, steps_left)
+        steps_left, passes_left, ahead = steps_left - steps, passes_left - 1, None
+        if overlaps and steps_left > 0 and not stopped:
+            # A pass is serial, so another thread can judge the last one meanwhile.
+            judging = in_parallel(objective.evaluate, [parameters])
+            ahead = advance(replace(point, parameters=parameters), schedule.rate, steps_left)
+            following = next(judging)
         else:
+            following = objective.evaluate(parameters)
+        if schedule.accepts(point.value, following.value):
+            if not isfinite(following.value):
+                return Solution(point.parameters, Status.BLOWN_UP, trace)
             point = following
-            rate *= 1.05 if is_stochastic and solver.learning_rate is None else 1
             stopped |= not by_step and _gradient_norm(objective, point) < solver.tol
+        else:
+            ahead = None
         trace.append(point.value)
         announce(f"Descending: pass {len(trace) - 1}")
+    if schedule.is_spent and objective.kinks:  # The last rows' noise has hidden the exact zeros.
+        rate = first_rate(objective, GradientDescent())
+        for _ in range(_CLOSING_STEPS):
+            point = objective.evaluate(gradient_step(objective, point, rate))
+            trace.append(point.value)
 
     if point.value > trace[0] * (2 if is_stochastic else 1 + 1e-9):
         return Solution(point.parameters, Status.OVERSHOT, trace)
@@ -95,18 +112,12 @@ def _gradient_norm(objective: Objective, point: Point) -> float:
     return sqrt(gradient.dot(gradient)) / objective.class_totals.sum()
 
 
-def safe_rate(objective: Objective, solver: GradientDescent, rows_before: float = 0) -> float:
-    """One over the largest curvature that a step can meet."""
-    total = objective.class_totals.sum()
-    if isinstance(solver, StochasticGradientDescent) and solver.batch_size < objective.n_rows:
-        row = np.square(objective.split(objective.column_sizes)[1][0]).sum() + 1
-        calm = min(1, sqrt(_BOLD_ROWS * solver.batch_size / (objective.n_rows + rows_before)))
-        return calm / (row / 2 + 2 * objective.ridge.max() / total)
-    times = objective.hessian_operator(first_parameters(objective, GradientDescent()))
-    vector: Floats = np.random.default_rng(0).random(objective.size)
-    for _ in range(8):
-        vector = times(vector / np.linalg.norm(vector))
-    return float(total / np.linalg.norm(vector))
+def first_rate(objective: Objective, solver: GradientDescent, rows_before: float = 0) -> float:
+    if solver.learning_rate:
+        return solver.learning_rate
+    if isinstance(solver, StochasticGradientDescent) and solver.batch_size <= objective.n_rows:
+        return rates.safe_for_one_row(objective, solver.batch_size, objective.n_rows + rows_before)
+    return rates.safe_for_all_rows(objective, first_parameters(objective, GradientDescent()))
 
 
 def _default_passes(objective: Objective, is_stochastic: bool) -> int:

@@ -116,7 +116,7 @@ class Proximal:
         return Proposal(step, self._pace.gap(), trusted=False)
 
     def _gap_by_slopes(self, point: Point) -> float:
-        """After a step from close by, the fall in the slopes shows the gap without another solve."""
+        """After a step from close by, the fall in the slopes shows the gap with no more solving."""
         if self.exact or not 0 < self._gain < _CLOSE * self._tolerance * point.value:
             return inf
         return _HIDDEN_BY_DIAGONAL * self._gain * self._slope_size(point) / self._slopes

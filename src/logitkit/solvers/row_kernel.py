@@ -5,9 +5,11 @@ from math import exp, expm1, sqrt
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.compiling import kernel
+from logitkit.compiling import kernel, prefetch
 
 BINOMIAL, MULTINOMIAL, ORDINAL = range(3)
+# Shuffled rows lie anywhere in memory, so each is asked for this long before its turn.
+_ROWS_AHEAD = 3
 
 
 @kernel
@@ -62,6 +64,7 @@ def descend_rows(
     entries: Floats,
     columns: Integers | None,
     starts: Integers,
+    stops: Integers,
     labels: Integers,
     weights: Floats,
     offsets: Floats,
@@ -75,7 +78,7 @@ def descend_rows(
     batch_size: int,
     least_norm: float,
 ) -> tuple[int, bool]:
-    """Step through compressed rows, or dense ones if there are no `columns`.
+    """Step through rows, from `starts` to `stops`, dense if there are no `columns`.
 
     Each row of `penalty` holds one step's decay, cut and bounds. A uniform decay is kept apart as
     one scale; any other penalty reaches a sparse column when it is next used. So a step costs only
@@ -90,7 +93,12 @@ def descend_rows(
         first = steps * batch_size
         size = min(batch_size, len(labels) - first)
         for i in range(first, first + size):
-            start, stop, row = starts[i], starts[i + 1], i - first
+            start, stop, row = starts[i], stops[i], i - first
+            ahead = min(i + _ROWS_AHEAD, len(labels) - 1)
+            for e in range(np.int64(starts[ahead]), np.int64(stops[ahead]), 8):
+                prefetch(entries, e)
+                if columns is not None:
+                    prefetch(columns, e)
             if columns is not None and is_lazy:
                 for e in range(start, stop):
                     _penalise(coef, columns[e], penalty, steps - penalised_until[columns[e]])
@@ -114,7 +122,7 @@ def descend_rows(
                 before[a, j] = coef[a, j]
         scale *= penalty[0, 0] if is_uniform else 1.0
         for i in range(first, first + size):
-            start, stop = starts[i], starts[i + 1]
+            start, stop = starts[i], stops[i]
             for a in range(k):
                 factor = rate * residuals[i - first, a] / scale
                 for e in range(start, stop):

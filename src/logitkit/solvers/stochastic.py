@@ -1,22 +1,24 @@
 """One pass of per-row descent over rows in memory."""
 
+from typing import Any
+
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.data.source import Block, MemorySource
+from logitkit.data.source import MemorySource
 from logitkit.families import Binomial, Multinomial, Ordinal
+from logitkit.matrix import DenseMatrix
 from logitkit.matrix.sparse import SparseMatrix
 from logitkit.options import StochasticGradientDescent
 from logitkit.solvers import row_kernel
 from logitkit.solvers.objective import Objective
-from logitkit.threads import prefetched
 
 _FAMILIES = {
     Binomial: row_kernel.BINOMIAL,
     Multinomial: row_kernel.MULTINOMIAL,
     Ordinal: row_kernel.ORDINAL,
 }
-_CHUNK_ENTRIES = 2**18
+_CHUNK_ENTRIES = 2**21
 
 
 class Epochs:
@@ -30,11 +32,10 @@ class Epochs:
         self._random = np.random.default_rng(seed)  # type: ignore[arg-type]
         self.batch_size = min(solver.batch_size, len(self._rows))
         matrix = self._whole.matrix
-        rows = (
-            matrix.block_rows
-            if isinstance(matrix, SparseMatrix)
-            else _CHUNK_ENTRIES // objective.size
+        self._in_place = isinstance(matrix, SparseMatrix) or (
+            isinstance(matrix, DenseMatrix) and matrix.is_plain
         )
+        rows = len(self._rows) if self._in_place else _CHUNK_ENTRIES // objective.size
         self._chunk = self.batch_size * (rows // self.batch_size + 1)
 
     def run(self, parameters: Floats, rate: float, max_steps: int) -> tuple[Floats, int, bool]:
@@ -48,9 +49,8 @@ class Epochs:
         if not (penalty[:, 0] > 0).all():  # The penalty alone would overshoot zero.
             return parameters * np.nan, 0, False
         steps = 0
-        for chunk in prefetched(
-            self._gathered, np.split(rows, range(self._chunk, len(rows), self._chunk))
-        ):
+        for first in range(0, len(rows), self._chunk):
+            chunk = self._located(rows[first : first + self._chunk])
             taken, stopped = row_kernel.descend_rows(
                 *chunk, _FAMILIES[type(objective.family)], intercepts, coef, penalty, is_uniform,
                 float(rate), float(rate * objective.has_intercepts), self.batch_size,
@@ -73,18 +73,23 @@ class Epochs:
             penalty[~objective.split(objective.free)[1][0], 2:] = 0
         return penalty, len(l2) > 0 and bool((penalty == [penalty[0, 0], 0, -np.inf, np.inf]).all())
 
-    def _gathered(
-        self, rows: Integers
-    ) -> tuple[Floats, Integers | None, Integers, Integers, Floats, Floats]:
-        in_order = not self._solver.shuffle and rows[-1] - rows[0] < len(rows)
-        block: Block = self._whole.take(slice(rows[0], rows[-1] + 1) if in_order else rows)
-        matrix, n = block.matrix, len(rows)
+    def _located(self, rows: Integers) -> tuple[Any, ...]:
+        """The kernel's first arguments: where these rows' entries lie, and what goes with them."""
+        whole, n = self._whole, len(rows)
         # Weights of mean 1 leave a step as long as it would be without them.
         mean_weight = self._objective.class_totals.sum() / len(self._rows)
-        weights = np.ones(n) if block.weights is None else block.weights / mean_weight
-        offsets = np.zeros(n) if block.offsets is None else np.array(block.offsets)
-        by_row = block.labels.astype(np.intp), weights, offsets
+        weights = np.ones(n) if whole.weights is None else whole.weights[rows] / mean_weight
+        offsets = np.zeros(n) if whole.offsets is None else whole.offsets[rows]
+        by_row, matrix = (whole.labels[rows].astype(np.intp), weights, offsets), whole.matrix
         if isinstance(matrix, SparseMatrix):
-            return matrix.entries, matrix.indices, matrix.starts, *by_row
-        starts = np.arange(n + 1, dtype=np.uint64) * np.uint64(matrix.shape[1])
-        return np.require(matrix.to_array(), requirements=["C", "W"]).ravel(), None, starts, *by_row
+            return (
+                matrix.entries,
+                matrix.indices,
+                matrix.starts[rows],
+                matrix.starts[1:][rows],
+                *by_row,
+            )
+        if not self._in_place:
+            matrix, rows = matrix.take(rows), np.arange(n)
+        starts = (rows * matrix.shape[1]).view(np.uint64)
+        return matrix.to_array().ravel(), None, starts, starts + matrix.shape[1], *by_row

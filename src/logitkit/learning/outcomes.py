@@ -1,0 +1,111 @@
+"""The columns that say what happened in each row, and how much the row counts."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers, Mask
+from logitkit.data.cells import Cells
+from logitkit.data.columns import Labels, Numbers, read_numbers
+from logitkit.data.labels import read_labels
+from logitkit.data.weights import check_weights
+from logitkit.errors import InputError, counted, listing
+from logitkit.families import Rule
+from logitkit.features.observations import Columns, Observations, Trials
+from logitkit.features.target import Roles
+
+
+@dataclass(frozen=True, slots=True)
+class Outcomes:
+    """`target` holds labels, or with `trials` the number of events."""
+
+    target: Labels | Numbers
+    weights: Numbers | None
+    trials: Numbers | None
+    offsets: Numbers | None
+    clusters: Labels | None
+
+    @classmethod
+    def read(cls, target: Labels | Numbers, cells: dict[str, Cells], roles: Roles) -> Self:
+        numbers = (roles.weights, roles.trials, roles.offset)
+        weights, trials, offsets = (read_numbers(cells[n]) if n in cells else None for n in numbers)
+        clusters = read_labels(cells[roles.cluster], "keep") if roles.cluster in cells else None
+        return cls(target, weights, trials, offsets, clusters)
+
+    def take(self, rows: Integers) -> "Outcomes":
+        others = self.weights, self.trials, self.offsets
+        weights, trials, offsets = (column and column.take(rows) for column in others)
+        clusters = self.clusters and self.clusters.take(rows)
+        return Outcomes(self.target.take(rows), weights, trials, offsets, clusters)
+
+    @property
+    def by_row(self) -> Floats | None:
+        return None if self.weights is None else self.weights.values
+
+    def usable_rows(
+        self, columns: Columns, missing: str, markers: str, notes: list[str]
+    ) -> Integers | None:
+        """Return None if all are. Each kind of row that is left out adds a note."""
+        usable = np.ones(columns.n_rows, dtype=bool)
+
+        def leave_out(mask: Mask | None, reason: str) -> None:
+            if mask is not None and (count := np.count_nonzero(mask & usable)):
+                usable[mask] = False
+                notes.append(f"Left out: {counted(int(count), 'row')} with {reason}.")
+                if not usable.any():
+                    raise InputError(f"No rows are left once those with {reason} are left out.")
+
+        leave_out(self.target.missing, f"no value for {self.target.name}{markers}")
+        if (weights := self.weights) is not None:
+            if missing == "drop":
+                leave_out(weights.missing, "no weight")
+            check_weights(weights.values[usable], f"column {weights.name!r}")
+            leave_out(weights.values == 0, "a weight of zero")
+        masks = {} if missing == "impute" else columns.missing()
+        for column in self.trials, self.offsets, self.clusters:
+            if column is not None and column.missing is not None:
+                masks[column.name] = column.missing
+        if missing == "drop" and masks:
+            leave_out(np.any([*masks.values()], axis=0), f"a missing value in {listing(masks, 4)}")
+        for name, mask in masks.items():
+            if (mask & usable).any():
+                raise InputError(
+                    f"Column {name!r} has no value in {columns.name_rows(mask & usable)}. "
+                    "Fill those cells, or set missing to 'drop'."
+                )
+        if self.trials is not None:
+            self._check_counts(columns, usable)
+            leave_out(self.trials.values == 0, "no trials")
+        return None if usable.all() else np.flatnonzero(usable)
+
+    def _counts(self) -> tuple[Floats, Floats]:
+        assert isinstance(self.target, Numbers)
+        assert self.trials is not None
+        return self.target.values, self.trials.values
+
+    def _check_counts(self, columns: Columns, usable: Mask) -> None:
+        events, trials = self._counts()
+        are_counts = (events >= 0) & (events <= trials) & (events % 1 == 0) & (trials % 1 == 0)
+        if (wrong := usable & ~are_counts).any():
+            raise InputError(
+                f"{self.target.name!r} must count events: whole numbers from 0 to the trials, "
+                f"which are whole too. It does not in {columns.name_rows(wrong)}."
+            )
+
+    def observations(
+        self, columns: Columns, labels: Integers, n_classes: int, rule: Rule
+    ) -> Observations:
+        offsets = None if self.offsets is None else self.offsets.values
+        clusters = None if self.clusters is None else self.clusters.codes
+        return Observations(columns, labels, n_classes, rule, self.by_row, offsets, clusters)
+
+    def counted_observations(self, columns: Columns) -> Observations:
+        """Each row of trials becomes a row of events and a row of failures, weighted by count."""
+        events, trials = self._counts()
+        counts = np.column_stack([trials - events, events])
+        units, labels = np.nonzero(counts)
+        rows = self.observations(columns, np.zeros(len(events), np.int8), 2, "binomial").take(units)
+        copies = np.ones(len(units)) if rows.weights is None else rows.weights
+        weights = copies * counts[units, labels]
+        return replace(rows, labels=labels, weights=weights, trials=Trials(units, copies))

@@ -1,0 +1,29 @@
+"""What all plots share."""
+
+from typing import Any
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+GREY = "#6b7280"
+
+
+def prepared(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_xlabel(plain(x_label))
+    ax.set_ylabel(plain(y_label))
+    return ax
+
+
+def plain(label: object) -> str:
+    """Keep Matplotlib from reading dollar signs as mathematics, or hiding a leading underscore."""
+    text = str(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def colour(place: int) -> Any:
+    return colormaps["tab10"](place % 10)
