@@ -51,7 +51,9 @@ class Progress:
         if not np.isfinite(before.value + before.gradient.sum()):
             return Solution(start, Status.NOT_FINITE, [before.value])
         rate = descent.first_rate(batch, solver, rows_before=batch.n_rows * (1 / share - 1))
-        parameters, _, _ = descent.advancer(batch, solver, self.random)(before, rate, batch.n_rows)
+        parameters, _, _ = descent.advancer(batch, solver, self.random.integers(2**32))(
+            before, rate, batch.n_rows
+        )
         if not np.isfinite(after := batch.evaluate(parameters).value):
             raise diverged(rate)
         self.past = None

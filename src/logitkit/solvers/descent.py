@@ -1,8 +1,7 @@
 """The textbook solvers: gradient descent on all rows, and on one row or a mini-batch at a time."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from math import inf, isfinite, sqrt
+from math import inf, isfinite, nan, sqrt
 
 import numpy as np
 
@@ -30,10 +29,6 @@ def descend(
     objective: Objective, solver: GradientDescent, start: Floats | None, seed: object
 ) -> Solution:
     """The trace has the objective at the start and after each pass over the rows."""
-    point = objective.evaluate(first_parameters(objective, solver) if start is None else start)
-    trace = [point.value]
-    if not isfinite(point.value + point.gradient.sum()):
-        return Solution(point.parameters, Status.NOT_FINITE, trace)
     is_stochastic = isinstance(solver, StochasticGradientDescent)
     by_step = isinstance(solver, StochasticGradientDescent) and solver.stop == "step"
     kind = (
@@ -48,17 +43,24 @@ def descend(
     passes_left = _default_passes(objective, is_stochastic) if solver.max_steps is None else inf
     overlaps = is_stochastic and Costs.of(objective).gradient > 2 * MILLISECOND
 
-    stopped, ahead = False, None
+    def judge(parameters: Floats, goes_on: bool) -> tuple[Point, tuple[Floats, int, bool] | None]:
+        """A stochastic pass is serial, so the next one may run while another thread evaluates."""
+        if not (overlaps and goes_on):
+            return objective.evaluate(parameters), None
+        judging = in_parallel(objective.evaluate, [parameters])
+        ahead = advance(Point(parameters, nan, parameters), schedule.rate, steps_left)
+        return next(judging), ahead
+
+    point, ahead = judge(
+        first_parameters(objective, solver) if start is None else start, steps_left > 0
+    )
+    trace, stopped = [point.value], False
+    if not isfinite(point.value + point.gradient.sum()):
+        return Solution(point.parameters, Status.NOT_FINITE, trace)
     while steps_left > 0 and passes_left > 0 and not (stopped or schedule.is_spent):
         parameters, steps, stopped = ahead or advance(point, schedule.rate, steps_left)
-        steps_left, passes_left, ahead = steps_left - steps, passes_left - 1, None
-        if overlaps and steps_left > 0 and not stopped:
-            # A pass is serial, so another thread can judge the last one meanwhile.
-            judging = in_parallel(objective.evaluate, [parameters])
-            ahead = advance(replace(point, parameters=parameters), schedule.rate, steps_left)
-            following = next(judging)
-        else:
-            following = objective.evaluate(parameters)
+        steps_left, passes_left = steps_left - steps, passes_left - 1
+        following, ahead = judge(parameters, steps_left > 0 and not stopped)
         if schedule.accepts(point.value, following.value):
             if not isfinite(following.value):
                 return Solution(point.parameters, Status.BLOWN_UP, trace)

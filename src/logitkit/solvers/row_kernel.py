@@ -8,6 +8,8 @@ from logitkit.arrays import Floats, Integers
 from logitkit.compiling import kernel, prefetch
 
 BINOMIAL, MULTINOMIAL, ORDINAL = range(3)
+# The family, the batch size, whether the penalty is uniform, and `least_norm`.
+USUAL_MODE = BINOMIAL, 1, True, 0.0
 # Shuffled rows lie anywhere in memory, so each is asked for this long before its turn.
 _ROWS_AHEAD = 3
 
@@ -68,23 +70,23 @@ def descend_rows(
     labels: Integers,
     weights: Floats,
     offsets: Floats,
-    family: int,
     intercepts: Floats,
     coef: Floats,
     penalty: Floats,
-    is_uniform: bool,
     rate: float,
     intercept_rate: float,
-    batch_size: int,
-    least_norm: float,
+    mode: tuple[int, int, bool, float] | None,
 ) -> tuple[int, bool]:
     """Step through rows, from `starts` to `stops`, dense if there are no `columns`.
 
     Each row of `penalty` holds one step's decay, cut and bounds. A uniform decay is kept apart as
     one scale; any other penalty reaches a sparse column when it is next used. So a step costs only
     its rows' entries. Return the steps taken, and whether one's gradient was under `least_norm`.
+
+    No `mode` stands for `USUAL_MODE`. It is then compiled as constants, for a third more speed.
     """
-    k, p = coef.shape
+    family, batch_size, is_uniform, least_norm = USUAL_MODE if mode is None else mode
+    k, p = 1 if mode is None else len(coef), coef.shape[1]
     residuals, by_intercept = np.empty((batch_size, k)), np.zeros(len(intercepts))
     penalised_until, before = np.zeros(p, np.int64), np.empty((k, p))
     is_lazy = columns is not None and not is_uniform and least_norm == 0
@@ -99,7 +101,7 @@ def descend_rows(
                 prefetch(entries, e)
                 if columns is not None:
                     prefetch(columns, e)
-            if columns is not None and is_lazy:
+            if columns is not None and mode is not None and is_lazy:
                 for e in range(start, stop):
                     _penalise(coef, columns[e], penalty, steps - penalised_until[columns[e]])
                     penalised_until[columns[e]] = steps
@@ -114,7 +116,7 @@ def descend_rows(
                     _sigmoid(residuals[row, 0] + intercepts[0]) - labels[i]
                 )
                 by_intercept[0] += residuals[row, 0]
-            else:
+            elif mode is not None:
                 _differentiate(family, labels[i], weight, residuals[row], intercepts, by_intercept)
 
         for a in range(k if least_norm else 0):
@@ -125,14 +127,15 @@ def descend_rows(
             start, stop = starts[i], stops[i]
             for a in range(k):
                 factor = rate * residuals[i - first, a] / scale
-                for e in range(start, stop):
+                if is_uniform:
+                    for e in range(start, stop):
+                        coef[a, e - start if columns is None else columns[e]] -= factor * entries[e]
+                    continue
+                for e in range(start, stop):  # The decay that follows must not shrink this change.
                     at = e - start if columns is None else columns[e]
-                    # The decay that follows must not shrink this change.
-                    coef[a, at] -= factor * (
-                        entries[e] if is_uniform else entries[e] / penalty[at, 0]
-                    )
+                    coef[a, at] -= factor * entries[e] / penalty[at, 0]
         moved = 0.0
-        for b in range(len(intercepts)):
+        for b in range(1 if mode is None else len(intercepts)):
             intercepts[b] -= intercept_rate * by_intercept[b]
             moved, by_intercept[b] = moved + (intercept_rate * by_intercept[b]) ** 2, 0.0
         steps += 1
@@ -140,7 +143,7 @@ def descend_rows(
         is_last = steps * batch_size >= len(labels)
         if is_last or least_norm or scale < 1e-9 or not (is_uniform or is_lazy):
             for j in range(p):
-                if not is_uniform:
+                if mode is not None and not is_uniform:
                     _penalise(coef, j, penalty, steps - penalised_until[j])
                     penalised_until[j] = steps
                 for a in range(k):

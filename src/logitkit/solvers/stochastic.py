@@ -1,5 +1,7 @@
 """One pass of per-row descent over rows in memory."""
 
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from logitkit.matrix.sparse import SparseMatrix
 from logitkit.options import StochasticGradientDescent
 from logitkit.solvers import row_kernel
 from logitkit.solvers.objective import Objective
+from logitkit.threads import in_parallel
 
 _FAMILIES = {
     Binomial: row_kernel.BINOMIAL,
@@ -37,41 +40,59 @@ class Epochs:
         )
         rows = len(self._rows) if self._in_place else _CHUNK_ENTRIES // objective.size
         self._chunk = self.batch_size * (rows // self.batch_size + 1)
+        self._upcoming: Iterator[tuple[Integers, Any]] = map(self._order, [None])
+        self._step_penalty = lru_cache(1)(self._penalty_at)
 
     def run(self, parameters: Floats, rate: float, max_steps: int) -> tuple[Floats, int, bool]:
         """Return the parameters, the steps taken, and whether a step's own gradient ended it."""
         objective, solver = self._objective, self._solver
-        if solver.shuffle:
-            self._random.shuffle(self._rows)
-        rows = self._rows[: max_steps * self.batch_size]
+        rows, located = next(self._upcoming)
+        self._upcoming = (
+            in_parallel(self._order, [None]) if self._in_place else map(self._order, [None])
+        )
+        if (limit := max_steps * self.batch_size) < len(rows):
+            rows, located = rows[:limit], None
         intercepts, coef = objective.split(parameters := parameters.copy())
         penalty, is_uniform = self._step_penalty(rate)
         if not (penalty[:, 0] > 0).all():  # The penalty alone would overshoot zero.
             return parameters * np.nan, 0, False
+        least_norm = float(solver.tol if solver.stop == "step" else 0)
+        mode = _FAMILIES[type(objective.family)], int(self.batch_size), is_uniform, least_norm
+        rates = float(rate), float(rate * objective.has_intercepts)
+        settings: Any = (
+            intercepts,
+            coef,
+            penalty,
+            *rates,
+            None if mode == row_kernel.USUAL_MODE else mode,
+        )
         steps = 0
         for first in range(0, len(rows), self._chunk):
-            chunk = self._located(rows[first : first + self._chunk])
-            taken, stopped = row_kernel.descend_rows(
-                *chunk, _FAMILIES[type(objective.family)], intercepts, coef, penalty, is_uniform,
-                float(rate), float(rate * objective.has_intercepts), self.batch_size,
-                float(solver.tol if solver.stop == "step" else 0),
-            )  # fmt: skip
+            chunk = located or self._located(rows[first : first + self._chunk])
+            taken, stopped = row_kernel.descend_rows(*chunk, *settings)
             steps += taken
             if stopped:
                 break
         return parameters, steps, stopped
 
-    def _step_penalty(self, rate: float) -> tuple[Floats, bool]:
+    def _order(self, _: None) -> tuple[Integers, Any]:
+        """The rows of a pass. Another thread can get them ready during the pass before."""
+        rows = self._random.permutation(self._rows) if self._solver.shuffle else self._rows
+        return rows, self._located(rows) if self._in_place else None
+
+    def _penalty_at(self, rate: float) -> tuple[Floats, bool]:
         objective, l2 = self._objective, self._objective.penalty.l2
         share, kinks = rate / objective.class_totals.sum(), objective.penalty.kinks
         penalty = np.empty((len(l2), 4))
         penalty[:, 0] = 1 - share * l2
-        penalty[:, 1:] = (
-            (0, -np.inf, np.inf) if kinks is None else np.transpose(kinks) * [share, 1, 1]
+        penalty[:, 1:] = 0, -np.inf, np.inf
+        if kinks is not None:
+            penalty[:, 1:] = np.transpose(kinks) * [share, 1, 1]
+        held = (
+            np.zeros(0, bool) if objective.free is None else ~objective.split(objective.free)[1][0]
         )
-        if objective.free is not None:
-            penalty[~objective.split(objective.free)[1][0], 2:] = 0
-        return penalty, len(l2) > 0 and bool((penalty == [penalty[0, 0], 0, -np.inf, np.inf]).all())
+        penalty[np.flatnonzero(held), 2:] = 0
+        return penalty, kinks is None and not held.any() and len(l2) > 0 and bool(np.ptp(l2) == 0)
 
     def _located(self, rows: Integers) -> tuple[Any, ...]:
         """The kernel's first arguments: where these rows' entries lie, and what goes with them."""
