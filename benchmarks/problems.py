@@ -100,6 +100,27 @@ class Table:
         return replace(self, frame=self.frame.select_dtypes("number")[:2000])
 
 
+class Firth(Table):
+    """Firth's estimates, with standard errors, judged by their summed sizes."""
+
+    with_profile = False
+
+    def miniature(self):
+        return replace(self, frame=self.frame[:2000].iloc[:, -4:])
+
+
+class FirthProfile(Firth):
+    """The same with profile intervals, judged by their summed widths."""
+
+    with_profile = True
+
+
+class Selection(Table):
+    """Backward selection by AIC. The answer gives the final AIC."""
+
+    miniature = Firth.miniature
+
+
 class Command(Table):
     """The same from a CSV file to printed results, timed as a whole process."""
 

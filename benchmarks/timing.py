@@ -51,8 +51,10 @@ def measure(problem, optimum, name, seconds_allowed):
     for tolerance in tolerances:
         run = prepare(problem, tolerance)
         answer, _ = timed(run, seconds_allowed)
-        gap = float(np.max(problem.objective(answer) / optimum - 1))
-        if gap <= GAP:
+        gap = float(
+            np.max(np.abs(gaps := problem.objective(answer) / optimum - 1)) * np.sign(np.mean(gaps))
+        )
+        if abs(gap) <= GAP:
             return {"seconds": best_time(run), "tolerance": tolerance, "gap": gap}
     return {"failure": f"stops at a gap of {gap:.0e}"}
 

@@ -5,7 +5,7 @@ that tend to be fastest come first, because the rest are cut off once they fall 
 """
 
 from benchmarks import problems
-from benchmarks.contenders import arrays, searches, tables
+from benchmarks.contenders import arrays, searches, statistics, tables
 
 _BY_KIND = {
     problems.Arrays: arrays.suited_to,
@@ -13,6 +13,9 @@ _BY_KIND = {
     problems.Path: searches.paths,
     problems.CrossValidation: searches.cross_validations,
     problems.Table: tables.in_memory,
+    problems.Firth: statistics.firth,
+    problems.FirthProfile: statistics.firth,
+    problems.Selection: statistics.selection,
     problems.Command: tables.as_commands,
 }
 

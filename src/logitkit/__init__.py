@@ -6,8 +6,16 @@ from typing import TYPE_CHECKING, Any
 from logitkit.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from logitkit.diagnostics import (
+        influence,
+        lr_tests,
+        marginal_effects,
+        proportional_odds_test,
+        vif,
+    )
     from logitkit.errors import DataNotice, InputError, SeparationWarning
     from logitkit.estimators import LogisticRegression, LogisticRegressionCV, path
+    from logitkit.evaluation import evaluate
     from logitkit.fitting import fit
     from logitkit.model import Model, load
     from logitkit.options import GradientDescent, StochasticGradientDescent
@@ -22,16 +30,24 @@ __all__ = [
     "Model",
     "SeparationWarning",
     "StochasticGradientDescent",
+    "evaluate",
     "fit",
+    "influence",
     "load",
+    "lr_tests",
+    "marginal_effects",
     "path",
     "plot_boundary",
     "plot_loss",
     "plot_sigmoid",
+    "proportional_odds_test",
+    "vif",
 ]
 
 # Names load on first use, so that a command pays only for the libraries it needs.
 _NAMES = {
+    "diagnostics": "influence lr_tests marginal_effects proportional_odds_test vif",
+    "evaluation": "evaluate",
     "errors": "DataNotice InputError SeparationWarning",
     "estimators": "LogisticRegression LogisticRegressionCV path",
     "fitting": "fit",

@@ -85,3 +85,9 @@ def test_choosing_columns(part):
     chosen = np.arange(array.shape[1])[1::2]
     assert_allclose(matrix.columns(chosen).to_array(), array[:, chosen])
     assert_allclose(matrix.columns(chosen).columns(np.array([0])).to_array(), array[:, [1]])
+
+
+def test_row_forms(part):
+    matrix, array = part
+    square = RNG.normal(size=(array.shape[1],) * 2)
+    assert_allclose(matrix.row_forms(square), np.diag(array @ square @ array.T), atol=1e-13)

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +11,7 @@ import typer
 import logitkit
 from logitkit.cli.flags import with_flags
 from logitkit.cli.terminal import say, showing_progress
-from logitkit.errors import InputError, counted
+from logitkit.errors import InputError, counted, listing
 from logitkit.files import check_writable
 from logitkit.options import FitOptions, ReadOptions
 
@@ -72,6 +73,9 @@ def predict(
         list[str] | None,
         typer.Option(help="A column to copy beside the scores. Repeat it for more."),
     ] = None,
+    intervals: Annotated[
+        bool, typer.Option("--intervals", help="Add confidence limits of each probability.")
+    ] = False,
     **options: Any,
 ) -> None:
     """Give each row of a table its likeliest class, and the probability of each class."""
@@ -84,7 +88,8 @@ def predict(
         table = open_table(data, ReadOptions.checked(**options))
         kept = kept_columns(table, keep or [])
         probabilities, notices = model.scorer.score(table)
-    write_scores(score_table(model, probabilities, kept), out)
+        limits = model.predict_interval(table) if intervals else ()
+    write_scores(score_table(model, probabilities, kept, limits), out)
     for notice in notices:
         say(notice)
     if out is not None:
@@ -97,6 +102,49 @@ def show(model_file: ModelFile, as_json: AsJson = False) -> None:
     _print_model(logitkit.load(model_file), as_json)
 
 
+class Question(StrEnum):
+    lr_tests = "lr-tests"
+    marginal_effects = "marginal-effects"
+    vif = "vif"
+    influence = "influence"
+    proportional_odds_test = "proportional-odds-test"
+
+
+@app.command()
+@with_flags(ReadOptions)
+def diagnose(
+    question: Annotated[
+        Question,
+        typer.Argument(
+            metavar="QUESTION", help=f"One of {listing(each.value for each in Question)}."
+        ),
+    ],
+    model_file: ModelFile,
+    data: Annotated[
+        Path | None, typer.Argument(metavar="DATA", help="The training data. vif needs none.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write this CSV, TSV or Parquet file.")] = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Test a model's terms and assumptions, or find their effects and its influential rows."""
+    from logitkit.cli.scores import write_scores
+    from logitkit.model.summary import frame_as_text
+
+    _check_output(out, model_file, *filter(None, [data]))
+    if (data is None) != (question is Question.vif):
+        raise InputError(f"{question} needs {'no data file' if data else 'the data file too'}.")
+    with showing_progress():
+        answer, model = getattr(logitkit, question.name), logitkit.load(model_file)
+        table = answer(model) if data is None else answer(model, data, **options)
+    if as_json:
+        _print_json(table.to_dicts())
+    if out is not None or (question is Question.influence and not as_json):
+        write_scores(table, out)
+    elif not as_json:
+        print(frame_as_text(table))
+
+
 def _check_output(out: Path | None, *inputs: Path) -> None:
     if out is None or not (real := check_writable(out)).is_file():
         return
@@ -105,17 +153,20 @@ def _check_output(out: Path | None, *inputs: Path) -> None:
 
 
 def _print_model(model: "Model", as_json: bool) -> None:
-    if not as_json:
+    if as_json:
+        results = {
+            "statistics": model.statistics(),
+            "coefficients": model.coefficients().to_dicts(),
+        }
+        _print_json(results | {"classes": model.classes})
+    else:
         print(model)
-        return
+
+
+def _print_json(value: object) -> None:
     import msgspec
 
-    results = {
-        "statistics": model.statistics(),
-        "coefficients": model.coefficients().to_dicts(),
-        "classes": model.classes,
-    }
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(results)) + b"\n")
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 def main() -> None:

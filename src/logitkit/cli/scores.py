@@ -1,6 +1,7 @@
 """The table that `logitkit predict` writes."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -25,10 +26,16 @@ def kept_columns(table: Table, keep: list[str]) -> list[pl.Series]:
     )
 
 
-def score_table(model: Model, probabilities: Floats, kept: list[pl.Series]) -> pl.DataFrame:
+def score_table(
+    model: Model, probabilities: Floats, kept: list[pl.Series], limits: Sequence[Floats] = ()
+) -> pl.DataFrame:
     columns = [pl.Series("prediction", model.classes).gather(model.decide(probabilities))]
     for label, values in zip(model.classes, probabilities.T, strict=True):
         columns.append(pl.Series(f"probability_{label}", values))
+    for end, values in zip(("low", "high"), limits, strict=False):
+        columns += [
+            pl.Series(f"{end}_{c}", own) for c, own in zip(model.classes, values.T, strict=True)
+        ]
     if clash := {column.name for column in columns} & {column.name for column in kept}:
         raise InputError(f"Cannot keep {listing(clash)}: the scores use that name. Rename it.")
     return pl.DataFrame(kept + columns)

@@ -1,6 +1,6 @@
 """A fit is a sum over blocks of rows. A source computes such sums, wherever the rows are."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, Generic, Protocol, TypeVar
@@ -26,6 +26,10 @@ class Block:
     labels: Integers
     weights: Floats | None = None
     offsets: Floats | None = None
+    groups: Integers | None = None  # Rows of one group are not independent.
+
+    def pieces(self, size: int) -> Iterator["Block"]:
+        return (self.take(slice(first, first + size)) for first in range(0, len(self.labels), size))
 
     def take(self, rows: Rows) -> "Block":
         return Block(
@@ -33,6 +37,7 @@ class Block:
             self.labels[rows],
             None if self.weights is None else self.weights[rows],
             None if self.offsets is None else self.offsets[rows],
+            None if self.groups is None else self.groups[rows],
         )
 
 
@@ -76,7 +81,7 @@ class Source(Blocks[Block], Protocol):
         """Keep each row with its own chance, and reweight those kept to stand for them all."""
 
 
-def _add_up(parts: Iterable[Sums]) -> Sums:
+def add_up(parts: Iterable[Sums]) -> Sums:
     parts = iter(parts)
     totals = list(next(parts))
     for part in parts:
@@ -94,7 +99,7 @@ class ListedBlocks(Generic[Item]):
             return function(self.items[0])
         size = -(-len(self.items) // _STRIPES)
         stripes = [self.items[start : start + size] for start in range(0, len(self.items), size)]
-        return _add_up(in_parallel(lambda stripe: _add_up(map(function, stripe)), stripes))
+        return add_up(in_parallel(lambda stripe: add_up(map(function, stripe)), stripes))
 
 
 def _draws(start: int, size: int) -> Floats:
@@ -105,7 +110,9 @@ def _draws(start: int, size: int) -> Floats:
 class MemorySource:
     def __init__(self, whole: Block, min_rows: int = 0) -> None:
         if whole.matrix.shape[0] <= whole.matrix.block_rows:
-            whole = Block(whole.matrix.loaded(), whole.labels, whole.weights, whole.offsets)
+            whole = Block(
+                whole.matrix.loaded(), whole.labels, whole.weights, whole.offsets, whole.groups
+            )
         self.whole = whole
         self.shape = whole.matrix.shape
         n = self.shape[0]

@@ -1,5 +1,6 @@
 """The separate fits that a multiclass rule is made of."""
 
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -19,6 +20,6 @@ def stages(link: Link, source: Source) -> list[tuple[Family, Source]]:
         weights = block.weights
         if taking_part is not None:
             weights = taking_part * (1.0 if weights is None else weights)
-        return Block(block.matrix, events.view(np.int8), weights, block.offsets)
+        return replace(block, labels=events.view(np.int8), weights=weights)
 
     return [(Binomial(), source.changed(partial(binary, a))) for a in range(link.n_scores)]

@@ -18,6 +18,8 @@ from logitkit.progress import announce
 
 
 def open_table(data: Any, options: ReadOptions) -> Table:
+    if isinstance(data, DelimitedTable | PandasTable | PolarsTable):
+        return data
     if isinstance(data, str | os.PathLike):
         return _open_file(data, options)
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):

@@ -54,6 +54,9 @@ class Family(Link, Protocol):
     # (m, k): adding v to every row's scores equals adding `intercept_map @ v` to the intercepts.
     intercept_map: Floats
 
+    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+        """Linear forms (c, n) that all grow as a row's own class becomes certain, or are zero."""
+
     def null_intercepts(self, class_totals: Floats) -> Floats:
         """The intercepts that fit best when all scores are zero."""
 

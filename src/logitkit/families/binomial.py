@@ -29,7 +29,7 @@ class BinomialLikelihood:
     """Everything comes from one exponential: the odds against each row's own label."""
 
     def __init__(self, log_odds: Floats, labels: Integers, weights: Floats | None) -> None:
-        signs = _SIGNS.take(labels)
+        self._signs = signs = _SIGNS.take(labels)
         against = np.multiply(log_odds, signs, out=log_odds)
         self.loss = 0.0
         if not against[0, against.argmax()] <= _MAX_EXPONENT:
@@ -62,6 +62,10 @@ class BinomialLikelihood:
 
     mixed_curvature = curvature
 
+    def curvature_slopes(self, spreads: Floats) -> Floats:
+        """Differentiate the sum of curvatures times `spreads` (k, k, n) by each score: (k, n)."""
+        return spreads[0] * self.own_curvature() * self._signs * (2 / self._one_plus_odds - 1)
+
     def intercept_hessian(self) -> Floats:
         return self.own_curvature().sum(axis=1, keepdims=True)
 
@@ -83,6 +87,9 @@ class Binomial:
         self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
     ) -> BinomialLikelihood:
         return BinomialLikelihood(self.logits(scores, intercepts), labels, weights)
+
+    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+        return self.logits(scores, intercepts) * (-_SIGNS).take(labels)
 
     def logits(self, scores: Floats, intercepts: Floats) -> Floats:
         scores += intercepts[0]

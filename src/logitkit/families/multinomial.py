@@ -54,6 +54,12 @@ class MultinomialLikelihood:
 
     mixed_curvature = curvature
 
+    def curvature_slopes(self, spreads: Floats) -> Floats:
+        """Differentiate the sum of curvatures times `spreads` (k, k, n) by each score: (k, n)."""
+        chances = self._probabilities
+        terms = np.einsum("aan->an", spreads) - 2 * np.einsum("abn,bn->an", spreads, chances)
+        return self._weighted(chances * (terms - np.einsum("an,an->n", terms, chances)))
+
     def intercept_hessian(self) -> Floats:
         hessian = -(self._weighted(self._probabilities) @ self._probabilities.T)
         np.fill_diagonal(hessian, self._variances.sum(axis=1))
@@ -80,6 +86,10 @@ class Multinomial:
         self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
     ) -> MultinomialLikelihood:
         return MultinomialLikelihood(self.logits(scores, intercepts), labels, weights)
+
+    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+        logits = self.logits(scores, intercepts)
+        return logits[labels, np.arange(len(labels))] - logits
 
     def logits(self, scores: Floats, intercepts: Floats) -> Floats:
         scores += intercepts[:, None]

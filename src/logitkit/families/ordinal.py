@@ -100,6 +100,11 @@ class Ordinal:
     ) -> OrdinalLikelihood:
         return OrdinalLikelihood(scores, intercepts, labels, weights)
 
+    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+        edges, below = np.pad(intercepts, 1), labels.astype(np.intp)
+        over, under = scores[0] - edges[below], edges[below + 1] - scores[0]
+        return np.array([over * (below > 0), under * (below < self.n_intercepts)])
+
     def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
         at_most = intercepts[:, None] - scores
         logs = np.zeros((self.n_classes, scores.shape[1]))

@@ -44,7 +44,10 @@ class Design:
 def build_design(recipe: Recipe, columns: Columns) -> Design:
     replay = Replay(recipe)
     rows = replay.prepare(columns)
-    numeric = replay.numeric_factors(rows, columns)
+    return assemble_design(recipe, rows, replay.numeric_factors(rows, columns))
+
+
+def assemble_design(recipe: Recipe, rows: Prepared, numeric: dict[str, list[Floats]]) -> Design:
     dense: list[tuple[int, CodedColumns | Floats, int]] = []
     coded: list[tuple[Integers, CodedColumns]] = []
     for each, span in zip(recipe.products, recipe.spans, strict=True):

@@ -1,6 +1,6 @@
 """The few primitives that every numeric feature is made of. They are data, and cannot run code."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,26 @@ FUNCTIONS: Mapping[str, np.ufunc] = {
     "sqrt": np.sqrt,
 }
 
+# Each function's derivatives by its arguments. The others are steps, and flat wherever defined.
+_SLOPES: Mapping[str, Callable[..., tuple[Any, ...]]] = {
+    "+": lambda a, b: (1.0, 1.0),
+    "-": lambda a, b: (1.0, -1.0),
+    "*": lambda a, b: (b, a),
+    "/": lambda a, b: (1 / b, -a / b**2),
+    "**": lambda a, b: (b * a ** (b - 1), a**b * np.log(a)),
+    "abs": lambda a: (np.sign(a),),
+    "cos": lambda a: (-np.sin(a),),
+    "exp": lambda a: (np.exp(a),),
+    "log": lambda a: (1 / a,),
+    "log10": lambda a: (1 / (a * np.log(10)),),
+    "log1p": lambda a: (1 / (1 + a),),
+    "log2": lambda a: (1 / (a * np.log(2)),),
+    "maximum": lambda a, b: (a >= b, a < b),
+    "minimum": lambda a, b: (a <= b, a > b),
+    "sin": lambda a: (np.cos(a),),
+    "sqrt": lambda a: (0.5 / np.sqrt(a),),
+}
+
 
 @dataclass(slots=True)
 class Prepared:
@@ -53,6 +73,10 @@ class Node(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fi
     def evaluate(self, rows: Prepared) -> Any:
         """Return a float for each row, or one for them all."""
         raise NotImplementedError
+
+    def slope(self, rows: Prepared, column: str) -> Any:
+        """The derivative by a numeric column."""
+        return 0.0
 
     def nodes(self) -> Iterator["Node"]:
         yield self
@@ -70,6 +94,9 @@ class Value(Node, frozen=True):
 
     def evaluate(self, rows: Prepared) -> Any:
         return rows.numbers[self.column]
+
+    def slope(self, rows: Prepared, column: str) -> Any:
+        return float(column == self.column)
 
 
 class Missing(Node, frozen=True):
@@ -101,6 +128,13 @@ class Call(Node, frozen=True):
         if result.dtype == bool:  # A comparison must not hide an undefined argument.
             return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, result)
         return result
+
+    def slope(self, rows: Prepared, column: str) -> Any:
+        inner = [argument.slope(rows, column) for argument in self.arguments]
+        if self.function not in _SLOPES or not any(map(np.any, inner)):
+            return 0.0
+        outer = _SLOPES[self.function](*(argument.evaluate(rows) for argument in self.arguments))
+        return sum(np.where(own == 0, 0.0, own * by) for own, by in zip(inner, outer, strict=True))
 
     def nodes(self) -> Iterator[Node]:
         yield self

@@ -71,6 +71,11 @@ class Observations:
         return weights is None or bool((weights == weights.round()).all())
 
     @property
+    def mean_weight(self) -> float:
+        weights = self.weights if self.trials is None else self.trials.copies
+        return 1.0 if weights is None else float(weights.mean())
+
+    @property
     def groups(self) -> Integers | None:
         """Which rows are not independent of each other."""
         return self.trials.units if self.clusters is None and self.trials else self.clusters

@@ -1,12 +1,14 @@
 """The terms of a model, as data."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import product
 from math import prod
 
+import numpy as np
 from msgspec import Struct
 
+from logitkit.arrays import Mask
 from logitkit.features.expressions import Expression, Lookup, Missing, Value
 from logitkit.features.inputs import LabelInput, NumberInput
 
@@ -56,8 +58,10 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     def _is_known(self, factor: Factor) -> Iterator[bool]:
         labels = self.label_inputs
         if isinstance(factor, Categorical):
-            yield factor.column in labels
-            yield 0 <= (factor.reference or 0) < labels[factor.column].unseen
+            yield (
+                factor.column in labels
+                and 0 <= (factor.reference or 0) < labels[factor.column].unseen
+            )
             return
         for node in (node for column in factor.columns for node in column.nodes()):
             if isinstance(node, Lookup):
@@ -102,3 +106,59 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
             for each in self.products
             for parts in product(*(factor.names(self) for factor in reversed(each.factors)))
         ]
+
+    @cached_property
+    def terms(self) -> dict[str, frozenset[str]]:
+        """The names of each term's factors."""
+        terms: dict[str, frozenset[str]] = {}
+        for each in self.products:
+            terms[each.term] = terms.get(each.term, frozenset()).union(f.name for f in each.factors)
+        return terms
+
+    def columns_of(self, terms: Collection[str]) -> Mask:
+        widths = [span.stop - span.start for span in self.spans]
+        return np.repeat(
+            np.array([each.term in terms for each in self.products], dtype=bool), widths
+        )
+
+    def removable(self, kept: Collection[str]) -> list[str]:
+        """Those of `kept` that no other of them contains."""
+        present = [factors for term, factors in self.terms.items() if term in kept]
+        return [
+            t for t, own in self.terms.items() if t in kept and not any(own < f for f in present)
+        ]
+
+    def addable(self, kept: Collection[str]) -> list[str]:
+        """The other terms that contain none but those `kept`."""
+        absent = {term: factors for term, factors in self.terms.items() if term not in kept}
+        return [term for term, own in absent.items() if not any(f < own for f in absent.values())]
+
+    @cached_property
+    def input_order(self) -> list[str]:
+        """The columns that the terms read, in the order of their first use."""
+        return _inputs(self.products)
+
+    def with_terms(self, kept: Collection[str]) -> "Recipe":
+        """Without the other terms, or the columns that only they read."""
+        products = [each for each in self.products if each.term in kept]
+        used = set(_inputs(products))
+        numbers = [known for known in self.numbers if known.column in used]
+        return Recipe(
+            numbers, [k for k in self.labels if k.column in used], products, self.intercept
+        )
+
+
+def _inputs(products: list[Product]) -> list[str]:
+    names = []
+    for factor in (factor for each in products for factor in each.factors):
+        nodes = (
+            [factor]
+            if isinstance(factor, Categorical)
+            else [n for e in factor.columns for n in e.nodes()]
+        )
+        names += [
+            node.column
+            for node in nodes
+            if isinstance(node, Categorical | Lookup | Missing | Value)
+        ]
+    return list(dict.fromkeys(names))

@@ -1,35 +1,27 @@
 """The steps of a fit, in order."""
 
 from contextlib import nullcontext
-from dataclasses import fields
+from dataclasses import fields, replace
 from inspect import Parameter, signature
-from math import inf
 from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
 from logitkit.data.tables import open_table
-from logitkit.errors import InputError, counted
+from logitkit.errors import InputError
 from logitkit.features.target import Target
-from logitkit.fitting.penalised import check_named_terms, choose_penalty, penalised_estimates
+from logitkit.fitting.estimation import estimate
+from logitkit.fitting.recording import record
+from logitkit.fitting.selection import select_terms
 from logitkit.fitting.study import Study, check_terms
-from logitkit.fitting.unpenalised import likelihood_estimates
-from logitkit.inference.estimates import Estimates
-from logitkit.inference.likelihood import fit_measures
 from logitkit.learning.classes import find_class
 from logitkit.learning.gathering import Gathered, gather
 from logitkit.learning.recipes import learn_recipe
 from logitkit.model import Model
-from logitkit.model.record import Equation, Record, Statistics, intercept_names
-from logitkit.options import FitOptions, describe, textbook_solver
+from logitkit.model.record import Record, intercept_names
+from logitkit.options import FitOptions, describe
 from logitkit.progress import announce
-from logitkit.solvers import Status
-from logitkit.solvers.driver import combined_trace
 from logitkit.threads import worker_threads
-
-_PENALTIES = {0.0: "ridge", 1.0: "lasso"}
-_CURVE_POINTS = 200
 
 
 def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
@@ -49,50 +41,17 @@ def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
 
 def _estimate(gathered: Gathered, options: FitOptions) -> Record:
     announce("Preparing the terms")
-    rows, target = gathered.rows, gathered.target
-    recipe = learn_recipe(gathered.plan, rows)
-    check_terms(rows, recipe, intercept_names(target, rows.rule, recipe) + recipe.column_names)
-    study = Study(recipe, rows, options, _reference(target, options))
-
-    C, search, cov = options.C, None, None
-    if options.is_penalised:
-        check_named_terms(study)
-        if C == "cv":
-            C, search = choose_penalty(study, gathered.plan, options.l1_ratio)
-        found = penalised_estimates(study, float(C or inf), options.l1_ratio)
-        method = "bounded" if C in (None, inf) else _PENALTIES.get(options.l1_ratio, "elastic_net")
-    else:
-        method, cov = "ml", "model" if rows.are_frequencies else "HC0"
-        found = [likelihood_estimates(study, problem, cov) for problem in study.problems]
-
-    aliased = {recipe.column_names[j]: 0 for each in found for j in np.flatnonzero(each.aliased)}
-    has_penalty = C not in (None, inf)
-    statistics = Statistics(
-        **fit_measures(study.link, study.problems, found, rows, not options.is_penalised),
-        method=method,
-        cov=cov,
-        level=options.level,
-        C=float(C) if C is not None and has_penalty else None,
-        l1_ratio=options.l1_ratio if has_penalty else None,
-        converged=all(each.solution.status is Status.CONVERGED for each in found),
-        separated=[],
-        aliased=list(aliased),
-    )
-    total = statistics.sum_weights
-    return Record(
-        target=target,
-        rule=rows.rule,
-        roles=gathered.roles,
-        recipe=recipe,
-        offset=gathered.offset,
-        equations=_equations(study, found),
-        statistics=statistics,
-        scaling=options.scaling if has_penalty and options.standardize else None,
-        search=search,
-        loss_curve=_thinned(combined_trace([each.solution for each in found]) / total),
-        left_out=gathered.left_out,
-        notes=gathered.notes + _solver_notes(found, options),
-    )
+    rows, target, plan = gathered.rows, gathered.target, gathered.plan
+    recipe, reference, selection = learn_recipe(plan, rows), _reference(target, options), None
+    intercepts = intercept_names(target, rows.rule, recipe)
+    check_terms(rows, recipe, intercepts + recipe.column_names)
+    study = Study(recipe, rows, options, reference)
+    if options.select is not None:
+        kept, selection = select_terms(study)
+        plan = replace(plan, kept_terms=kept)
+        study = Study(recipe.with_terms(kept), rows, options, reference)
+    found = estimate(study, plan, intercepts + study.recipe.column_names)
+    return record(gathered, study, found, selection)
 
 
 def _reference(target: Target, options: FitOptions) -> int | None:
@@ -102,38 +61,6 @@ def _reference(target: Target, options: FitOptions) -> int | None:
     if options.lower_bounds or options.upper_bounds:
         raise InputError("Bounds hold for each class's own equation, so remove reference.")
     return find_class("reference", options.reference, list(map(str, target.classes)), target.kind)
-
-
-def _equations(study: Study, found: list[Estimates]) -> list[Equation]:
-    values = np.vstack([each.values for each in found])
-    errors = np.vstack(
-        [each.values * np.nan if each.errors is None else each.errors for each in found]
-    )
-    k, reference = study.link.n_scores, study.problems[0].reference
-    outcomes = [None] if k == 1 else [a for a in range(k) if a != reference]
-    return [
-        Equation(outcome, _listed(own), _listed(spreads))
-        for outcome, own, spreads in zip(outcomes, values, errors, strict=True)
-    ]
-
-
-def _solver_notes(found: list[Estimates], options: FitOptions) -> list[str]:
-    if (solver := textbook_solver(options.solver)) is None:
-        return []
-    diverges = any(each.solution.status is Status.OVERSHOT for each in found)
-    passes = counted(max(len(each.solution.trace) for each in found) - 1, "pass", "passes")
-    ending = " It diverges: lower its learning_rate." if diverges else ""
-    return [f"Fitted by {type(solver).__name__}, in {passes} over the rows.{ending}"]
-
-
-def _thinned(curve: Floats) -> list[tuple[int, float]]:
-    places = np.unique(np.geomspace(1, len(curve), _CURVE_POINTS).round().astype(int)) - 1
-    places = np.arange(len(curve)) if len(curve) <= _CURVE_POINTS else places
-    return list(zip(places.tolist(), curve[places].tolist(), strict=True))
-
-
-def _listed(values: Floats) -> list[float | None]:
-    return [value if np.isfinite(value) else None for value in values.tolist()]
 
 
 def _document(function: Any) -> None:

@@ -31,7 +31,9 @@ class Study:
         self.recipe, self.rows, self.options = recipe, rows, options
         self.link = make_link(rows.rule, rows.n_classes)
         self.design = design = build_design(recipe, rows.columns)
-        self._raw = MemorySource(Block(design.matrix, rows.labels, rows.weights, rows.offsets))
+        self._raw = MemorySource(
+            Block(design.matrix, rows.labels, rows.weights, rows.offsets, rows.groups)
+        )
         self._conditioning = standard = needed_standard(self._raw, recipe.intercept)
         if textbook_solver(options.solver):
             standard = self._scaling if options.standardize else None

@@ -1,39 +1,113 @@
-"""Maximum likelihood, with standard errors."""
+"""Maximum likelihood, or Firth's estimates where that has no finite answer."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from logitkit.errors import InputError, listing
+from logitkit.arrays import Mask
+from logitkit.errors import InputError
 from logitkit.fitting.study import Study
-from logitkit.inference.aliasing import aliased_columns
-from logitkit.inference.covariance import standard_errors
+from logitkit.inference.aliasing import Aliasing
+from logitkit.inference.covariance import covariance_root
 from logitkit.inference.estimates import Estimates, check_finite
+from logitkit.inference.firth import Firth
 from logitkit.inference.problem import Problem
+from logitkit.inference.profile import profile_limits
+from logitkit.inference.separating_terms import separating_terms
+from logitkit.inference.separation import separating_candidates
+from logitkit.options import textbook_solver
 from logitkit.progress import announce
-from logitkit.solvers import FULL_PRECISION, Status
+from logitkit.solvers import FULL_PRECISION, Objective, Solution, Status
 from logitkit.solvers.choice import solve_with
+from logitkit.solvers.objective import Point
+from logitkit.solvers.scoring import minimise_by_scoring
+
+MAX_PROFILED = 1000
 
 
-def likelihood_estimates(study: Study, problem: Problem, cov: str) -> Estimates:
-    options, aliased = study.options, aliased_columns(problem)
+@dataclass
+class Attempt:
+    """The search for one problem's maximum likelihood."""
+
+    problem: Problem
+    aliased: Mask
+    objective: Objective
+    solution: Solution
+    separating: Mask | None = None  # By reported term.
+    is_complete: bool = False
+
+
+def maximise(study: Study, problem: Problem) -> Attempt:
+    options, aliased = study.options, Aliasing(problem).given()
     objective = problem.objective(aliased)
     (solution,) = solve_with(
         options.solver, objective, [objective.penalty], None, FULL_PRECISION, seed=options.seed
     )
     check_finite(solution)
-    if solution.runaway is not None:
-        runaway = solution.runaway[problem.places].any(axis=0)[-len(aliased) :]
-        raise InputError(
-            f"The classes are separated by {listing(np.compress(runaway, study.recipe.column_names).tolist())}, so no finite estimates exist. "
-        )
-    estimates = Estimates(
-        problem.reported(solution.parameters), -solution.value, solution, None, aliased
+    attempt = Attempt(problem, aliased, objective, solution)
+    if textbook_solver(options.solver):
+        return attempt
+    if (candidates := separating_candidates(objective, _end(objective, solution))) is not None:
+        announce("Testing for separation")
+        sizes = objective.column_sizes[problem.places]
+        importance = np.abs(problem.contrasts(solution.parameters) * sizes).max(axis=0)
+        importance[: len(importance) - len(aliased)] = np.inf
+        by_term = problem.contrasts(candidates.directions) * sizes
+        attempt.separating = separating_terms(candidates, by_term, importance)
+        attempt.is_complete = candidates.is_complete
+    if attempt.separating is None and solution.status is Status.DIVERGING:
+        solution.status = Status.CONVERGED  # The tail was an outlier's.
+    return attempt
+
+
+def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) -> Estimates:
+    """With no `cov`, there are no standard errors."""
+    problem, plain, solution, rows = (
+        attempt.problem,
+        attempt.objective,
+        attempt.solution,
+        study.rows,
     )
-    undefined = problem.places.shape[1] - len(aliased) + np.flatnonzero(aliased)
-    estimates.values[:, undefined] = np.nan
-    if solution.status is Status.CONVERGED:
-        announce("Finding standard errors")
-        estimates.errors = standard_errors(
-            problem, objective, solution, cov, study.rows.are_frequencies
+    objective, loss = plain, solution.value
+    if use_firth:
+        announce("Finding Firth's estimates")
+        end, unit = _end(plain, solution), 1.0 if rows.are_frequencies else rows.mean_weight
+        objective = Firth(plain, unit, known=end)
+        is_near = attempt.separating is None and solution.status is Status.CONVERGED
+        solution = minimise_by_scoring(
+            objective, end.parameters if is_near else plain.null_parameters()
         )
-        estimates.errors[:, undefined] = np.nan
-    return estimates
+        loss = plain.loss(solution.parameters).value
+    found = Estimates(problem.reported(solution.parameters), -loss, solution, attempt.aliased)
+    undefined = found.values.shape[1] - len(attempt.aliased) + np.flatnonzero(attempt.aliased)
+    found.values[:, undefined] = np.nan
+    if solution.status is not Status.CONVERGED or cov is None:
+        return found
+
+    announce("Finding standard errors")
+    end = _end(objective, solution)
+    assert end.hessian is not None
+    factor = objective.factor(end.parameters, end.hessian)
+    if factor.is_complete:
+        found.root = problem.reported(
+            covariance_root(plain, solution.parameters, factor, cov, rows)
+        )
+    if factor.is_complete and study.options.ci == "profile":
+        if objective.size > MAX_PROFILED:
+            raise InputError(
+                f"ci='profile' is limited to {MAX_PROFILED:,} coefficients. Use 'wald'."
+            )
+        defined = np.isfinite(found.values)
+        contrasts = problem.reported(np.eye(objective.size))[:, defined].T
+        z = -NormalDist().inv_cdf((1 - study.options.level) / 2)
+        found.limits = np.full((2, *defined.shape), np.nan)
+        found.limits[:, defined] = profile_limits(objective, end, factor, contrasts, z)
+    return found
+
+
+def _end(objective: Objective, solution: Solution) -> Point:
+    """The solver's last point, with its Hessian."""
+    if solution.last is None or solution.last.hessian is None:
+        solution.last = objective.evaluate(solution.parameters, hessian=True)
+    return solution.last

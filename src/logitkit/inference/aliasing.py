@@ -1,6 +1,7 @@
 """Find the columns that earlier ones determine."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,33 +11,56 @@ from logitkit.inference.problem import Problem
 from logitkit.solvers import Cholesky, Objective, Penalty
 
 # The least share of a column's squared size that must be its own. R's glm asks for the same.
-_ALIASED = 1e-22
+ALIASED = 1e-22
 # Columns that are this clearly independent on a sample are independent on all rows.
 _CLEARLY_INDEPENDENT = 1e-6
 _SAMPLE_ROWS_PER_COLUMN = 20
 
 
-def aliased_columns(problem: Problem) -> Mask:
-    """In the recipe's order. The columns' units do not matter."""
-    n, p = problem.source.shape
-    # At zero, a binomial Hessian is the Gram matrix of a column of ones and the columns.
-    source = problem.source.changed(lambda b: replace(b, labels=b.labels * 0, offsets=None))
-    objective, zero = Objective(source, Binomial(), Penalty.none(p)), np.zeros(p + 1)
-    order = np.append(0, 1 + np.argsort(problem.order))
-    free = (order > 0) | problem.intercept
+class Aliasing:
+    """Masks are in the recipe's order. The columns' units do not matter."""
 
-    def gram(objective: Objective) -> Floats:
-        return objective.hessian(zero)[np.ix_(order, order)]
+    def __init__(self, problem: Problem) -> None:
+        # At zero, a binomial Hessian is the Gram matrix of a column of ones and the columns.
+        source = problem.source.changed(lambda b: replace(b, labels=b.labels * 0, offsets=None))
+        self._objective = Objective(source, Binomial(), Penalty.none(source.shape[1]))
+        self._order, self._intercept = (
+            np.append(0, 1 + np.argsort(problem.order)),
+            problem.intercept,
+        )
+        self._zero = np.zeros(len(self._order))
 
-    # A sample must be large to hold every level of a category.
-    share = max(_SAMPLE_ROWS_PER_COLUMN * (p + 1) / n, 0.1 if source.n_centrable < p else 0.001)
-    if share < 0.2:
-        sample = source.sample(lambda block: np.full(len(block.labels), share))
-        if Cholesky(gram(objective.on(sample)), free, _CLEARLY_INDEPENDENT).is_complete:
-            return np.zeros(p, dtype=bool)
+    def given(self, omitted: Mask | None = None) -> Mask:
+        """The aliased columns, once those `omitted` are gone."""
+        kept = np.ones(len(self._order) - 1, dtype=bool) if omitted is None else ~omitted
+        if self._are_independent:
+            return np.zeros_like(kept)
+        free, order = np.append(self._intercept, kept), self._order
+        if (factor := Cholesky(self._whole_gram, free)).is_doubtful:
+            times, back = self._objective.hessian_operator(self._zero), np.argsort(order)
+            factor = Cholesky.checked(
+                self._whole_gram, free, lambda v: times(v[back])[order], ALIASED
+            )
+        return factor.dropped[1:] & kept
 
-    whole = gram(objective)
-    if not (factor := Cholesky(whole, free)).is_doubtful:
-        return factor.dropped[1:]
-    times, back = objective.hessian_operator(zero), np.argsort(order)
-    return Cholesky.checked(whole, free, lambda v: times(v[back])[order], _ALIASED).dropped[1:]
+    @cached_property
+    def _are_independent(self) -> bool:
+        source = self._objective.source
+        n, p = source.shape
+        # A sample must be large to hold every level of a category.
+        share = max(_SAMPLE_ROWS_PER_COLUMN * (p + 1) / n, 0.1 if source.n_centrable < p else 0.001)
+        if share >= 0.2:
+            return False
+        sample = self._objective.on(source.sample(lambda block: np.full(len(block.labels), share)))
+        free = (self._order > 0) | self._intercept
+        return (
+            sample.n_rows > 0
+            and Cholesky(self._gram(sample), free, _CLEARLY_INDEPENDENT).is_complete
+        )
+
+    @cached_property
+    def _whole_gram(self) -> Floats:
+        return self._gram(self._objective)
+
+    def _gram(self, objective: Objective) -> Floats:
+        return objective.hessian(self._zero)[np.ix_(self._order, self._order)]

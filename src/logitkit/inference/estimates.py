@@ -16,10 +16,13 @@ class Estimates:
     values: Floats
     loglik: float
     solution: Solution
-    errors: Floats | None = None
-    aliased: Mask = field(
-        default_factory=lambda: np.zeros(0, dtype=bool)
-    )  # By the recipe's columns.
+    aliased: Mask = field(default_factory=lambda: np.zeros(0, dtype=bool))  # By recipe column.
+    root: Floats | None = None  # (r, equations, terms): the covariance is its Gram matrix.
+    limits: Floats | None = None  # (2, equations, terms), from the profile likelihood.
+
+    def errors(self) -> Floats:
+        errors = 0 * self.values if self.root is None else np.hypot.reduce(self.root, axis=0)
+        return np.where(errors > 0, errors, np.nan)
 
 
 def check_finite(solution: Solution) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import expm1, log
+from math import expm1, lgamma, log
 from typing import Any
 
 import numpy as np
@@ -67,17 +67,40 @@ def fit_measures(
     n_parameters = sum(int(np.count_nonzero(count)) for count in counts)
     # Weights that are not frequencies have no natural scale, so neither has their likelihood.
     comparable = is_maximum and rows.are_frequencies and not isinstance(link, OneVsRest)
+    constant, saturated = trial_constants(rows)
     return {
-        "n": len(rows.labels),
+        "n": rows.count(),
         "sum_weights": total,
+        "n_clusters": None if rows.clusters is None else len(np.unique(rows.clusters)),
         "n_parameters": n_parameters,
-        "loglik": loglik,
-        "aic": 2 * n_parameters - 2 * loglik if comparable else None,
-        "bic": log(total) * n_parameters - 2 * loglik if comparable else None,
-        "deviance": -2 * loglik,
-        "null_deviance": -2 * null,
+        "loglik": loglik + constant,
+        "aic": 2 * (n_parameters - loglik - constant) if comparable else None,
+        "bic": log(n_observations(rows)) * n_parameters - 2 * (loglik + constant)
+        if comparable
+        else None,
+        "deviance": 2 * (saturated - loglik),
+        "null_deviance": 2 * (saturated - null),
         "mcfadden_r2": 1 - loglik / null if null else None,
         "nagelkerke_r2": expm1(2 * (null - loglik) / total) / expm1(2 * null / total)
         if null
         else None,
     }
+
+
+def n_observations(rows: Observations) -> float:
+    """For BIC: the user's rows, each as often as its weight says."""
+    if rows.trials is not None:
+        return float(rows.trials.copies[np.unique(rows.trials.units, return_index=True)[1]].sum())
+    return len(rows.labels) if rows.weights is None else float(rows.weights.sum())
+
+
+def trial_constants(rows: Observations) -> tuple[float, float]:
+    """The log binomial coefficients of rows of trials, and the loglik that fits each exactly."""
+    if rows.trials is None or rows.weights is None:
+        return 0.0, 0.0
+    counts = np.round(rows.weights / rows.trials.copies)
+    trials = np.bincount(rows.trials.units, counts)[rows.trials.units]
+    distinct, places = np.unique([trials, counts], return_inverse=True)
+    factorials = np.array([lgamma(count + 1) for count in distinct])[places.reshape(2, -1)]
+    constant = rows.trials.copies.dot(factorials[0] * counts / trials - factorials[1])
+    return float(constant), float(rows.weights.dot(np.log(counts / trials)))

@@ -53,11 +53,18 @@ class Problem:
 
     def reported(self, parameters: Floats) -> Floats:
         """Turn (..., parameters) into (..., equations, terms), in the columns' own units."""
-        outer = self._conditioned.to_outer(parameters)
-        values = outer[..., self.places]
+        return self.contrasts(self._conditioned.to_outer(parameters))
+
+    def parameters(self, intercepts: Floats, coef: Floats) -> Floats:
+        """From a model's intercepts, and its coefficients (k, p) in the recipe's order."""
+        return self._conditioned.to_inner(Objective.join(intercepts, coef[:, self.order]))
+
+    def contrasts(self, parameters: Floats) -> Floats:
+        """As `reported`, but in the units that the parameters have."""
+        values = parameters[..., self.places]
         if self.reference is None:
             return values
         # A class's parameters lie a fixed stride from the next class's.
         strides = np.where(self.places[0] < self.family.n_intercepts, 1, len(self.order))
         own = self.places[0] + (self.reference - (self.reference == 0)) * strides
-        return values - outer[..., None, own]
+        return values - parameters[..., None, own]

@@ -31,6 +31,7 @@ class Plan:
     formula: Formula
     categories: set[str]  # Columns that are labels when named bare.
     ignore_case: bool = False
+    kept_terms: set[str] | None = None  # After selection.
     is_fold: bool = False  # A part of the rows may lack a label, or any value of a column.
 
 
@@ -63,7 +64,7 @@ def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
             f"The terms expand to {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
             f"Leave out {recipe.products[np.argmax(widths)].term}, or group its labels."
         )
-    return recipe
+    return recipe if plan.kept_terms is None else recipe.with_terms(plan.kept_terms)
 
 
 def number_input(column: Numbers, weights: Floats | None) -> NumberInput:

@@ -57,3 +57,6 @@ class Matrix(Protocol):
 
     def gram(self, weights: Floats, rough: bool = False) -> Floats:
         """Return X' diag(weights) X for weights >= 0. `rough` allows single precision."""
+
+    def row_forms(self, square: Floats) -> Floats:
+        """Return x @ square @ x for each row x."""

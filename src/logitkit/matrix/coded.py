@@ -129,6 +129,19 @@ class CodedMatrix:
                 gram[columns, earlier_columns] = table.T
         return gram
 
+    def row_forms(self, square: Floats) -> Floats:
+        matrix, q = self.loaded(), self.numeric.shape[1]
+        numeric, forms = matrix.numeric.to_array(), matrix.numeric.row_forms(square[:q, :q])
+        # The reference level borrows some other column's place, and an entry of zero.
+        parts = [
+            (span.start - 1 + g.codes, g.times(1.0 * (g.codes > 0))) for g, span in matrix._spans()
+        ]
+        mixed = square[:, :q] + square[:q].T
+        for places, entries in parts:
+            with_coded = sum(square[places, others] * values for others, values in parts)
+            forms += entries * (np.vecdot(mixed[places], numeric) + with_coded)
+        return forms
+
     def _spans(self) -> list[tuple[CodedColumns, slice]]:
         spans, start = [], self.numeric.shape[1]
         for group in self.groups:

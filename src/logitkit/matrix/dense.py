@@ -135,6 +135,10 @@ class DenseMatrix:
             total += _scaled_gram(values[start : start + step], roots[start : start + step], rough)
         return total
 
+    def row_forms(self, square: Floats) -> Floats:
+        values = self.to_array().T
+        return np.einsum("pn,pn->n", np.dot(square, values), values)
+
 
 def _scaled_gram(values: Floats, scales: Floats, rough: bool) -> Floats:
     if rough:

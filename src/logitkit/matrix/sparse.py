@@ -102,6 +102,10 @@ class SparseMatrix:
         kernels.add_half_gram(self.starts, self.indices, self.entries, weights, half)
         return half + half.T
 
+    def row_forms(self, square: Floats) -> Floats:
+        rows = self._to_scipy()
+        return np.asarray(rows.multiply(rows @ square).sum(axis=1), dtype=np.float64)
+
     @property
     def _own_entries(self) -> slice:
         return slice(int(self.starts[0]), int(self.starts[-1]))

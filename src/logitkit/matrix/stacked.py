@@ -75,3 +75,6 @@ class StackedMatrix:
 
     def gram(self, weights: Floats, rough: bool = False) -> Floats:
         return self.loaded().gram(weights, rough)
+
+    def row_forms(self, square: Floats) -> Floats:
+        return self.loaded().row_forms(square)

@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 
+from logitkit.arrays import Floats
 from logitkit.model.record import Record
 
 
@@ -13,23 +14,30 @@ def coefficient_table(record: Record) -> pl.DataFrame:
     equations, terms = record.equations, record.intercept_names() + record.recipe.column_names
     estimate = np.array([equation.estimates for equation in equations], dtype=float).ravel()
     std_error = np.array([equation.std_errors for equation in equations], dtype=float).ravel()
-    margin = -NormalDist().inv_cdf((1 - record.statistics.level) / 2) * std_error
-    with np.errstate(all="ignore"):
-        z, low, high = estimate / std_error, estimate - margin, estimate + margin
-        numbers = {
-            "estimate": estimate,
-            "std_error": std_error,
-            "z": z,
-            "p_value": np.array([erfc(abs(value) / sqrt(2)) for value in z]),
-            "ci_low": low,
-            "ci_high": high,
-            "odds_ratio": np.exp(estimate),
-            "odds_ratio_low": np.exp(low),
-            "odds_ratio_high": np.exp(high),
-        }
-    columns = [pl.Series("term", terms * len(equations), dtype=pl.String)]
+    table = pl.DataFrame([pl.Series("term", terms * len(equations), dtype=pl.String)])
     if equations[0].outcome is not None:
         classes = [record.target.classes[e.outcome or 0] for e in equations for _ in terms]
-        columns.append(pl.Series("class", classes))
-    columns += [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]
-    return pl.DataFrame(columns)
+        table = table.hstack([pl.Series("class", classes)])
+    table = table.hstack(wald_columns(estimate, std_error, record.statistics.level))
+    if record.statistics.ci == "profile":
+        limits = np.hstack(
+            [np.array(e.limits or [[None] * len(terms)] * 2, float) for e in equations]
+        )
+        table = table.with_columns(ci_low=limits[0], ci_high=limits[1]).fill_nan(None)
+    ratios = {"odds_ratio": "estimate", "odds_ratio_low": "ci_low", "odds_ratio_high": "ci_high"}
+    return table.hstack([table[source].exp().alias(name) for name, source in ratios.items()])
+
+
+def wald_columns(estimate: Floats, std_error: Floats, level: float) -> list[pl.Series]:
+    margin = -NormalDist().inv_cdf((1 - level) / 2) * std_error
+    with np.errstate(all="ignore"):
+        z = estimate / std_error
+    numbers = {
+        "estimate": estimate,
+        "std_error": std_error,
+        "z": z,
+        "p_value": np.array([erfc(abs(value) / sqrt(2)) for value in z]),
+        "ci_low": estimate - margin,
+        "ci_high": estimate + margin,
+    }
+    return [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]

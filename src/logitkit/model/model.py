@@ -18,7 +18,8 @@ from logitkit.model.coefficients import coefficient_table
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
 from logitkit.model.summary import summarise
-from logitkit.options import Label, ReadOptions
+from logitkit.model.uncertainty import probability_limits
+from logitkit.options import Label, ReadOptions, check_number
 
 
 class Model:
@@ -44,6 +45,14 @@ class Model:
             {"C": search.Cs, "log_loss": search.log_losses, "std_error": search.std_errors}
         )
 
+    def selection(self) -> pl.DataFrame:
+        """The steps of `select`: each `action`, its `term`, and the `aic` or `bic` after it."""
+        if (selection := self.record.selection) is None:
+            raise InputError("This model's terms were not selected.")
+        steps = [msgspec.structs.astuple(step) for step in selection.steps]
+        schema = {"action": pl.String, "term": pl.String, selection.criterion: pl.Float64}
+        return pl.DataFrame(steps, schema, orient="row")
+
     def statistics(self) -> dict[str, Any]:
         """Measures of the fit, and how it was made."""
         return dict(msgspec.to_builtins(self.record.statistics))
@@ -55,6 +64,15 @@ class Model:
     def predict(self, data: Any, **read_options: str | None) -> NDArray[Any]:
         """The likeliest class of each row."""
         return np.array(self.classes).take(self.decide(self._probabilities(data, read_options)))
+
+    def predict_interval(
+        self, data: Any, level: float | None = None, **read_options: str | None
+    ) -> tuple[Floats, Floats]:
+        """Lower and upper confidence limits of `predict_proba`. `level` defaults to the fit's."""
+        level = self.record.statistics.level if level is None else level
+        check_number("level", level, above=0, below=1)
+        columns = self.scorer.read(open_table(data, ReadOptions.checked(**read_options)))
+        return probability_limits(self.record, self.scorer, columns, level)
 
     def decide(self, probabilities: Floats) -> Integers:
         """For each row of probabilities, the place in `classes` of the predicted class."""

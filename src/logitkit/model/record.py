@@ -1,7 +1,7 @@
 """Everything that a model holds. Its file is this record as JSON."""
 
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -17,11 +17,13 @@ class Equation(Struct, frozen=True, forbid_unknown_fields=True):
     outcome: int | None  # Its class, where there are several equations.
     estimates: list[float | None]
     std_errors: list[float | None]
+    limits: tuple[list[float | None], list[float | None]] | None  # If not Wald's.
 
 
 class Statistics(Struct, frozen=True, forbid_unknown_fields=True):
     n: int
     sum_weights: float
+    n_clusters: int | None
     n_parameters: int
     loglik: float
     aic: float | None
@@ -32,10 +34,12 @@ class Statistics(Struct, frozen=True, forbid_unknown_fields=True):
     nagelkerke_r2: float | None
     method: str
     cov: str | None
+    ci: str | None
     level: Annotated[float, Meta(gt=0, lt=1)]
     C: float | None
     l1_ratio: float | None
     converged: bool
+    separation: str | None
     separated: list[str]
     aliased: list[str]
 
@@ -50,6 +54,18 @@ class Search(Struct, frozen=True, forbid_unknown_fields=True):
     std_errors: list[float]
 
 
+class Step(Struct, frozen=True, forbid_unknown_fields=True):
+    action: Literal["start", "add", "drop"]
+    term: str | None
+    score: float
+
+
+class Selection(Struct, frozen=True, forbid_unknown_fields=True):
+    direction: str
+    criterion: str
+    steps: list[Step]
+
+
 class Record(Struct, frozen=True, forbid_unknown_fields=True):
     target: Target
     rule: Rule
@@ -57,12 +73,16 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
     recipe: Recipe
     offset: NumberInput | None
     equations: list[Equation]
+    # The upper triangle of R, where R'R is the covariance of all the equations' estimates.
+    covariance_root: list[float] | None
     statistics: Statistics
     scaling: str | None  # How the columns were scaled for the penalty.
     search: Search | None
+    selection: Selection | None
     loss_curve: list[tuple[int, float]]  # Some iterations, and the mean objective after each.
     left_out: dict[str, str]
-    notes: list[str]
+    notes: list[str]  # On the data.
+    remarks: list[str]  # On the fit.
 
     def __post_init__(self) -> None:
         n_classes = len(self.target.classes)
@@ -76,7 +96,13 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
         if not (fits and 2 <= n_classes == len(self.target.totals) and min(self.target.totals) > 0):
             raise ValueError("its equations do not match its classes")
         width = len(self.intercept_names()) + self.recipe.n_columns
-        if any(not len(e.estimates) == len(e.std_errors) == width for e in self.equations):
+        lists = (
+            each for e in self.equations for each in (e.estimates, e.std_errors, *(e.limits or ()))
+        )
+        size, root = width * len(self.equations), self.covariance_root
+        if any(len(each) != width for each in lists) or (
+            root is not None and 2 * len(root) != size * (size + 1)
+        ):
             raise ValueError("its coefficients do not match its terms")
 
     def intercept_names(self) -> list[str]:

@@ -28,15 +28,26 @@ class Scored(NamedTuple):
 
 class Scorer:
     def __init__(self, record: Record) -> None:
-        self._recipe, self._offset = record.recipe, record.offset
+        self._record, self._recipe, self._offset = record, record.recipe, record.offset
         self.replay = Replay(record.recipe)
-        self.link = link = make_link(record.rule, len(record.target.classes))
-        self.n_intercepts = m = len(record.intercept_names())
-        estimates = np.zeros((link.n_scores, m + record.recipe.n_columns))
-        for equation in record.equations:
-            estimates[equation.outcome or 0] = [value or 0.0 for value in equation.estimates]
-        self.intercepts = estimates[:, :m].ravel() if m else np.zeros(link.n_intercepts)
-        self.row_scores = RowScores(self.replay, estimates[:, m:])
+        self.link = make_link(record.rule, len(record.target.classes))
+        estimates = [
+            [value or 0.0 for value in equation.estimates] for equation in record.equations
+        ]
+        (self.intercepts,), (self.coef,) = self.spread_out(np.array([estimates]))
+        self.row_scores = RowScores(self.replay, self.coef)
+
+    def spread_out(self, values: Floats) -> tuple[Floats, Floats]:
+        """From (r, equations, terms) to intercepts (r, m) and coefficients (r, k, p)."""
+        full = np.zeros((len(values), self.link.n_scores, values.shape[2]))
+        full[:, [equation.outcome or 0 for equation in self._record.equations]] = values
+        first = values.shape[2] - self._recipe.n_columns
+        intercepts = (
+            full[..., :first].reshape(len(full), -1)
+            if first
+            else np.zeros((len(full), self.link.n_intercepts))
+        )
+        return intercepts, full[..., first:]
 
     def score(self, table: Table) -> Scored:
         columns = self.read(table)
@@ -44,12 +55,18 @@ class Scorer:
         return Scored(self.probabilities(columns, rows), list(self.notices(table, columns, rows)))
 
     def probabilities(self, columns: Columns, rows: Prepared) -> Floats:
-        scores = self.scores(columns, rows)
+        return self._by_class(self.link.probabilities, columns, rows)
 
-        def of_block(block: slice) -> Floats:
-            return self.link.probabilities(scores(block), self.intercepts).T
+    def log_probabilities(self, columns: Columns) -> Floats:
+        return self._by_class(self.link.log_probabilities, columns, self.replay.prepare(columns))
 
-        probabilities = map_rows(of_block, rows.n_rows, _BLOCK_CELLS // self.link.n_scores)
+    def _by_class(
+        self, of_scores: Callable[[Floats, Floats], Floats], columns: Columns, rows: Prepared
+    ) -> Floats:
+        scores, size = self.scores(columns, rows), _BLOCK_CELLS // self.link.n_scores
+        probabilities = map_rows(
+            lambda block: of_scores(scores(block), self.intercepts).T, rows.n_rows, size
+        )
         if np.isnan(probabilities.sum()):
             where = columns.name_rows(np.isnan(probabilities.sum(axis=1)))
             raise InputError(f"The values in {where} are so large that scores overflow.")

@@ -12,7 +12,7 @@ from logitkit.errors import counted, listing
 from logitkit.features.expressions import Missing
 from logitkit.features.inputs import MISSING_LEVEL, LabelInput, NumberInput
 from logitkit.features.recipe import Categorical, Numeric, Recipe
-from logitkit.model.layout import Grid, Section
+from logitkit.model.layout import Grid, Section, as_text
 from logitkit.model.record import Record
 
 _MAX_ROWS = 200
@@ -20,21 +20,29 @@ _SCALINGS: dict[str | None, str] = {
     "standard": "columns scaled to unit variance",
     "minmax": "columns scaled to a range of 1",
 }
-_ERRORS = {"HC0": "Standard errors are robust (HC0)."}
 
 
 def summarise(record: Record, coefficients: pl.DataFrame) -> list[Section]:
-    return [
+    notices = [Section("Separation", list(_separation_lines(record)))]
+    accounts = {
+        "Penalty": _penalty_lines,
+        "Selection": _selection_lines,
+        "Fit": _fit_lines,
+        "Data": _data_lines,
+    }
+    sections = [
         Section(_title(record), [_class_counts(record)]),
+        *notices,
         *_coefficient_sections(record, coefficients),
-        *([Section("Penalty", lines)] if (lines := list(_penalty_lines(record))) else []),
-        Section("Fit", list(_fit_lines(record))),
-        *([Section("Data", lines)] if (lines := list(_data_lines(record))) else []),
+        *(Section(heading, list(lines(record))) for heading, lines in accounts.items()),
     ]
+    return [section for section in sections if section.parts]
 
 
 def _title(record: Record) -> str:
     name, classes = record.target.name, record.target.classes
+    if record.roles.trials:
+        return f"Logistic regression of {name} out of {record.roles.trials}: the odds of an event"
     if record.rule == "binomial":
         return f"Logistic regression of {name}: the odds of {classes[1]!r} against {classes[0]!r}"
     if record.rule == "ordinal":
@@ -60,6 +68,9 @@ def _class_counts(record: Record) -> str:
     ]
     if len(target.classes) > len(shares):
         shares.append(f"and {len(target.classes) - len(shares):,} more classes")
+    if record.roles.trials:
+        events = f"{_count(target.totals[1])} events ({target.totals[1] / sum(target.totals):.1%})"
+        return f"{counted(statistics.n, 'row')}: {events} in {_count(sum(target.totals))} trials"
     weighted = statistics.sum_weights != statistics.n
     weight = f" with a total weight of {_count(statistics.sum_weights)}" if weighted else ""
     return f"{counted(statistics.n, 'row')}{weight}: {', '.join(shares)}"
@@ -91,15 +102,29 @@ def _row(row: dict[str, Any], is_intercept: bool) -> list[str]:
         return [row["term"], "aliased", "", "", "", "", ""]
     cells = [row["term"], _number(row["estimate"]), "", "", "", "", ""]
     if row["p_value"] is not None:
-        p_value = "<0.0001" if row["p_value"] < 1e-4 else f"{row['p_value']:.4f}"
-        cells[2:5] = _number(row["std_error"]), f"{row['z']:.2f}", p_value
+        cells[2:5] = _number(row["std_error"]), f"{row['z']:.2f}", _p_value(row["p_value"])
     if not is_intercept:  # Its exponential is an odds, not a ratio.
         effect = max(abs(row["estimate"]), row["std_error"] or 0)
         cells[5] = _ratio(row["odds_ratio"], effect)
-        if row["ci_low"] is not None:
+        if row["ci_low"] is not None and row["ci_high"] is not None:
             limits = (_ratio(row[f"odds_ratio_{end}"], effect) for end in ("low", "high"))
             cells[6] = " to ".join(limits)
     return cells
+
+
+def frame_as_text(frame: pl.DataFrame) -> str:
+    def cell(name: str, value: Any) -> str:
+        if not isinstance(value, float):
+            return "" if value is None else str(value)
+        return _p_value(value) if name == "p_value" else _number(value)
+
+    frame = frame.drop("variable", "level", strict=False)
+    rows = [[cell(*pair) for pair in row.items()] for row in frame.to_dicts()]
+    return as_text([Section("", [Grid([name.replace("_", " ") for name in frame.columns], rows)])])
+
+
+def _p_value(value: float) -> str:
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
 def _number(value: float, digits: int = 4) -> str:
@@ -119,6 +144,31 @@ def _ratio(value: float, effect: float) -> str:
 
 def _count(value: float) -> str:
     return f"{value:,.0f}" if value.is_integer() or abs(value) >= 1e5 else f"{value:,.6g}"
+
+
+def _separation_lines(record: Record) -> Iterator[str]:
+    fit = record.statistics
+    if fit.separation is None:
+        return
+    named = [term for term in fit.separated if term not in record.intercept_names()]
+    rows = "every row" if fit.separation == "complete" else "some rows"
+    remedy = "Firth's estimates" if fit.method == "firth" else "Ridge estimates"
+    yield (
+        f"The class of {rows} follows exactly from {listing(named or fit.separated)} "
+        f"({fit.separation} separation), so maximum likelihood has no finite answer. "
+        f"{remedy} are given instead."
+    )
+    yield "Check for a column that gives away the outcome, or a rare level or class."
+
+
+def _selection_lines(record: Record) -> Iterator[str | Grid]:
+    if (selection := record.selection) is None:
+        return
+    name = selection.criterion.upper()
+    yield f"Terms were chosen stepwise ({selection.direction}) by {name}."
+    yield "Errors and p-values are the final model's, and ignore that choice."
+    rows = [[f"{step.action} {step.term or ''}", f"{step.score:,.2f}"] for step in selection.steps]
+    yield Grid(["step", name], rows[:_MAX_ROWS])
 
 
 def _penalty_lines(record: Record) -> Iterator[str]:
@@ -155,8 +205,15 @@ def _fit_lines(record: Record) -> Iterator[str]:
         yield f"Pseudo R-squared: McFadden {mcfadden:.3f}, Nagelkerke {nagelkerke:.3f}"
     if not fit.converged:
         yield "WARNING: the fit did not converge, so these figures are not reliable."
-    if fit.cov in _ERRORS:
-        yield _ERRORS[fit.cov]
+    if fit.cov == "cluster":
+        yield f"Standard errors allow for {fit.n_clusters} clusters of {record.roles.cluster}."
+    elif fit.cov not in (None, "model"):
+        yield f"Standard errors are robust ({fit.cov})."
+    if fit.ci == "profile":
+        yield "Intervals are from the profile likelihood; p-values are Wald's."
+    if fit.method == "firth" and not fit.separation:
+        yield "These are Firth's estimates."
+    yield from record.remarks
     if fit.aliased:
         yield f"Aliased, because earlier terms determine them: {listing(fit.aliased)}."
 

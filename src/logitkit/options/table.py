@@ -6,7 +6,7 @@ from math import inf
 
 from logitkit.errors import InputError
 from logitkit.options.declaring import Options, by_term, column, label, many, number, option, text
-from logitkit.options.solver import Solver, checked_solver
+from logitkit.options.solver import Solver, checked_solver, textbook_solver
 
 MAX_CLASSES = 1000
 MULTICLASS = ("multinomial", "ordinal", "ovr", "cascade")
@@ -92,6 +92,23 @@ class FitOptions(ReadOptions):
         bool,
     )
 
+    method: str = option(
+        "auto",
+        _ESTIMATION,
+        "'auto' is maximum likelihood, or Firth's if classes are separated.",
+        ("auto", "ml", "firth"),
+    )
+    cov: str | None = option(
+        None,
+        _ESTIMATION,
+        "The standard errors, if not those that the data imply.",
+        ("model", "HC0", "HC1", "HC3", "cluster"),
+    )
+    ci: str = option("wald", _ESTIMATION, "The kind of intervals.", ("wald", "profile"))
+    select: str | None = option(
+        None, _ESTIMATION, "Choose terms stepwise.", ("backward", "forward", "both")
+    )
+    criterion: str = option("aic", _ESTIMATION, "What selection minimises.", ("aic", "bic"))
     level: float = option(
         0.95, _ESTIMATION, "The confidence level of intervals.", number(above=0, below=1), float
     )
@@ -116,6 +133,25 @@ class FitOptions(ReadOptions):
             "penalty_factors",
         )
         self._need("C='cv'", self.C == "cv", "one_standard_error", "folds")
+        self._need("select", self.select is not None, "criterion")
+        self._need(
+            "a fit with no penalty or bounds",
+            not self.is_penalised,
+            "method",
+            "cov",
+            "ci",
+            "select",
+        )
+        self._need("solver='auto'", not textbook_solver(self.solver), "method", "select")
+        self._need(
+            "two classes, and trials counts events",
+            not self.trials,
+            "positive",
+            "multiclass",
+            "reference",
+        )
+        if (self.cov == "cluster") != (self.cluster is not None) and self.cov is not None:
+            raise InputError("cluster and cov='cluster' go together. Give both, or cluster alone.")
         self._need("standardize=True", self.standardize, "scaling")
 
     @property

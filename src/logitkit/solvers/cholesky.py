@@ -39,8 +39,11 @@ class Cholesky:
         scaled *= self._units[:, None]
         if rough:
             scaled = scaled.astype(np.float32)
+        unused = np.flatnonzero(self._units == 0)
+        scaled[unused, unused] = 1.0  # Zeros would send the factorisation the slow way.
         while True:
             self._root = _inverse_cholesky(scaled, tolerance)
+            self._root[unused] = 0.0
             # A pivot can pass by rounding error alone; the length of its row gives it away.
             self._lengths = np.einsum("ij,ij->i", self._root, self._root)
             if not self._lengths.max(initial=0.0) * tolerance > 1:
@@ -60,7 +63,7 @@ class Cholesky:
         units, root = factor._units, factor._root
         doubtful = np.flatnonzero(factor.dropped & (units > 0))
         if len(doubtful) > _MAX_RECOVERED:
-            return cls(matrix, free)
+            return cls(matrix, free, max(tolerance, 10 * ROUNDING))
         for j in doubtful.tolist():
             vector, product = np.eye(1, len(matrix), j)[0], matrix[j] * units[j] * units
             for _ in range(3):
@@ -96,6 +99,10 @@ class Cholesky:
         """Solve for a vector, or for each row of a matrix."""
         scaled = (vectors * self._units).astype(self._root.dtype, copy=False)
         return (scaled @ self._root.T) @ self._root * self._units
+
+    def log_determinant(self) -> float:
+        """Of the kept columns."""
+        return -2 * float(np.log((self._root.diagonal() * self._units)[~self.dropped]).sum())
 
     def inverse_root(self) -> Floats:
         """Return R such that R'R is the inverse."""

@@ -58,7 +58,7 @@ class Conditioned:
         if penalty.kinks is not None:
             coef = self.objective.split(parameters)[1]
             coef[:] = penalty.kinks.snap(coef)
-        return replace(solution, parameters=parameters, hessian=None)
+        return replace(solution, parameters=parameters, last=None)
 
     def _shift(self, coef: Floats) -> Floats:
         assert self.standard is not None

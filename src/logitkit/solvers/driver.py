@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats
 from logitkit.progress import announce
 from logitkit.solvers import tails
 from logitkit.solvers.line_search import line_search
@@ -43,8 +43,7 @@ class Solution:
     parameters: Floats
     status: Status
     trace: list[float]  # The objective at the start and after each step.
-    hessian: Floats | None = None  # If the method found it, at most one negligible step back.
-    runaway: Mask | None = None  # When diverging, the parameters that grow without end.
+    last: Point | None = None  # Where the method last looked: at most one negligible step back.
 
     @property
     def value(self) -> float:
@@ -85,8 +84,8 @@ def minimise(
     point = method.evaluate(start)
     trace = [point.value]
 
-    def end(status: Status, runaway: Mask | None = None) -> Solution:
-        return Solution(point.parameters, status, trace, point.hessian, runaway)
+    def end(status: Status) -> Solution:
+        return Solution(point.parameters, status, trace, point)
 
     if not isfinite(point.value + point.gradient.sum()):
         return end(Status.NOT_FINITE)
@@ -104,7 +103,7 @@ def minimise(
                 leaps -= following is not None
             if following is point and moving is not None:
                 diverging = objective.split(moving & objective.unrestrained)[1].any()
-                return end(Status.DIVERGING, moving) if diverging else end(Status.CONVERGED)
+                return end(Status.DIVERGING if diverging else Status.CONVERGED)
             if following is point:
                 following, leaps = None, 0
             if following is None and moving is None and gap <= tolerance * point.value:
@@ -112,7 +111,7 @@ def minimise(
                 solution.parameters = point.parameters + step if trusted else point.parameters
                 return solution
         elif point.value <= _VANISHED * trace[0] and not objective.penalty.is_everywhere:
-            return end(Status.DIVERGING, step != 0)
+            return end(Status.DIVERGING)
         if len(trace) > max_steps:
             return end(Status.OUT_OF_STEPS)
         if following is None:

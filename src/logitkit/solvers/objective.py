@@ -55,6 +55,7 @@ class Objective:
             free = np.ones(self.size, dtype=bool) if free is None else free.copy()
             free[: family.n_intercepts] = False
         self.free = free
+        self._factorised: tuple[Floats, Cholesky] | None = None
 
     def on(self, source: Source, penalty: Penalty | None = None) -> "Objective":
         return Objective(
@@ -224,23 +225,9 @@ class Objective:
         by_score = (
             (rows.mixed_curvature(a), rows.curvature(a)) for a in range(self.family.n_scores)
         )
-        return self._chained(matrix, rows.intercept_hessian(), by_score, rough)
+        return self.chained(matrix, rows.intercept_hessian(), by_score, rough)
 
-    def score_products(self, parameters: Floats, frequencies: bool) -> Floats:
-        """Sum the outer product of each row's gradient. `frequencies` counts rows as repeated."""
-
-        def sums(block: Block) -> Sums:
-            matrix, rows = self.at_rows(block, parameters)
-            by_intercept, by_score = rows.intercept_residuals(), rows.residuals
-            if frequencies and block.weights is not None:
-                roots = np.sqrt(np.maximum(block.weights, 1.0))
-                by_intercept, by_score = by_intercept / roots, by_score / roots
-            products = ((by_intercept * own, by_score * own) for own in by_score)
-            return [self._chained(matrix, by_intercept @ by_intercept.T, products)]
-
-        return np.asarray(self.for_matrices.reduce(sums)[0])
-
-    def _chained(
+    def chained(
         self,
         matrix: Matrix,
         corner: Floats,
@@ -265,11 +252,13 @@ class Objective:
 
     def factor(self, parameters: Floats, hessian: Floats) -> Cholesky:
         """Factorise the Hessian at `parameters`, however nearly collinear the columns are."""
-        factor = Cholesky(hessian, self.identified())
-        if not factor.is_doubtful:
-            return factor
-        times = self.hessian_operator(parameters)
-        return Cholesky.checked(hessian, self.identified(), times, _NULL_CURVATURE)
+        if self._factorised is None or self._factorised[0] is not hessian:
+            factor = Cholesky(hessian, self.identified())
+            if factor.is_doubtful:
+                times = self.hessian_operator(parameters)
+                factor = Cholesky.checked(hessian, self.identified(), times, _NULL_CURVATURE)
+            self._factorised = hessian, factor
+        return self._factorised[1]
 
     def hessian_operator(self, parameters: Floats) -> Callable[[Floats], Floats]:
         """Return v -> Hv, which keeps each row's curvature and never forms the Hessian."""

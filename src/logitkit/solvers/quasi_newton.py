@@ -1,14 +1,11 @@
 """L-BFGS on exact gradients, starting from an approximate inverse Hessian."""
 
-from collections import deque
-
 from logitkit.arrays import Floats
 from logitkit.solvers.driver import FLAT, Proposal
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.pace import Pace
 from logitkit.solvers.preconditioners import Preconditioner
-
-_MEMORY = 20
+from logitkit.solvers.secants import Secants
 
 
 class QuasiNewton:
@@ -24,8 +21,7 @@ class QuasiNewton:
     ) -> None:
         self._objective, self._inverse = objective, inverse
         self._tolerance, self._patience = tolerance, patience
-        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
-        self._previous: Point | None = None
+        self._secants = Secants()
         self._scale = 1.0
         self._passes = 0
         self._pace = Pace()
@@ -35,8 +31,10 @@ class QuasiNewton:
         return self._objective.evaluate(parameters)
 
     def propose(self, point: Point) -> Proposal | None:
-        self._learn(point)
-        step = -self._solve(point.gradient)
+        if self._secants.learn(point):
+            _, change, curvature = self._secants.pairs[-1]
+            self._scale = curvature / float(change.dot(self._inverse.solve(change)))
+        step = -self._secants.solve(point.gradient, lambda g: self._scale * self._inverse.solve(g))
         gap = -float(point.gradient.dot(step)) / 2
         if not gap > 0:
             return None
@@ -51,23 +49,3 @@ class QuasiNewton:
         if (gap := pace.gap()) <= goal:
             gap = max(gap, self._inverse.gap_bound(point.gradient))
         return Proposal(step, gap, trusted=False)
-
-    def _learn(self, point: Point) -> None:
-        if self._previous is not None:
-            moved = point.parameters - self._previous.parameters
-            change = point.gradient - self._previous.gradient
-            curvature = float(moved.dot(change))
-            if curvature > 0:
-                self._pairs.append((moved, change, curvature))
-                self._scale = curvature / float(change.dot(self._inverse.solve(change)))
-        self._previous = point
-
-    def _solve(self, gradient: Floats) -> Floats:
-        shares = []
-        for moved, change, curvature in reversed(self._pairs):
-            shares.append(moved.dot(gradient) / curvature)
-            gradient = gradient - shares[-1] * change
-        result = self._scale * self._inverse.solve(gradient)
-        for moved, change, curvature in self._pairs:
-            result += (shares.pop() - change.dot(result) / curvature) * moved
-        return result

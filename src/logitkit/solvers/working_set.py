@@ -122,4 +122,4 @@ def _guess(drafts: dict[int, Solution], strengths: Sequence[float], i: int, loss
 def _widened(solution: Solution, earlier: list[float], places: Integers, size: int) -> Solution:
     parameters = np.zeros(size)
     parameters[places] = solution.parameters
-    return replace(solution, parameters=parameters, trace=earlier + solution.trace, runaway=None)
+    return replace(solution, parameters=parameters, trace=earlier + solution.trace, last=None)

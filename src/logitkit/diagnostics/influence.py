@@ -1,0 +1,83 @@
+"""Residuals, leverage and Cook's distance of each row."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logitkit.arrays import Floats
+from logitkit.data.source import Block, Sums
+from logitkit.diagnostics.training import Refit, on_training_rows
+from logitkit.inference.leverage import Rows, reduce_rows
+from logitkit.model import Model
+
+
+def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
+    """A row for each row of the training data, null where that was left out.
+
+    Binary models give R's values. With more classes, residuals have no sign, and an ordinal model
+    has no leverage.
+    """
+    with on_training_rows(model, data, "influence", read_options) as refit:
+        rows, observed = refit.study.rows, refit.observed
+        weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+        logs = model.scorer.log_probabilities(rows.columns)
+        own = logs[np.arange(len(logs)), rows.labels]
+        leverages, squares = _ordinal(refit) if rows.rule == "ordinal" else _by_hats(refit)
+    places = np.arange(len(own)) if rows.columns.row_numbers is None else rows.columns.row_numbers
+
+    def by_row(values: Floats) -> Floats:
+        return np.bincount(places, values, observed.n_input_rows) * 1.0
+
+    with np.errstate(all="ignore"):
+        totals, leverage = by_row(weights), by_row(leverages)
+        deviances = 2 * by_row(weights * (np.log(weights / totals[places]) - own))
+        pearson, cooks = np.sqrt(by_row(weights * np.expm1(-own))), by_row(squares)
+        if rows.rule == "binomial":
+            chances = np.exp(logs)
+            errors = by_row(weights * np.where(rows.labels, chances[:, 0], -chances[:, 1]))
+            pearson = errors / np.sqrt(by_row(weights * chances.prod(axis=1)))
+            cooks = (pearson / (1 - leverage)) ** 2 * leverage
+        columns = {
+            "leverage": leverage,
+            "pearson_residual": pearson,
+            "deviance_residual": np.copysign(np.sqrt(np.maximum(deviances, 0)), pearson),
+            "cooks_distance": cooks / model.record.statistics.n_parameters,
+        }
+    return pl.DataFrame(
+        {n: np.where(totals > 0, v, np.nan) for n, v in columns.items()}, nan_to_null=True
+    )
+
+
+def _root(refit: Refit) -> Floats:
+    objective = refit.objective
+    return objective.factor(refit.parameters, objective.hessian(refit.parameters)).inverse_root()
+
+
+def _by_hats(refit: Refit) -> tuple[Floats, Floats]:
+    """Leverages, and how far the estimates would move without each row, squared."""
+
+    def sums(rows: Rows) -> Sums:
+        moves = rows.left_out_residuals()
+        return [np.einsum("naa->n", rows.hats())], [
+            np.einsum("an,abn,bn->n", moves, rows.spreads, moves)
+        ]
+
+    root = _root(refit)
+    leverages, squares = reduce_rows(refit.objective, refit.parameters, root.T @ root, sums)
+    return np.concatenate(leverages), np.concatenate(squares)
+
+
+def _ordinal(refit: Refit) -> tuple[Floats, Floats]:
+    objective, root = refit.objective, _root(refit)
+    m = objective.family.n_intercepts
+
+    def sums(block: Block) -> Sums:
+        matrix, rows = objective.at_rows(block, refit.parameters)
+        moves = (
+            root[:, :m] @ rows.intercept_residuals() + matrix.matmul(root[:, m:]) * rows.residuals
+        )
+        return [[np.square(moves).sum(axis=0)]]
+
+    squares = np.concatenate(objective.source.reduce(sums)[0])
+    return squares * np.nan, squares

@@ -1,0 +1,201 @@
+"""Average marginal effects of each original column, through transforms and interactions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from logitkit.arrays import Floats
+from logitkit.data.columns import read_numbers
+from logitkit.data.source import Block, MemorySource, Sums
+from logitkit.data.tables import open_table
+from logitkit.data.weights import check_weights
+from logitkit.errors import InputError
+from logitkit.families import Family
+from logitkit.features.design import assemble_design
+from logitkit.features.expressions import Prepared
+from logitkit.features.inputs import MISSING_LEVEL, LabelInput
+from logitkit.features.observations import Columns
+from logitkit.features.recipe import Categorical, Numeric
+from logitkit.model import Model
+from logitkit.model.coefficients import wald_columns
+from logitkit.model.uncertainty import covariance_root
+from logitkit.options import ReadOptions
+from logitkit.threads import worker_threads
+
+# The most that any row's score moves in the central difference that gives a derivative.
+_NUDGE = 1e-4
+Factors = dict[str, list[Floats]]
+
+
+def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
+    """The mean change in probability over these rows, with delta-method errors.
+
+    For a number it is the slope. For a category it is the change from the reference to each level.
+    With more than two classes there is a row for each. A penalised model has no errors.
+    """
+    with np.errstate(all="ignore"), worker_threads():
+        averages = _Averages(model, data, read_options)
+        effects = [*averages.slopes(), *averages.contrasts()]
+    positions = {name: place for place, name in enumerate(model.record.recipe.input_order)}
+    effects.sort(key=lambda effect: positions[effect[0]])
+    shown = slice(1 if len(model.classes) == 2 else 0, None)
+    labels = model.classes[shown]
+    names = [(*effect[:3], label) for effect in effects for label in labels]
+    schema = dict.fromkeys(("variable", "level", "term"), pl.String) | {
+        "class": pl.Series(labels).dtype
+    }
+    table = pl.DataFrame(names, schema, orient="row").drop(["class"] if len(labels) == 1 else [])
+    found = np.array([effect[3][shown] for effect in effects]).reshape(
+        len(table), 1 + averages.n_roots
+    )
+    errors = np.hypot.reduce(found[:, 1:], axis=1) if averages.n_roots else found[:, 0] * np.nan
+    return table.hstack(wald_columns(found[:, 0], errors, model.record.statistics.level))
+
+
+class _Averages:
+    """Each result is (classes, 1 + r): a mean probability, then its change along each root."""
+
+    def __init__(self, model: Model, data: Any, read_options: dict[str, Any]) -> None:
+        record, self._scorer = model.record, model.scorer
+        self._recipe = record.recipe
+        self._columns, self._weights = _weighted_rows(model, data, read_options)
+        self._rows = self._scorer.replay.prepare(self._columns)
+        self._factors = self._scorer.replay.numeric_factors(self._rows, self._columns)
+        if any(
+            (self._rows.levels[known.column] == known.unseen).any() for known in self._recipe.labels
+        ):
+            raise InputError(
+                "For marginal effects, every label must be one that the model has seen."
+            )
+        self._root, self.n_roots = None, 0
+        if record.covariance_root is not None:
+            self._root = self._scorer.spread_out(covariance_root(record, "marginal effects"))
+            self.n_roots = len(self._root[0])
+
+    def slopes(self) -> Iterator[tuple[str, None, str, Floats]]:
+        numeric = {f.name: f for f in self._recipe.factors() if isinstance(f, Numeric)}
+        for column in self._recipe.number_inputs:
+            slopes = {
+                name: [e.slope(self._rows, column) for e in f.columns]
+                for name, f in numeric.items()
+            }
+            if not all(np.isfinite(values).all() for each in slopes.values() for values in each):
+                yield (
+                    column,
+                    None,
+                    column,
+                    np.full((self._scorer.link.n_classes, 1 + self.n_roots), np.nan),
+                )
+            elif any(np.any(values) for each in slopes.values() for values in each):
+                yield column, None, column, self._derivative(slopes, column)
+
+    def _derivative(self, slopes: Factors, column: str) -> Floats:
+        """Factors move along their exact slopes, so no step crosses a break or leaves a domain."""
+
+        def moved(size: float) -> Factors:
+            pairs = {
+                name: zip(own, slopes[name], strict=True) for name, own in self._factors.items()
+            }
+            return {
+                name: [v + size * s if np.any(s) else v for v, s in each]
+                for name, each in pairs.items()
+            }
+
+        size = _NUDGE * (float(np.std(self._rows.numbers[column])) or 1.0)
+        trial = self._scores(moved(size)) - self._scores(self._factors)
+        size *= min(1.0, 10 * _NUDGE / np.abs(trial).max(initial=1e-300))
+        return (self._mean(self._rows, moved(size)) - self._mean(self._rows, moved(-size))) / (
+            2 * size
+        )
+
+    def contrasts(self) -> Iterator[tuple[str, str, str, Floats]]:
+        for known in self._recipe.labels:
+            own = (
+                f
+                for f in self._recipe.factors()
+                if isinstance(f, Categorical) and f.column == known.column
+            )
+            factor = next(own, Categorical(known.column, known.column, 0))
+            base = self._with_level(known, factor.reference or 0)
+            for place, level in enumerate(known.levels):
+                if place != (factor.reference or 0):
+                    yield (
+                        known.column,
+                        level,
+                        f"{factor.name}[T.{level}]",
+                        self._with_level(known, place) - base,
+                    )
+
+    def _with_level(self, known: LabelInput, place: int) -> Floats:
+        n, rows = self._rows.n_rows, self._rows
+        missing = rows.missing | {known.column: np.full(n, known.levels[place] == MISSING_LEVEL)}
+        rows = replace(
+            rows, levels=rows.levels | {known.column: np.full(n, place)}, missing=missing
+        )
+        return self._mean(rows, self._scorer.replay.numeric_factors(rows, self._columns))
+
+    def _scores(self, factors: Factors) -> Floats:
+        design = assemble_design(self._recipe, self._rows, factors)
+        source = MemorySource(Block(design.matrix, np.zeros(self._rows.n_rows, np.int8)))
+        return np.hstack(
+            source.reduce(lambda b: [[b.matrix.matmul(self._scorer.coef[:, design.order])]])[0]
+        )
+
+    def _mean(self, rows: Prepared, factors: Factors) -> Floats:
+        design, scorer, link = (
+            assemble_design(self._recipe, rows, factors),
+            self._scorer,
+            self._scorer.link,
+        )
+        coef = scorer.coef[:, design.order]
+        root = np.zeros((0, link.n_intercepts + coef.size))
+        if self._root is not None:
+            by_coef = self._root[1][..., design.order].reshape(self.n_roots, -1)
+            root = np.hstack([self._root[0], by_coef])
+
+        def sums(block: Block) -> Sums:
+            matrix = block.matrix.loaded()
+            scores = matrix.matmul(coef) + (0.0 if block.offsets is None else block.offsets)
+            shares = link.probabilities(scores.copy(), scorer.intercepts) * np.asarray(
+                block.weights
+            )
+            result = np.zeros((link.n_classes, 1 + self.n_roots))
+            result[:, 0] = shares.sum(axis=1)
+            for label, own in enumerate(shares if self.n_roots else ()):
+                # Weighted by a class's chances, the loss of that class falls as the chances rise.
+                at = cast(Family, link).likelihood(
+                    scores.copy(), scorer.intercepts, block.labels + label, own
+                )
+                result[label, 1:] = -root @ np.append(
+                    at.intercept_gradient, matrix.rmatmul(at.residuals)
+                )
+            return [result]
+
+        whole = Block(
+            design.matrix,
+            np.zeros(rows.n_rows, np.intp),
+            self._weights,
+            scorer.offsets(self._columns),
+        )
+        return MemorySource(whole).reduce(sums)[0]
+
+
+def _weighted_rows(model: Model, data: Any, read_options: dict[str, Any]) -> tuple[Columns, Floats]:
+    """The rows that count, and weights that sum to 1."""
+    table, roles = open_table(data, ReadOptions.checked(**read_options)), model.record.roles
+    columns = model.scorer.read(table)
+    weights = np.ones(columns.n_rows)
+    for cells in table.read(
+        [name for name in (roles.weights, roles.trials) if name in table.names]
+    )[1]:
+        weights = weights * np.nan_to_num(read_numbers(cells).values)
+    for mask in model.scorer.replay.prepare(columns).missing.values() if roles.complete else ():
+        weights[mask] = 0.0
+    if not columns.n_rows:
+        raise InputError("The table is empty: it has a header but no rows.")
+    check_weights(weights, "the data")
+    kept = np.flatnonzero(weights)
+    return columns if weights.all() else columns.take(kept), weights[kept] / weights.sum()

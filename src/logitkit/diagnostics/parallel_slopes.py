@@ -1,0 +1,96 @@
+"""Brant's test that an ordinal model's slopes are the same at every threshold."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logitkit.arrays import Floats, Mask
+from logitkit.data.source import Block, Sums
+from logitkit.diagnostics.training import on_training_rows
+from logitkit.errors import InputError
+from logitkit.families import Binomial
+from logitkit.inference.distributions import chi_square_p
+from logitkit.inference.problem import Problem
+from logitkit.model import Model
+from logitkit.solvers import FULL_PRECISION, Cholesky, Objective, Status, solve
+
+_SCHEMA = {"term": pl.String, "df": pl.Int64, "statistic": pl.Float64, "p_value": pl.Float64}
+
+
+def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
+    """Fit a binary model at each threshold and compare their slopes: all together, then by term.
+
+    A small p-value is evidence against proportional odds. `data` is the training data.
+    """
+    if model.record.rule != "ordinal":
+        raise InputError(
+            "Proportional odds is an assumption of ordinal models, and this is not one."
+        )
+    with on_training_rows(model, data, "the test of proportional odds", read_options) as refit:
+        study, recipe = refit.study, model.record.recipe
+        if model.record.statistics.cov != "model":
+            raise InputError(
+                "The test of proportional odds trusts the model's own errors, and these are robust."
+            )
+        objectives, fits = [], []
+        for cut, label in enumerate(model.classes[:-1]):
+            source = study.source.changed(partial(_above, cut))
+            objective = Problem(source, Binomial(), study.design.order, True, None, None).objective(
+                refit.aliased
+            )
+            if (
+                solution := solve(objective, tolerance=FULL_PRECISION)
+            ).status is not Status.CONVERGED:
+                raise InputError(
+                    f"The classes above {label!r} are separated from the others, so the test is "
+                    "not defined. Merge rare classes or levels."
+                )
+            objectives.append(objective)
+            fits.append(solution.parameters)
+        covariance = _joint_covariance(objectives, np.array(fits))
+
+    def test(name: str, columns: Mask) -> tuple[Any, ...]:
+        chosen = np.eye(objective.size)[1:][(columns & ~refit.aliased)[study.design.order]]
+        contrasts = np.kron(np.diff(np.eye(len(fits)), axis=0), chosen)
+        differences = contrasts @ np.ravel(fits)
+        statistic = float(
+            differences.dot(Cholesky(contrasts @ covariance @ contrasts.T).solve(differences))
+        )
+        return name, len(contrasts), statistic, chi_square_p(statistic, len(contrasts))
+
+    parts = {"(all terms)": recipe.columns_of(recipe.terms)} | {
+        t: recipe.columns_of({t}) for t in recipe.terms
+    }
+    return pl.DataFrame([test(*part) for part in parts.items()], _SCHEMA, orient="row")
+
+
+def _above(cut: int, block: Block) -> Block:
+    return replace(block, labels=(block.labels > cut).view(np.int8))
+
+
+def _joint_covariance(objectives: list[Objective], fits: Floats) -> Floats:
+    first, pairs = objectives[0], list(combinations_with_replacement(range(len(fits)), 2))
+
+    def sums(block: Block) -> Sums:
+        matrix = block.matrix.loaded()
+        scores = (
+            matrix.matmul(fits[:, 1:])
+            + fits[:, :1]
+            + (0 if block.offsets is None else block.offsets)
+        )
+        below, above = (1 / (1 + np.exp(sign * scores)) for sign in (1, -1))
+        above *= 1 if block.weights is None else block.weights
+        # Being above two thresholds is being above the higher, which gives this covariance.
+        weights = ((below[low] * above[high])[None] for low, high in pairs)
+        return [first.chained(matrix, w.sum(keepdims=True), [(w, w)]) for w in weights]
+
+    grams = dict(zip(pairs, first.for_matrices.reduce(sums), strict=True))
+    inverses = [Cholesky(grams[a, a], first.free).inverse() for a in range(len(fits))]
+    cuts = range(len(fits))
+    return np.block(
+        [[inverses[a] @ grams[min(a, b), max(a, b)] @ inverses[b] for b in cuts] for a in cuts]
+    )

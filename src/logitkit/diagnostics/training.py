@@ -1,0 +1,62 @@
+"""A model set back on the rows that it was fitted to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats, Mask
+from logitkit.errors import InputError
+from logitkit.evaluation.observing import Observed, observe
+from logitkit.fitting.study import Study
+from logitkit.inference.likelihood import trial_constants
+from logitkit.inference.problem import Problem
+from logitkit.model import Model
+from logitkit.options import FitOptions
+from logitkit.solvers import Objective
+from logitkit.threads import worker_threads
+
+
+@dataclass(frozen=True)
+class Refit:
+    observed: Observed
+    study: Study
+    aliased: Mask
+    parameters: Floats
+
+    @property
+    def problem(self) -> Problem:
+        return self.study.problems[0]
+
+    @property
+    def objective(self) -> Objective:
+        return self.problem.objective(self.aliased)
+
+
+@contextmanager
+def on_training_rows(
+    model: Model, data: Any, purpose: str, read_options: dict[str, Any]
+) -> Iterator[Refit]:
+    observed, record = observe(model, data, as_in_training=True, **read_options), model.record
+    fit, rows = record.statistics, observed.rows
+    if fit.method not in ("ml", "firth") or not fit.converged:
+        reason = f"is a {fit.method.replace('_', ' ')} fit" if fit.converged else "did not converge"
+        raise InputError(
+            f"For {purpose}, a likelihood must be at its maximum, and this model {reason}."
+        )
+    if record.rule in ("ovr", "cascade"):
+        raise InputError(f"For {purpose}, one likelihood is needed, and this model has several.")
+    other_rows = InputError(f"For {purpose}, give the data that the model was fitted to.")
+    if rows.count() != fit.n:
+        raise other_rows
+    with np.errstate(all="ignore"), worker_threads():
+        study = Study(record.recipe, rows, FitOptions(), None)
+        aliased = np.isin(record.recipe.column_names, fit.aliased)
+        parameters = study.problems[0].parameters(model.scorer.intercepts, model.scorer.coef)
+        refit = Refit(observed, study, aliased, parameters)
+        loglik = trial_constants(rows)[0] - refit.objective.loss(parameters).value
+        if not abs(loglik - fit.loglik) <= 1e-6 * abs(fit.loglik):
+            raise other_rows
+        yield refit

@@ -1,0 +1,97 @@
+"""Set down what a fit found as the record of a model."""
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import counted
+from logitkit.fitting.estimation import Estimation
+from logitkit.fitting.study import Study
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.likelihood import fit_measures
+from logitkit.learning.gathering import Gathered
+from logitkit.model.record import Equation, Record, Selection, Statistics
+from logitkit.model.uncertainty import MAX_KEPT, packed
+from logitkit.options import textbook_solver
+from logitkit.solvers import Status
+from logitkit.solvers.driver import combined_trace
+
+_CURVE_POINTS = 200
+
+
+def record(
+    gathered: Gathered, study: Study, found: Estimation, selection: Selection | None
+) -> Record:
+    options, recipe, stages = study.options, study.recipe, found.stages
+    aliased = {recipe.column_names[j]: 0 for each in stages for j in np.flatnonzero(each.aliased)}
+    statistics = Statistics(
+        **fit_measures(
+            study.link, study.problems, stages, study.rows, found.method in ("ml", "firth")
+        ),
+        method=found.method,
+        cov=found.cov,
+        ci=options.ci if found.cov else None,
+        level=options.level,
+        C=found.C,
+        l1_ratio=found.l1_ratio,
+        converged=all(each.solution.status is Status.CONVERGED for each in stages),
+        separation=found.separation,
+        separated=found.separated,
+        aliased=list(aliased),
+    )
+    root = stages[0].root if len(stages) == 1 and stages[0].values.size <= MAX_KEPT else None
+    return Record(
+        target=gathered.target,
+        rule=study.rows.rule,
+        roles=gathered.roles,
+        recipe=recipe,
+        offset=gathered.offset,
+        equations=_equations(study, stages),
+        covariance_root=None if root is None else packed(root.reshape(len(root), -1)),
+        statistics=statistics,
+        scaling=options.scaling if found.C and options.standardize else None,
+        search=found.search,
+        selection=selection,
+        loss_curve=_thinned(
+            combined_trace([each.solution for each in stages]) / statistics.sum_weights
+        ),
+        left_out=gathered.left_out,
+        notes=gathered.notes,
+        remarks=found.notes + _solver_notes(study, stages),
+    )
+
+
+def _equations(study: Study, stages: list[Estimates]) -> list[Equation]:
+    k, reference = study.link.n_scores, study.problems[0].reference
+    outcomes = iter([None] if k == 1 else [a for a in range(k) if a != reference])
+    return [
+        Equation(
+            next(outcomes),
+            _listed(each.values[place]),
+            _listed(errors),
+            None
+            if each.limits is None
+            else (_listed(each.limits[0, place]), _listed(each.limits[1, place])),
+        )
+        for each in stages
+        for place, errors in enumerate(each.errors())
+    ]
+
+
+def _solver_notes(study: Study, stages: list[Estimates]) -> list[str]:
+    if (solver := textbook_solver(study.options.solver)) is None:
+        return []
+    diverges = any(each.solution.status is Status.OVERSHOT for each in stages)
+    passes = counted(max(len(each.solution.trace) for each in stages) - 1, "pass", "passes")
+    ending = " It diverges: lower its learning_rate." if diverges else ""
+    return [f"Fitted by {type(solver).__name__}, in {passes} over the rows.{ending}"]
+
+
+def _thinned(curve: Floats) -> list[tuple[int, float]]:
+    places = np.arange(len(curve))
+    if len(curve) > _CURVE_POINTS:
+        places = np.unique(np.geomspace(1, len(curve), _CURVE_POINTS).round().astype(int)) - 1
+    return list(zip(places.tolist(), curve[places].tolist(), strict=True))
+
+
+def _listed(values: Floats) -> list[float | None]:
+    return [value if np.isfinite(value) else None for value in values.tolist()]

@@ -1,0 +1,69 @@
+"""Firth's estimates: the likelihood times Jeffreys's prior, whose maximum is always finite."""
+
+from copy import copy
+from math import inf
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data.source import Sums
+from logitkit.families.binomial import BinomialLikelihood
+from logitkit.families.multinomial import MultinomialLikelihood
+from logitkit.inference.leverage import Rows, reduce_rows
+from logitkit.solvers import Cholesky, Objective
+from logitkit.solvers.objective import Point
+
+
+class Firth(Objective):
+    """The loss, less half the log-determinant of the information. `hessian` is that information.
+
+    The prior counts as much as it would if a row of weight `unit` were one observation. `known`
+    is a point of the plain objective, with its Hessian, that need not be evaluated again.
+    """
+
+    def __init__(self, plain: Objective, unit: float = 1.0, known: Point | None = None) -> None:
+        super().__init__(
+            plain.source, plain.family, plain.penalty, plain.has_intercepts, plain.free
+        )
+        self.plain, self.free, self._unit = plain, plain.free, unit
+        self._known = known
+        # Solvers measure gaps as shares of the value. No log-determinant is above this (Hadamard),
+        # so with it the value stays positive.
+        squares = plain.class_totals.sum() * plain.column_sizes**2
+        identified = plain.identified()
+        self._ceiling = float(np.log(squares if identified is None else squares[identified]).sum())
+
+    def holding(self, smaller: Objective) -> "Firth":
+        """The same function, with only the parameters that are free in `smaller` left to vary."""
+        held = copy(self)
+        held.free = smaller.free
+        return held
+
+    def factor(self, parameters: Floats, hessian: Floats) -> Cholesky:
+        if self.free is self.plain.free:
+            return self.plain.factor(parameters, hessian)
+        return super().factor(parameters, hessian)
+
+    def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
+        point = self._known
+        if point is None or point.parameters is not parameters:
+            point = self.plain.loss(parameters, hessian=True)
+        value, gradient = self.prior(point)
+        return Point(parameters, point.value + value, point.gradient + gradient, point.hessian)
+
+    def prior(self, plain: Point) -> tuple[float, Floats]:
+        """Its part of the value and the gradient, from the plain loss with its Hessian."""
+        assert plain.hessian is not None
+        factor = self.plain.factor(plain.parameters, plain.hessian)
+        if not factor.is_complete:
+            return inf, np.zeros(self.size)
+
+        def sums(rows: Rows) -> Sums:
+            assert isinstance(rows.likelihood, BinomialLikelihood | MultinomialLikelihood)
+            slopes = rows.likelihood.curvature_slopes(rows.spreads)
+            return [self.join(slopes.sum(axis=1), rows.matrix.rmatmul(slopes))]
+
+        (gradient,) = reduce_rows(self.plain, plain.parameters, factor.inverse(), sums)
+        return self._unit * (
+            self._ceiling - factor.log_determinant()
+        ) / 2, -self._unit * gradient / 2

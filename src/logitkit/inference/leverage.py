@@ -1,0 +1,56 @@
+"""How uncertain each row's scores are, and so how much the row steers its own fit."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data.source import Block, Sums, add_up
+from logitkit.families import Likelihood
+from logitkit.matrix import Matrix
+from logitkit.solvers import Objective
+
+_PIECE_CELLS = 2**21
+
+
+class Rows(NamedTuple):
+    """Some rows of a binomial or multinomial fit."""
+
+    block: Block
+    matrix: Matrix
+    likelihood: Likelihood
+    spreads: Floats  # (k, k, n): the covariance of each row's scores, intercepts included.
+
+    def hats(self) -> Floats:
+        """(n, k, k): each row's block of the hat matrix. Its trace is the leverage."""
+        curvatures = [self.likelihood.curvature(a) for a in range(len(self.spreads))]
+        return np.einsum("abn,bcn->nac", curvatures, self.spreads)
+
+    def left_out_residuals(self, copies: Floats | float = 1.0) -> Floats:
+        """(k, n): the residuals, to first order, had one of a row's `copies` been left out."""
+        k, residuals = len(self.spreads), self.likelihood.residuals
+        remainders = np.eye(k) - self.hats() / np.reshape(copies, (-1, 1, 1))
+        if k == 1:
+            return residuals / remainders[:, 0, 0]
+        return np.linalg.solve(remainders, residuals.T[..., None])[..., 0].T
+
+
+def reduce_rows(
+    objective: Objective, parameters: Floats, covariance: Floats, function: Callable[[Rows], Sums]
+) -> Sums:
+    k, p = objective.family.n_scores, objective.n_columns
+    step = _PIECE_CELLS // k**2 + 1
+    spans = [slice(k + a * p, k + (a + 1) * p) for a in range(k)]
+
+    def of_piece(block: Block) -> Sums:
+        matrix, likelihood = objective.at_rows(block, parameters)
+        mixed = matrix.matmul(covariance[:k, k:].reshape(k * k, p)).reshape(k, k, -1)
+        spreads = mixed + mixed.swapaxes(0, 1) + covariance[:k, :k, None]
+        for a in range(k):
+            for b in range(a + 1):
+                spreads[a, b] += matrix.row_forms(covariance[spans[a], spans[b]])
+                spreads[b, a] = spreads[a, b]
+        return function(Rows(block, matrix, likelihood, spreads))
+
+    return objective.source.reduce(lambda block: add_up(map(of_piece, block.pieces(step))))

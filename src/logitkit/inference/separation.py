@@ -1,0 +1,157 @@
+"""Decide exactly whether the classes are separated.
+
+They are if some direction lowers no row's margin and raises at least one. A short Newton step
+proves that there is none: the residuals that it leads to are all positive and balance exactly
+(Stiemke's lemma). Otherwise such a direction must leave unchanged every margin that the fit has
+settled, which leaves few directions and few rows for a linear programme.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats, Mask
+from logitkit.data.source import Block, Sums
+from logitkit.inference.aliasing import ALIASED
+from logitkit.matrix import Matrix
+from logitkit.solvers import Cholesky, Objective
+from logitkit.solvers.objective import Point
+
+# A Newton step moves the margins on a tail by about 1, and any under 1 leaves a residual positive.
+_SHORT_STEP = 0.25
+_SETTLED_MARGIN = 12.0
+_ROUNDING = 1e-9
+_MAX_CELLS = 2**24
+
+
+class Candidates(NamedTuple):
+    """The directions that might separate, and their effect on each margin that is not settled."""
+
+    directions: Floats  # (d, parameters), each of size 1 in the columns' scale.
+    effects: Floats  # (margins, d), from the smallest margin to the largest.
+    is_complete: bool  # Whether the fit itself has every margin positive.
+
+
+def separating_candidates(objective: Objective, point: Point) -> Candidates | None:
+    """`point` is where the solver ended, with its Hessian. None proves a finite optimum."""
+    assert point.hessian is not None
+    factor = objective.factor(point.parameters, point.hessian)
+    margins = _Margins(objective, point.parameters, -factor.solve(point.gradient))
+    if factor.is_complete and not margins.count_moving():
+        return None
+    gram, n_not_positive = margins.settled_gram()
+    free = objective.identified()
+    if not n_not_positive:
+        gram[:] = 0.0
+    factor = Cholesky.checked(gram, free, margins.settled_product, ALIASED)
+    if not len(loose := np.flatnonzero(factor.dropped & (True if free is None else free))):
+        return None
+    directions = 1.0 * (loose[:, None] == np.arange(objective.size))
+    directions -= factor.solve(gram[loose])
+    sizes = np.abs(directions) * objective.column_sizes
+    largest = np.maximum(sizes.max(axis=1, keepdims=True), 1e-300)
+    directions = np.where(sizes > _ROUNDING * largest, directions / largest, 0.0)
+    return Candidates(
+        directions, margins.effects(directions, not n_not_positive), not n_not_positive
+    )
+
+
+class _Margins:
+    """A row's margins are what each class's boundary with the row's own class has to spare."""
+
+    def __init__(self, objective: Objective, parameters: Floats, step: Floats) -> None:
+        self._objective, self._parameters, self._step = objective, parameters, step
+
+    def _along(self, block: Block, matrix: Matrix, direction: Floats) -> Floats:
+        intercepts, coef = self._objective.split(direction)
+        margins = self._objective.family.margins(matrix.matmul(coef), intercepts, block.labels)
+        return margins if block.weights is None else margins * (block.weights > 0)
+
+    def count_moving(self) -> int:
+        def sums(block: Block) -> Sums:
+            moves = self._along(block, block.matrix, self._step)
+            return [moves.size - np.count_nonzero(np.abs(moves) < _SHORT_STEP)]
+
+        return int(self._objective.source.reduce(sums)[0])
+
+    def _state(self, block: Block) -> tuple[Matrix, Floats, Mask, Mask]:
+        """The margins at the fit, which of them exist, and which of those are settled."""
+        matrix, tables = block.matrix.loaded(), self._tables()
+        margins = self._along(block, matrix, self._parameters)
+        exists = (np.abs(tables).max(axis=2) > 0).T[:, block.labels] & (
+            True if block.weights is None else block.weights > 0
+        )
+        is_still = self._along(block, matrix, self._step) < _SHORT_STEP
+        return matrix, margins, exists, exists & is_still & (margins < _SETTLED_MARGIN)
+
+    def _tables(self) -> Floats:
+        """(classes, margins, m + k): each margin's derivatives by the intercepts and the scores."""
+        family = self._objective.family
+        m, classes = family.n_intercepts, np.arange(family.n_classes)
+        units = np.eye(m + family.n_scores)
+        by_unit = [family.margins(np.outer(u[m:], classes * 0 + 1), u[:m], classes) for u in units]
+        return np.transpose(by_unit)
+
+    def settled_gram(self) -> tuple[Floats, int]:
+        """The Hessian of half the settled margins' squares, and how many are not above 0."""
+        objective, tables = self._objective, self._tables()
+        m = objective.family.n_intercepts
+
+        def sums(block: Block) -> Sums:
+            matrix, margins, exists, settled = self._state(block)
+            by_class = [np.flatnonzero(block.labels == label) for label in range(len(tables))]
+
+            def with_all(place: int) -> Floats:
+                products = np.zeros((tables.shape[2], len(block.labels)))
+                for table, rows in zip(tables, by_class, strict=True):
+                    products[:, rows] = (table * table[:, [place]]).T @ settled[:, rows]
+                return products
+
+            corner = np.array([with_all(place)[:m].sum(axis=1) for place in range(m)])
+            by_score = map(with_all, range(m, tables.shape[2]))
+            gram = objective.chained(matrix, corner, ((each[:m], each[m:]) for each in by_score))
+            return gram, np.count_nonzero(exists & ~(margins > 0))
+
+        gram, n_not_positive = objective.for_matrices.reduce(sums)
+        return gram, n_not_positive
+
+    def settled_product(self, direction: Floats) -> Floats:
+        objective, tables = self._objective, self._tables()
+        m = objective.family.n_intercepts
+
+        def sums(block: Block) -> Sums:
+            matrix, _, _, settled = self._state(block)
+            changes = self._along(block, matrix, direction) * settled
+            pulls = np.zeros((tables.shape[2], len(block.labels)))
+            for label, table in enumerate(tables):
+                pulls += table.T @ (changes * (block.labels == label))
+            return [objective.join(pulls[:m].sum(axis=1), matrix.rmatmul(pulls[m:]))]
+
+        return objective.source.reduce(sums)[0]
+
+    def effects(self, directions: Floats, is_complete: bool) -> Floats:
+        """Complete separation is already proved, so its nearest margins will do to name terms."""
+        objective = self._objective
+        share = _MAX_CELLS / (objective.n_rows * objective.family.n_classes * len(directions))
+
+        def sums(block: Block) -> Sums:
+            _, margins, exists, settled = self._state(block)
+            wanted = exists if is_complete else exists & ~settled
+            if is_complete and share < 1:
+                wanted &= margins <= np.quantile(
+                    np.where(exists, margins, np.inf), share, method="lower"
+                )
+            rows = np.flatnonzero(wanted.any(axis=0))
+            if not len(rows):
+                return [], []
+            own, wanted = block.take(rows), wanted[:, rows]
+            matrix = own.matrix.loaded()
+            effects = np.transpose([self._along(own, matrix, each)[wanted] for each in directions])
+            return [effects], [margins[:, rows][wanted]]
+
+        effects, margins = objective.source.reduce(sums)
+        if not effects:
+            return np.zeros((0, len(directions)))
+        effects = np.vstack(effects)[np.concatenate(margins).argsort()]
+        effects[np.abs(effects) < _ROUNDING] = 0.0
+        return effects[effects.any(axis=1)]

@@ -1,0 +1,76 @@
+"""The covariance of a model's estimates, and the intervals that it puts on probabilities."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.families import Family
+from logitkit.features.effects import RowScores
+from logitkit.features.observations import Columns
+from logitkit.model.record import Record
+from logitkit.model.scoring import Scorer
+from logitkit.threads import map_rows
+
+MAX_KEPT = 600  # Coefficients: a model holds half their square.
+_BLOCK_CELLS = 2**18
+
+
+def packed(root: Floats) -> list[float]:
+    """The upper triangle, by rows, of a square R with the same R'R."""
+    size = root.shape[1]
+    triangle = np.asarray(np.linalg.qr(np.vstack([root, np.zeros((size, size))]), "r"))
+    return triangle[np.triu_indices(size)].tolist()
+
+
+def covariance_root(record: Record, purpose: str) -> Floats:
+    """Return (r, equations, terms)."""
+    if record.covariance_root is None:
+        if record.statistics.cov is None or not record.statistics.converged:
+            reason = "this model has no standard errors"
+        elif record.rule in ("ovr", "cascade"):
+            reason = "this model's equations were fitted separately"
+        else:
+            reason = f"a model keeps it for at most {MAX_KEPT} coefficients"
+        raise InputError(f"For {purpose}, the covariance of the estimates is needed, but {reason}.")
+    shape = len(record.equations), len(record.equations[0].estimates)
+    root = np.zeros((shape[0] * shape[1],) * 2)
+    root[np.triu_indices(len(root))] = record.covariance_root
+    return root.reshape(-1, *shape)
+
+
+def probability_limits(
+    record: Record, scorer: Scorer, columns: Columns, level: float
+) -> tuple[Floats, Floats]:
+    """By the delta method on each class's log-odds against the others, so limits stay in (0, 1)."""
+    intercepts, coef = scorer.spread_out(covariance_root(record, "intervals on probabilities"))
+    family: Family = scorer.link  # type: ignore[assignment]
+    r, k = len(coef), family.n_scores
+    rows, z = scorer.replay.prepare(columns), -NormalDist().inv_cdf((1 - level) / 2)
+    scores = scorer.scores(columns, rows)
+    changes = RowScores(scorer.replay, coef.reshape(r * k, -1)).of(columns, None, rows)
+
+    def of_block(block: slice) -> Floats:
+        own = scores(block)
+        by_score, logs = (
+            changes(block).reshape(r, k, -1),
+            family.log_probabilities(own.copy(), scorer.intercepts),
+        )
+        limits = np.empty((own.shape[1], 2, family.n_classes))
+        for label in range(family.n_classes if own.size else 0):
+            # These residuals are the derivatives of the class's log-probability, negated.
+            at = family.likelihood(
+                own.copy(), scorer.intercepts, np.full(own.shape[1], label), None
+            )
+            slopes = (
+                np.einsum("rkn,kn->rn", by_score, at.residuals)
+                + intercepts @ at.intercept_residuals()
+            )
+            log_rest = np.logaddexp.reduce(np.delete(logs, label, axis=0))
+            margin = z * np.hypot.reduce(slopes) / np.maximum(np.exp(log_rest), 1e-260)
+            limits[..., label] = 1 / (1 + np.exp(log_rest - logs[label] + [[1], [-1]] * margin)).T
+        return limits
+
+    limits = map_rows(of_block, columns.n_rows, _BLOCK_CELLS // (r * k) + 1)
+    return limits[:, 0], limits[:, 1]

@@ -1,0 +1,54 @@
+"""Fisher scoring with L-BFGS corrections, for objectives whose `hessian` is the information."""
+
+from math import inf
+
+from logitkit.arrays import Floats
+from logitkit.solvers.driver import Proposal, Solution, Status, minimise
+from logitkit.solvers.objective import Objective, Point
+from logitkit.solvers.secants import Secants
+
+# Steps converge more slowly than Newton's, so the last one cannot make up for an earlier stop.
+_TOLERANCE = 1e-16
+_RAPID = 1e-5
+_ROUNDING = 1e-12
+_MAX_STEPS = 500
+
+
+class _Scoring:
+    exact = False
+
+    def __init__(self, objective: Objective, held: Floats | None) -> None:
+        self._objective, self._held, self._secants = objective, held, Secants()
+        self.gap = inf
+
+    def evaluate(self, parameters: Floats) -> Point:
+        return self._objective.evaluate(parameters, hessian=True)
+
+    def propose(self, point: Point) -> Proposal:
+        assert point.hessian is not None
+        factor, held = self._objective.factor(point.parameters, point.hessian), self._held
+
+        def first_guess(gradient: Floats) -> Floats:
+            step = factor.solve(gradient)
+            if held is None:
+                return step
+            along = factor.solve(held)
+            return step - along * held.dot(step) / held.dot(along)
+
+        self._secants.learn(point)
+        step = -self._secants.solve(point.gradient, first_guess)
+        gap_before, self.gap = self.gap, -float(point.gradient.dot(step)) / 2
+        # In a large fit the information is nearly the Hessian, and the last step is as good.
+        is_rapid = gap_before < inf and self.gap < _RAPID * gap_before
+        return Proposal(step, self.gap * (100 * _RAPID if is_rapid else 1), trusted=True)
+
+
+def minimise_by_scoring(
+    objective: Objective, start: Floats, held: Floats | None = None, tolerance: float = _TOLERANCE
+) -> Solution:
+    """`held @ parameters` keeps the value that it has at the start."""
+    method = _Scoring(objective, held)
+    solution = minimise(objective, method, start, tolerance, _MAX_STEPS)
+    if method.gap <= _ROUNDING * solution.value:
+        solution.status = Status.CONVERGED
+    return solution
