@@ -64,12 +64,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_serial_blas.reset)
 
 
+@cache
+def _warm_allocator() -> None:
+    """glibc keeps freed memory only up to twice the largest allocation that it has seen freed.
+
+    Without this, the temporaries of each block go back to the system and are faulted in again.
+    """
+    np.empty(2**24, dtype=np.uint8)
+
+
 @contextmanager
 def worker_threads(limit: int | None = None) -> Iterator[None]:
     """Let `in_parallel` use threads inside this block. No thread outlives it."""
     if _pool.get() is not None:
         yield
         return
+    _warm_allocator()
     with _serial_blas.held() as allowed, ThreadPoolExecutor(limit or allowed) as pool:
         token = _pool.set(pool)
         try:

@@ -77,3 +77,31 @@ def test_commands_load_only_what_they_need(command, credit_file):
     heavy = {"formulaic", "numba", "pandas", "scipy", "sklearn"}
     assert not loaded("fit", credit_file, "--target", "Status", "--out", "model.json") & heavy
     assert not loaded("predict", "model.json", credit_file) & heavy
+
+
+def test_diagnostics_and_intervals(command, births, tmp_path):
+    births.to_csv(tmp_path / "births.csv", index=False)
+    flags = "--ci", "profile", "--select", "both", "--out", "model.json"
+    assert "drop ftv" in command("fit", "births.csv", "--target", "low", *flags).stdout
+    model = logitkit.load(tmp_path / "model.json")
+    printed = command("diagnose", "lr-tests", "model.json", "births.csv", "--json").stdout
+    assert json.loads(printed) == logitkit.lr_tests(model, births).to_dicts()
+    assert (
+        "race[T.white]"
+        in command("diagnose", "marginal-effects", "model.json", "births.csv").stdout
+    )
+    scores = pd.read_csv(
+        StringIO(command("predict", "model.json", "births.csv", "--intervals").stdout)
+    )
+    assert_allclose(scores[["high_0", "high_1"]], model.predict_interval(births)[1])
+
+
+def test_penalty_flags(command, births, tmp_path):
+    births.to_csv(tmp_path / "births.csv", index=False)
+    flags = "--C", "0.5", "--l1-ratio", "1", "--no-standardize", "--lower-bounds", "age=0"
+    printed = json.loads(command("fit", "births.csv", "--target", "low", *flags, "--json").stdout)
+    options = {"C": 0.5, "l1_ratio": 1, "standardize": False, "lower_bounds": {"age": 0}}
+    assert (
+        printed["coefficients"]
+        == logitkit.fit(births, target="low", **options).coefficients().to_dicts()
+    )

@@ -20,6 +20,7 @@ from logitkit.options import textbook_solver
 from logitkit.progress import announce
 from logitkit.solvers import FULL_PRECISION, Objective, Solution, Status
 from logitkit.solvers.choice import solve_with
+from logitkit.solvers.driver import FLAT
 from logitkit.solvers.objective import Point
 from logitkit.solvers.scoring import minimise_by_scoring
 
@@ -41,8 +42,10 @@ class Attempt:
 def maximise(study: Study, problem: Problem) -> Attempt:
     options, aliased = study.options, Aliasing(problem).given()
     objective = problem.objective(aliased)
+    # On the way to Firth's estimates, the maximum serves only to test for separation.
+    tolerance = FLAT if options.method == "firth" else FULL_PRECISION
     (solution,) = solve_with(
-        options.solver, objective, [objective.penalty], None, FULL_PRECISION, seed=options.seed
+        options.solver, objective, [objective.penalty], None, tolerance, seed=options.seed
     )
     check_finite(solution)
     attempt = Attempt(problem, aliased, objective, solution)
@@ -78,7 +81,7 @@ def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) 
         solution = minimise_by_scoring(
             objective, end.parameters if is_near else plain.null_parameters()
         )
-        loss = plain.loss(solution.parameters).value
+        loss = objective.plain_loss(solution)
     found = Estimates(problem.reported(solution.parameters), -loss, solution, attempt.aliased)
     undefined = found.values.shape[1] - len(attempt.aliased) + np.flatnonzero(attempt.aliased)
     found.values[:, undefined] = np.nan

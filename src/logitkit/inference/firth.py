@@ -10,7 +10,7 @@ from logitkit.data.source import Sums
 from logitkit.families.binomial import BinomialLikelihood
 from logitkit.families.multinomial import MultinomialLikelihood
 from logitkit.inference.leverage import Rows, reduce_rows
-from logitkit.solvers import Cholesky, Objective
+from logitkit.solvers import Cholesky, Objective, Solution
 from logitkit.solvers.objective import Point
 
 
@@ -45,11 +45,19 @@ class Firth(Objective):
         return super().factor(parameters, hessian)
 
     def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
-        point = self._known
-        if point is None or point.parameters is not parameters:
-            point = self.plain.loss(parameters, hessian=True)
+        point = self._plain_point(parameters)
         value, gradient = self.prior(point)
         return Point(parameters, point.value + value, point.gradient + gradient, point.hessian)
+
+    def plain_loss(self, solution: Solution) -> float:
+        """Carried over the last, negligible step by its gradient."""
+        point = self._plain_point((solution.last or solution).parameters)
+        return point.value + float(point.gradient.dot(solution.parameters - point.parameters))
+
+    def _plain_point(self, parameters: Floats) -> Point:
+        if self._known is None or self._known.parameters is not parameters:
+            self._known = self.plain.loss(parameters, hessian=True)
+        return self._known
 
     def prior(self, plain: Point) -> tuple[float, Floats]:
         """Its part of the value and the gradient, from the plain loss with its Hessian."""
