@@ -126,3 +126,14 @@ class Command(Table):
 
     def miniature(self):
         return self
+
+
+class Reading(Command):
+    """Only the reading of that file, judged by its number of rows."""
+
+
+@dataclass
+class Scoring(Command):
+    """Probabilities for `rows`, whose labels are text, from a model fitted to the frame."""
+
+    rows: Any = None

@@ -13,6 +13,8 @@ from benchmarks.problems import (
     Firth,
     FirthProfile,
     Path,
+    Reading,
+    Scoring,
     Selection,
     Table,
 )
@@ -125,6 +127,21 @@ def flights():
     return frame.assign(y=(rows["arr_delay"] > 15).astype(int))
 
 
+def many_levels(rng, n=1_000_000, n_levels=5_000):
+    import pandas as pd
+
+    X, shops = correlated(rng, n, 10), rng.integers(0, n_levels, n)
+    y = noisy_labels(rng, np.column_stack([X, rng.standard_normal(n_levels)[shops]]), signal=1.0)
+    shop = pd.Categorical.from_codes(shops, [f"shop {number}" for number in range(n_levels)])
+    return Table(pd.DataFrame(X).add_prefix("x").assign(shop=shop, y=y))
+
+
+def scoring(rng, n):
+    frame = flights().drop(columns=["month", "hour"])
+    rows = frame.drop(columns="y").sample(n, replace=True, random_state=rng)
+    return Scoring(frame, rows.astype(dict.fromkeys(rows.select_dtypes("category"), str)))
+
+
 WORKLOADS = {
     "small": lambda rng: gaussian(rng, 500, 10),
     "tall": lambda rng: gaussian(rng, 1_000_000, 50),
@@ -145,5 +162,9 @@ WORKLOADS = {
     "firth_profile": lambda rng: FirthProfile(survey(rng)),
     "selection": lambda rng: Selection(survey(rng)),
     "table": lambda rng: Table(flights()),
+    "many_levels": many_levels,
+    "read_csv": lambda rng: Reading(flights().sample(2_000_000, replace=True, random_state=rng)),
+    "score_row": lambda rng: scoring(rng, 1),
+    "score_million": lambda rng: scoring(rng, 1_000_000),
     "command": lambda rng: Command(flights()),
 }

@@ -16,6 +16,8 @@ _BY_KIND = {
     problems.Firth: statistics.firth,
     problems.FirthProfile: statistics.firth,
     problems.Selection: statistics.selection,
+    problems.Reading: tables.reading,
+    problems.Scoring: tables.scoring,
     problems.Command: tables.as_commands,
 }
 

@@ -4,7 +4,7 @@ import atexit
 import re
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -98,3 +98,63 @@ def glum_script(problem, tol):
 
 def as_commands(problem):
     return {"logitkit": logitkit_command, "pandas + glum": glum_script}
+
+
+def _pipeline(problem):
+    from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    X = problem.frame.drop(columns="y")
+    columns = make_column_transformer(
+        (SimpleImputer(strategy="median"), list(X.select_dtypes("number"))),
+        (OneHotEncoder(drop="first"), problem.categories),
+    )
+    model = LogisticRegression(C=float("inf"), solver="newton-cholesky", tol=1e-10)
+    return make_pipeline(columns, model).fit(X, problem.frame["y"])
+
+
+def _model(problem):
+    import logitkit
+
+    return logitkit.fit(problem.frame, target="y")
+
+
+def _scoring(fit, problem, tol):
+    model, rows = fit(problem), problem.rows
+
+    def run():
+        return model.predict_proba(rows)[:, 1].sum
+
+    return run
+
+
+def scoring(problem):
+    return {
+        "logitkit": partial(_scoring, _model),
+        "scikit-learn pipeline": partial(_scoring, _pipeline),
+    }
+
+
+def logitkit_reading(problem, tol):
+    from logitkit.data.tables import open_table
+    from logitkit.options import ReadOptions
+
+    def run():
+        table = open_table(_saved(problem), ReadOptions())
+        n_rows, _ = table.read(table.names)
+        return lambda: n_rows
+
+    return run
+
+
+def polars_reading(problem, tol):
+    import polars
+
+    return lambda: polars.read_csv(_saved(problem)).__len__
+
+
+def reading(problem):
+    return {"logitkit": logitkit_reading, "polars.read_csv": polars_reading}

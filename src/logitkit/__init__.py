@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         vif,
     )
     from logitkit.errors import DataNotice, InputError, SeparationWarning
-    from logitkit.estimators import LogisticRegression, LogisticRegressionCV, path
+    from logitkit.estimators import LogisticRegression, LogisticRegressionCV, TableEncoder, path
     from logitkit.evaluation import evaluate
     from logitkit.fitting import fit
     from logitkit.model import Model, load
@@ -30,6 +30,7 @@ __all__ = [
     "Model",
     "SeparationWarning",
     "StochasticGradientDescent",
+    "TableEncoder",
     "evaluate",
     "fit",
     "influence",
@@ -49,7 +50,7 @@ _NAMES = {
     "diagnostics": "influence lr_tests marginal_effects proportional_odds_test vif",
     "evaluation": "evaluate",
     "errors": "DataNotice InputError SeparationWarning",
-    "estimators": "LogisticRegression LogisticRegressionCV path",
+    "estimators": "LogisticRegression LogisticRegressionCV TableEncoder path",
     "fitting": "fit",
     "model": "Model load",
     "options": "GradientDescent StochasticGradientDescent",

@@ -1,5 +1,6 @@
 """What logitkit raises and warns of, and the phrases that its messages share."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 
 
@@ -33,3 +34,8 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in known}
     close = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.7)
     return f"Did you mean {by_folded[close[0]]!r}?" if close else f"There are {listing(known, 20)}."
+
+
+def warn_of(notices: Sequence[str], stacklevel: int) -> None:
+    if notices:
+        warnings.warn(" ".join(notices), DataNotice, stacklevel=stacklevel + 1)

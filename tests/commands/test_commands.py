@@ -96,6 +96,11 @@ def test_diagnostics_and_intervals(command, births, tmp_path):
     assert_allclose(scores[["high_0", "high_1"]], model.predict_interval(births)[1])
 
 
+def test_standard_input(command, loans):
+    printed = command("fit", "-", "--target", "late", stdin=loans.to_csv()).stdout
+    assert "400 rows" in printed
+
+
 def test_penalty_flags(command, births, tmp_path):
     births.to_csv(tmp_path / "births.csv", index=False)
     flags = "--C", "0.5", "--l1-ratio", "1", "--no-standardize", "--lower-bounds", "age=0"

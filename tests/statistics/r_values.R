@@ -101,4 +101,11 @@ values$ordinal <- c(described(m), list(
   })
 ))
 
+new <- data.frame(lwt = c(60, 130, 300), age = c(10, 25, 50))
+for (terms in c("poly(age, 3)", "splines::ns(lwt, 4)", "splines::ns(lwt, knots = c(110, 150))",
+                "splines::bs(lwt, 5)", "scale(lwt)", "cut(age, c(-Inf, 20, 25, Inf))")) {
+  m <- exact(as.formula(paste("low ~", terms)), births)
+  values$transforms[[terms]] <- c(described(m), list(link = suppressWarnings(predict(m, new))))
+}
+
 writeLines(jsonlite::toJSON(values, digits = I(11), auto_unbox = TRUE), "r_values.json")

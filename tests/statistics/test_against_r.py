@@ -102,6 +102,16 @@ def test_firth(births):
     assert_columns(logitkit.lr_tests(model, births), R["firth"])
 
 
+@pytest.mark.parametrize("written", R["transforms"])
+def test_transforms(births, written, tmp_path):
+    terms = written.replace("splines::", "").replace("-Inf, ", "").replace(", Inf", "")
+    logitkit.fit(births, f"low ~ {terms}").save(tmp_path / "model.json")
+    model, expected = logitkit.load(tmp_path / "model.json"), R["transforms"][written]
+    assert_columns(model.coefficients(), expected)
+    beyond_training = model.predict_proba({"lwt": [60, 130, 300], "age": [10, 25, 50]})
+    assert_allclose(np.diff(np.log(beyond_training))[:, 0], expected["link"], rtol=1e-6)
+
+
 def test_multinomial_firth():
     model = logitkit.fit(public("datasets", "iris"), "Species ~ Petal.Length + Sepal.Width")
     assert_columns(model.coefficients(), R["firth_multinomial"])

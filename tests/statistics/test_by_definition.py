@@ -15,7 +15,7 @@ from tests import samples
 MODELS = {
     "binary": ("late ~ log(income) + city * age + I(age > 40) + I(owner == 'yes')", {}),
     "multinomial": ("grade ~ log(income) + city + owner * age", {"reference": 1}),
-    "ordinal": ("grade ~ sqrt(income) + city + owner:age", {"multiclass": "ordinal"}),
+    "ordinal": ("grade ~ ns(sqrt(income), 3) + city + owner:age", {"multiclass": "ordinal"}),
 }
 
 

@@ -1,12 +1,19 @@
 """A table gives the same model however it is held or saved."""
 
+import io
+
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.datasets import dump_svmlight_file
 
 import logitkit
+from tests.samples import arrays
 
 
 def assert_same_model(data, clean):
@@ -102,3 +109,87 @@ def test_codes_keep_their_type_in_prediction(loans, tmp_path):
     expected = model.predict_proba(loans)
     assert_allclose(model.predict_proba(tmp_path / "one.csv"), expected[2:3])
     assert_allclose(model.predict_proba(loans.astype({"branch": float})), expected)
+
+
+def write_workbook(table, path, **settings):
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
+        table.to_excel(book, sheet_name="Loans", **settings)
+        book.sheets["Loans"]["A1"] = book.sheets["Loans"]["A1"].value or "Loans, by customer"
+
+
+FILES = {
+    "gzip": lambda t, path: t.to_csv(path, index=False, compression="gzip"),
+    "arrow": lambda t, path: t.to_feather(path),
+    "arrow stream": lambda t, path: pl.from_pandas(t).write_ipc_stream(path),
+    "json lines": lambda t, path: pl.from_pandas(t).write_ndjson(path),
+    "json array": lambda t, path: pl.from_pandas(t).write_json(path),
+    "excel": lambda t, path: write_workbook(t, path, index=False),
+    "excel with a title": lambda t, path: write_workbook(
+        t, path, startrow=2, startcol=1, na_rep="NA"
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Missing values")
+@pytest.mark.parametrize("form", FILES)
+def test_other_formats(loans, tmp_path, form):
+    loans["income"] = (loans["income"] / 3e9).mask(loans.index == 5)
+    FILES[form](loans, tmp_path / "loans.xlsx")  # The name is not what decides.
+    assert_same_model(tmp_path / "loans.xlsx", loans)
+    cut_short = (tmp_path / "loans.xlsx").read_bytes()[:1500]
+    with pytest.raises(ValueError, match=r"damaged|not a workbook"):
+        logitkit.fit(io.BytesIO(cut_short), target="late")
+
+
+def test_sheets(loans, tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        loans[:100].to_excel(book, sheet_name="2023")
+        loans[100:].to_excel(book, sheet_name="2024")
+    assert "Read sheet '2023'" in str(logitkit.fit(tmp_path / "book.xlsx", target="late"))
+    assert (
+        logitkit.fit(tmp_path / "book.xlsx", target="late", sheet="2024").statistics()["n"] == 300
+    )
+
+
+def test_numbers_as_people_write_them(loans):
+    loans["share"] = loans["age"] % 7 * 10
+    loans["count"] = [*(loans["age"][:-1] % 5), 2.5]
+    wide = {ord(c): ord(c) + 0xFEE0 for c in "0123456789Bern"}
+    written = loans.assign(
+        income=loans["income"].map("{:,.2f} €".format).str.translate(str.maketrans(",.", ".,")),
+        share=loans["share"].map("{} %".format),
+        count=loans["count"].map("{:g}".format).str.replace(".", ","),
+        age=loans["age"].astype(str).str.translate(wide),
+        city=loans["city"].mask(
+            (loans.index < 20) & (loans["city"] == "Bern"), "Bern".translate(wide)
+        ),
+    )
+    model = logitkit.fit(io.StringIO(as_csv(written, sep=";")), target="late")
+    assert model.coefficients().equals(logitkit.fit(loans, target="late").coefficients())
+
+
+@pytest.mark.parametrize("options", [{}, {"C": 0.5, "l1_ratio": 1, "standardize": False}], ids=str)
+def test_svmlight(tmp_path, options):
+    X, y = arrays(0, 300, 6)
+    X *= X > 0
+    dump_svmlight_file(X, 2 * y - 1, str(tmp_path / "train"), zero_based=False, comment="A test")
+    model = logitkit.fit(tmp_path / "train", **options)
+    expected = logitkit.fit(pl.DataFrame(X).with_columns(y=y), target="y", **options)
+    assert model.coefficients()["term"].to_list() == ["Intercept", *(f"x{j}" for j in range(1, 7))]
+    assert_allclose(model.coefficients()["estimate"], expected.coefficients()["estimate"], 1e-8)
+    model.save(tmp_path / "model")
+    new = io.StringIO("1 2:0.5 99:7\n-1\n")
+    rows = pl.DataFrame(np.array([[0, 0.5, 0, 0, 0, 0], [0] * 6]))
+    assert_allclose(
+        logitkit.load(tmp_path / "model").predict_proba(new), expected.predict_proba(rows)
+    )
+
+
+@settings(max_examples=300)
+@given(st.text('01.,;\t"\n\r aé%$-e', max_size=60), st.sampled_from(["x,y\n", "x;y\n", ""]))
+def test_any_text_gives_a_model_or_a_message(body, header):
+    try:
+        model = logitkit.fit(io.StringIO(header + body), target="y")
+    except logitkit.InputError:
+        return
+    assert model.statistics()["n"] >= 2

@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A CSV or Parquet file.")]
+Data = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATA", help="A CSV, Excel, Parquet or other file, or - for standard input."
+    ),
+]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit has saved.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not the summary.")]
 

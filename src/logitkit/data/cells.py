@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 import polars as pl
 
@@ -11,6 +11,8 @@ from logitkit.errors import InputError, listing, suggestion
 
 UNNAMED = "Unnamed: "
 LARGE_CELLS = 200_000
+# Up to this many, a Python loop over cells is quicker than calls into a library.
+FEW_ROWS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +26,15 @@ class Cells:
         return f"Column {self.name!r} holds {self.series[row]!r} in row {row + 1:,}"
 
 
-class Table(Protocol):
+class Table:
     names: list[str]
-    encoding: str | None  # Of a text file that was not UTF-8.
+    notes: list[str]  # What was guessed in reading it.
     is_large: bool  # Enough to repay the start of threads.
+    vectors: Any = None  # A sparse matrix of features that have numbers for names.
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
         """Return the number of rows and these columns. A text file leaves `as_text` unparsed."""
+        raise NotImplementedError
 
 
 def column_names(header: Iterable[object]) -> list[str]:

@@ -18,6 +18,7 @@ NumberKind = Literal["number", "date", "duration"]  # The last two are in days.
 TRUTHS = {"yes": 1, "true": 1, "y": 1, "t": 1, "no": 0, "false": 0, "n": 0, "f": 0}
 
 _PROBE = 100
+_PLAIN = pl.Float64, pl.Int64
 _DATE = re.compile(
     r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?/\d\d?/\d{2,4}|\d\d?[-.]\d\d?[-.]\d{4}|\d\d-\d\d-\d\d"
     r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
@@ -161,7 +162,11 @@ def _stray_word(cells: Cells, rows: pl.Series, remedy: str) -> InputError:
 
 
 def _checked(cells: Cells, numbers: pl.Series, kind: NumberKind = "number") -> Numbers:
-    values = numbers.cast(pl.Float64).to_numpy()
+    values = (
+        np.asarray(numbers.to_numpy(), float)
+        if numbers.dtype in _PLAIN
+        else numbers.cast(pl.Float64).to_numpy()
+    )
     with np.errstate(all="ignore"):
         if np.isfinite(np.dot(values, values)):
             return Numbers(cells.name, values, None, kind)

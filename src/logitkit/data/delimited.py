@@ -10,7 +10,7 @@ from itertools import islice
 import polars as pl
 
 from logitkit.data import number_text
-from logitkit.data.cells import LARGE_CELLS, UNNAMED, Cells, column_names
+from logitkit.data.cells import LARGE_CELLS, UNNAMED, Cells, Table, column_names
 from logitkit.errors import InputError, counted
 from logitkit.options import ReadOptions
 
@@ -19,10 +19,11 @@ _DELIMITERS = ",;\t|"
 _HEAD_ROWS = 50
 
 
-class DelimitedTable:
+class DelimitedTable(Table):
     def __init__(self, content: bytes, source: str, options: ReadOptions) -> None:
         self._source, self.is_large = source, len(content) > 5 * LARGE_CELLS
-        self._content, self.encoding = _as_utf8(content, source, options.encoding)
+        self._content, encoding = _as_utf8(content, source, options.encoding)
+        self.notes = [f"The file was read as {encoding}."] if encoding else []
         lines = list(islice(_lines(self._content), 2 * _HEAD_ROWS))
         if any("\0" in line for line in lines):
             raise InputError(f"{source} is not a text file. Save it as CSV or Parquet.")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from logitkit.data import number_text
-from logitkit.data.cells import Cells
+from logitkit.data.cells import FEW_ROWS, Cells
 from logitkit.data.columns import TRUTHS, LabelKind, Labels, check_readable
 from logitkit.errors import InputError, listing
 
@@ -30,6 +30,13 @@ def as_spelled(cells: Cells) -> Labels:
         labels, codes = ["False", "True"], series
     elif isinstance(series.dtype, pl.Enum):
         labels, codes = series.dtype.categories.to_list(), series.to_physical()
+    elif len(series) <= FEW_ROWS and (series.dtype == pl.String or series.dtype.is_integer()):
+        values = series.to_list()
+        places = {
+            value: at for at, value in enumerate(dict.fromkeys(v for v in values if v is not None))
+        }
+        numbered = np.array([places.get(value, -1) for value in values], dtype=np.int32)
+        return Labels(cells.name, numbered, list(map(str, places)), kind)
     elif series.dtype.is_numeric():
         labels, codes = _number_codes(series)
     else:
@@ -96,6 +103,7 @@ def matching_key(label: str, kind: LabelKind, ignore_case: bool) -> str:
     """Two tidy labels are the same if their keys are."""
     if kind == "number":
         return canonical_number(label) or label
+    label = label.translate(number_text.FROM_FULL_WIDTH)
     folded = label.casefold()
     return folded if ignore_case or kind == "yes_no" or folded in _CASELESS else label
 

@@ -16,6 +16,8 @@ MISSING_NUMBERS = MISSING_LABELS | {
     *("-", "--", "\u2013", "\u2014", ".", "..", "missing", "nil", "#div/0!", "#value!", "#num!")
 }
 
+# Chinese and Japanese keyboards type ASCII in a second, wider form.
+FROM_FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _UNITS = "[$€£¥￥₹₩%]"
 _GAP = "[ \u00a0\u202f'\u2019]"
 _EXPONENT = "(?:[eE][+-]?[0-9]+)?"
@@ -50,7 +52,7 @@ def is_plain(label: str) -> bool:
 
 def are_mostly_numbers(cells: Sequence[str]) -> bool:
     present = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING_NUMBERS]
-    numbers = [cell for cell in present if _ANY_FORM.fullmatch(cell)]
+    numbers = [cell for cell in present if _ANY_FORM.fullmatch(cell.translate(FROM_FULL_WIDTH))]
     return 2 * len(numbers) >= len(present) or 4 * len(set(numbers)) > 3 * len(set(present))
 
 
@@ -76,7 +78,8 @@ def parse(cells: Cells) -> tuple[pl.Series, pl.Series]:
     numbers = text.cast(pl.Float64, strict=False)
     may_group = cells.decimal != "." and text.str.contains(".", literal=True).any()
     if may_group or not are_missing(text.filter(numbers.is_null()).unique()).all():
-        numbers = _parse_written(cells, text.str.strip_chars())
+        narrow = text.str.replace_many([*map(chr, FROM_FULL_WIDTH)], [*FROM_FULL_WIDTH.values()])
+        numbers = _parse_written(cells, narrow.str.strip_chars())
     unread = numbers.is_null().arg_true()
     return numbers, unread.filter(~are_missing(text.gather(unread)))
 

@@ -1,127 +1,111 @@
-"""Open whatever a user passes as data."""
+"""Open whatever a user passes as data. A file's content says what it is, not its name."""
 
+import gzip
+import io
 import os
+import re
 import sys
-from collections.abc import Collection, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from logitkit.data.cells import LARGE_CELLS, Cells, Table, column_names
+from logitkit.data import frames
+from logitkit.data.cells import Table
 from logitkit.data.delimited import DelimitedTable
 from logitkit.errors import InputError
-from logitkit.files import PathLike, read_bytes
+from logitkit.files import read_bytes
 from logitkit.options import ReadOptions
 from logitkit.progress import announce
 
+STANDARD_INPUT = "-"
+MAX_UNPACKED_BYTES = 2**33
+
+_WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_SVMLIGHT = re.compile(rb"(?:\s*#.*\n|\s*[-+.\d]+[ \t\r]*\n)*\s*[-+.\de]+[ \t]+(?:qid|\d+):[-+.\d]")
+
+
+def _read_json(content: bytes) -> pl.DataFrame:
+    text = content.decode("utf-8-sig").strip()
+    read = pl.read_json if text.startswith("[") else pl.read_ndjson
+    return read(io.StringIO(text), infer_schema_length=None)
+
+
+_TYPED_FORMATS: list[tuple[str, bytes, Callable[[bytes], pl.DataFrame]]] = [
+    ("Parquet", rb"PAR1", pl.read_parquet),
+    ("Arrow", rb"ARROW1", pl.read_ipc),
+    ("Arrow", rb"\xff{4}", pl.read_ipc_stream),
+    ("JSON", rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"', _read_json),
+]
+
 
 def open_table(data: Any, options: ReadOptions) -> Table:
-    if isinstance(data, DelimitedTable | PandasTable | PolarsTable):
+    if isinstance(data, Table):
         return data
-    if isinstance(data, str | os.PathLike):
-        return _open_file(data, options)
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-        return PandasTable(data, options)
+        return frames.PandasTable(data, options)
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return PolarsTable(data, options)
+        return frames.PolarsTable(data, options)
+    if isinstance(data, str | os.PathLike):
+        if str(data) == STANDARD_INPUT:
+            return _open_content(sys.stdin.buffer.read(), "Standard input", options)
+        announce(f"Reading {Path(data).name}")
+        return _open_content(read_bytes(data), str(data), options)
+    if isinstance(data, io.IOBase):
+        content = data.read()
+        return _open_content(
+            content.encode() if isinstance(content, str) else content, "The file", options
+        )
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "column_names"):
-        return PolarsTable(_from_arrow(data), options)
-    if isinstance(data, Mapping) or (isinstance(data, list) and _holds_records(data)):
-        return PolarsTable(_from_python(data), options)
+        return frames.PolarsTable(frames.from_arrow(data), options)
+    is_records = isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data)
+    if isinstance(data, Mapping) or is_records:
+        return frames.PolarsTable(frames.from_python(data), options)
     raise InputError(
         f"The data must be a path or a pandas, Polars or Arrow frame, not {type(data).__name__}. "
         "For arrays, use logitkit.LogisticRegression."
     )
 
 
-def _open_file(path: PathLike, options: ReadOptions) -> Table:
-    announce(f"Reading {Path(path).name}")
-    content = read_bytes(path)
-    if content.startswith(b"PAR1"):
-        try:
-            return PolarsTable(pl.read_parquet(content), options)
-        except pl.exceptions.PolarsError as error:
-            raise InputError(f"{path} is a damaged Parquet file. Write it again.") from error
-    return DelimitedTable(content, str(path), options)
+def _open_content(content: bytes, source: str, options: ReadOptions) -> Table:
+    if content.startswith(b"\x1f\x8b"):
+        content = _unpacked(content, source)
+    if content.startswith(_WORKBOOKS):
+        from logitkit.data.workbooks import open_workbook
+
+        return open_workbook(content, source, options)
+    if options.sheet is not None:
+        raise InputError(f"sheet chooses from a workbook, and {source} is not one. Remove it.")
+    for name, start, read in _TYPED_FORMATS:
+        if re.match(start, content[:1000]):
+            try:
+                return frames.PolarsTable(read(content), options)
+            except (
+                pl.exceptions.PolarsError,
+                pl.exceptions.PanicException,
+                OSError,
+                UnicodeError,
+            ) as error:
+                reason = str(error).splitlines()[0]
+                raise InputError(
+                    f"{source} is a damaged {name} file ({reason}). Write it again."
+                ) from error
+    if options.delimiter is None and _SVMLIGHT.match(content[:10_000]):
+        from logitkit.data.svmlight import SvmlightTable
+
+        return SvmlightTable(content, source, getattr(options, "target", None))
+    return DelimitedTable(content, source, options)
 
 
-def _holds_records(rows: list[Any]) -> bool:
-    return bool(rows) and all(isinstance(row, Mapping) for row in rows)
-
-
-def _from_python(data: Any) -> pl.DataFrame:
+def _unpacked(content: bytes, source: str) -> bytes:
     try:
-        return pl.DataFrame(data, strict=False, infer_schema_length=None)
-    except (pl.exceptions.PolarsError, TypeError) as error:
-        raise InputError(f"The data cannot be read as a table: {error}") from error
-
-
-def _from_arrow(table: Any) -> pl.DataFrame:
-    frame = pl.DataFrame(table.rename_columns(column_names(table.column_names)))
-    for name, column in zip(frame.columns, table.columns, strict=True):
-        if getattr(column.type, "ordered", False):
-            ranked = pl.Enum([str(label) for label in column.unique().dictionary.to_pylist()])
-            frame = frame.with_columns(frame[name].cast(pl.String).cast(ranked))
-    return frame
-
-
-class PolarsTable:
-    encoding: str | None = None
-
-    def __init__(self, frame: pl.DataFrame | pl.LazyFrame, options: ReadOptions) -> None:
-        try:
-            self._frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
-        except pl.exceptions.PolarsError as error:
-            raise InputError(f"The lazy frame cannot be collected: {error}") from error
-        self._decimal = options.decimal or "."
-        self.names = column_names(self._frame.columns)
-        self.is_large = self._frame.height * self._frame.width > LARGE_CELLS
-
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
-        columns = dict(zip(self.names, self._frame.get_columns(), strict=True))
-        return self._frame.height, [
-            Cells(name, columns[name], columns[name].dtype == pl.Enum, self._decimal)
-            for name in names
-        ]
-
-
-class PandasTable:
-    """Only the columns in use are converted, and float columns are not copied."""
-
-    encoding: str | None = None
-
-    def __init__(self, frame: Any, options: ReadOptions) -> None:
-        self._frame, self._decimal = frame, options.decimal or "."
-        self.names = column_names(frame.columns.tolist())
-        self.is_large = len(frame) * len(self.names) > LARGE_CELLS
-
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
-        keys = dict(zip(self.names, self._frame.columns.tolist(), strict=True))
-        return len(self._frame), [self._cells(name, self._frame[keys[name]]) for name in names]
-
-    def _cells(self, name: str, column: Any) -> Cells:
-        dtype = column.dtype
-        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-            return Cells(name, pl.Series(column.to_numpy()))
-        if dtype.name == "category":
-            labels = [str(label) for label in dtype.categories]
-            choices = pl.Series([None, *labels], dtype=pl.Enum(list(dict.fromkeys(labels))))
-            series = choices.gather(column.array.codes.astype(np.uint32) + 1)
-            return Cells(name, series, bool(dtype.ordered), self._decimal)
-        if dtype.name.startswith("period"):
-            column = column.dt.start_time
-        elif dtype.name.startswith("interval"):
-            column = column.astype("string")
-        try:
-            series = pl.Series(pl.from_pandas(column))
-        except (
-            ValueError,
-            TypeError,
-            NotImplementedError,
-            OverflowError,
-            pl.exceptions.PolarsError,
-        ):
-            series = pl.Series(pl.from_pandas(column.astype("string")))  # Mixed, as from Excel.
-        return Cells(name, series, decimal=self._decimal)
+        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
+            unpacked = io.BytesIO()
+            while unpacked.write(file.read(2**24)):
+                if unpacked.tell() > MAX_UNPACKED_BYTES:
+                    raise InputError(f"{source} unpacks to more than 8 GB. Unpack it first.")
+            return unpacked.getvalue()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{source} is a damaged gzip file ({error}). Copy it again.") from error

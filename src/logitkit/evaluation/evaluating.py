@@ -1,12 +1,11 @@
 """Score a model on a table."""
 
-import warnings
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from logitkit.errors import DataNotice
+from logitkit.errors import warn_of
 from logitkit.evaluation.observing import observe
 from logitkit.evaluation.scores import Predictions, measure
 from logitkit.features.observations import Observations
@@ -21,10 +20,9 @@ def evaluate(model: Model, data: Any, **read_options: Any) -> dict[str, Any]:
     with np.errstate(all="ignore"), worker_threads() if observed.table.is_large else nullcontext():
         scores = measure(predictions(model, rows), model.classes, model.record.statistics.level)
     notices = observed.notes + list(
-        scorer.notices(observed.table, rows.columns, scorer.replay.prepare(rows.columns))
+        scorer.replay.notices(observed.table, rows.columns, scorer.replay.prepare(rows.columns))
     )
-    if notices:
-        warnings.warn(" ".join(notices), DataNotice, stacklevel=2)
+    warn_of(notices, stacklevel=2)
     return {"n": rows.count()} | scores
 
 

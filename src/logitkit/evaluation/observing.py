@@ -40,7 +40,8 @@ def observe(model: Model, data: Any, as_in_training: bool = False, **read_option
             [name] if as_in_training or (name == roles.weights and name in table.names) else []
         )
     names = list(dict.fromkeys(filter(None, needed)))
-    check_columns(names, table.names, ", which says what happened in each row")
+    if table.vectors is None:
+        check_columns(names, table.names, ", which says what happened in each row")
     as_text = [target.name] if target.kind == "text" else []
     cells = dict(zip(names, table.read(names, as_text)[1], strict=True))
     if columns.n_rows == 0:

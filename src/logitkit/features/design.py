@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.errors import InputError
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
 from logitkit.features.recipe import Categorical, Numeric, Product, Recipe
@@ -30,7 +31,8 @@ class Design:
         """Each column's least value, and how far above that its greatest lies."""
         matrix = self.matrix
         stacked = matrix.numeric if isinstance(matrix, CodedMatrix) else matrix
-        assert isinstance(stacked, StackedMatrix)
+        if not isinstance(stacked, StackedMatrix):
+            raise InputError("scaling='minmax' is not available for svmlight files. Remove it.")
         limits = [np.array([[a.min(), a.max()] for a in stacked.arrays], float).reshape(-1, 2)]
         for group in matrix.groups if isinstance(matrix, CodedMatrix) else ():
             values, own = group.times(np.ones(len(group.codes))), np.zeros((group.width + 1, 2))
@@ -48,6 +50,10 @@ def build_design(recipe: Recipe, columns: Columns) -> Design:
 
 
 def assemble_design(recipe: Recipe, rows: Prepared, numeric: dict[str, list[Floats]]) -> Design:
+    if recipe.vector is not None:
+        from logitkit.matrix.sparse import SparseMatrix
+
+        return Design(SparseMatrix.from_scipy(rows.vectors), np.arange(recipe.n_columns))
     dense: list[tuple[int, CodedColumns | Floats, int]] = []
     coded: list[tuple[Integers, CodedColumns]] = []
     for each, span in zip(recipe.products, recipe.spans, strict=True):

@@ -43,6 +43,7 @@ class RowScores:
 
     def __init__(self, replay: Replay, coef: Floats) -> None:
         self.replay, self.effects, self._k = replay, effects(replay.recipe, coef), len(coef)
+        self._by_vector = None if replay.recipe.vector is None else np.ascontiguousarray(coef.T)
 
     def of(
         self, columns: Columns, offsets: Floats | None, rows: Prepared | None = None
@@ -55,6 +56,8 @@ class RowScores:
             scores = np.zeros((self._k, len(range(columns.n_rows)[block])))
             if offsets is not None:
                 scores += offsets[block]
+            if self._by_vector is not None:
+                scores += (prepared.vectors[block] @ self._by_vector).T
             for effect in self.effects:
                 scores += effect.at(prepared.levels, numeric, block)
             return scores

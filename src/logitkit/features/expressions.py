@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from numpy.polynomial import polynomial
 
 from logitkit.arrays import Floats, Integers, Mask
 
@@ -67,6 +68,7 @@ class Prepared:
     numbers: dict[str, Floats]
     levels: dict[str, Integers]  # One past the last level means a label not seen in training.
     missing: dict[str, Mask]  # Only for columns that lack values.
+    vectors: Any = None  # A sparse matrix of the features that the recipe's `Vector` lists.
 
 
 class Node(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fields=True):
@@ -142,4 +144,46 @@ class Call(Node, frozen=True):
             yield from argument.nodes()
 
 
-Expression = Constant | Value | Missing | Lookup | Call
+class Piecewise(Node, frozen=True):
+    """On piece i, which includes its upper break, a polynomial in the argument less `origins[i]`."""
+
+    argument: "Expression"
+    breaks: list[float]
+    origins: list[float]
+    coefficients: list[list[float]]  # For each piece, from the constant up.
+
+    def __post_init__(self) -> None:
+        lengths, is_sorted = (
+            {len(each) for each in self.coefficients},
+            self.breaks == sorted(self.breaks),
+        )
+        fits = len(self.breaks) + 1 == len(self.origins) == len(self.coefficients)
+        if not (fits and is_sorted and len(lengths) == 1 and min(lengths) > 0):
+            raise ValueError("the pieces of a polynomial are inconsistent")
+
+    def evaluate(self, rows: Prepared) -> Any:
+        return self._at(rows, np.transpose(self.coefficients))
+
+    def slope(self, rows: Prepared, column: str) -> Any:
+        inner = self.argument.slope(rows, column)
+        return (
+            inner * self._at(rows, polynomial.polyder(np.transpose(self.coefficients)))
+            if np.any(inner)
+            else 0.0
+        )
+
+    def _at(self, rows: Prepared, by_power: Floats) -> Any:
+        values = self.argument.evaluate(rows)
+        pieces = np.searchsorted(self.breaks, values) if self.breaks else 0
+        distances = values - np.take(self.origins, pieces)
+        result = 0.0 * distances
+        for coefficients in by_power[::-1]:
+            result = result * distances + coefficients[pieces]
+        return result
+
+    def nodes(self) -> Iterator[Node]:
+        yield self
+        yield from self.argument.nodes()
+
+
+Expression = Constant | Value | Missing | Lookup | Call | Piecewise

@@ -1,6 +1,6 @@
 """What a model knows of each column that it reads, and how new rows are held to that."""
 
-from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -11,6 +11,7 @@ from logitkit.data.labels import canonical_number, matching_key, missing_markers
 from logitkit.errors import InputError
 
 MISSING_LEVEL = "(missing)"
+POOLED_LEVEL = "(other)"
 
 
 class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,8 +39,11 @@ class LabelInput(Struct, frozen=True, forbid_unknown_fields=True):
     n_missing: int
     kind: LabelKind
     ignore_case: bool
+    pooled: list[str] = []  # Rare labels, which all have the level `POOLED_LEVEL`.
 
     def __post_init__(self) -> None:
+        if self.pooled and POOLED_LEVEL not in self.levels:
+            raise ValueError(f"the pooled labels of {self.column!r} have no level")
         if not (0 <= self.fill < len(self.levels) == len(self.shares) and min(self.shares) > 0):
             raise ValueError(f"the levels of {self.column!r} are inconsistent")
 
@@ -54,7 +58,9 @@ class LevelFinder:
     def __init__(self, known: LabelInput) -> None:
         self._known = known
         self._markers = missing_markers(known.kind)
-        self._by_key = {self._key(level): place for place, level in enumerate(known.levels)}
+        self._by_label = {level: place for place, level in enumerate(known.levels)}
+        self._by_label |= dict.fromkeys(known.pooled, self._by_label.get(POOLED_LEVEL, 0))
+        self._by_key = {self._key(label): place for label, place in self._by_label.items()}
         flags = {
             truth(level): at for at, level in enumerate(known.levels) if level != MISSING_LEVEL
         }
@@ -62,20 +68,23 @@ class LevelFinder:
 
     def places(self, labels: Labels) -> list[int]:
         """The level of each label: -1 if it means missing, `unseen` if it is new."""
-        by_value = dict(self._by_value()) if labels.kind == "number" else {}
-        return [self._place(tidy(label), by_value) for label in labels.labels]
+        by_value, exact = self._by_value if labels.kind == "number" else {}, self._by_label
+        return [
+            exact[own] if own in exact else self._place(tidy(own), by_value)
+            for own in labels.labels
+        ]
 
     def _key(self, label: str) -> str:
         return matching_key(label, self._known.kind, self._known.ignore_case)
 
-    def _by_value(self) -> Iterator[tuple[str, int]]:
+    @cached_property
+    def _by_value(self) -> dict[str, int]:
         """A frame may hold the code 007 as the number 7, which serves if only one level fits."""
-        if self._known.kind == "text":
-            seen = set()
-            for place, level in enumerate(self._known.levels):
-                if value := canonical_number(level.lstrip("0") or "0"):
-                    yield value, self._known.unseen if value in seen else place
-                    seen.add(value)
+        places: dict[str, int] = {}
+        for label, place in self._by_label.items() if self._known.kind == "text" else ():
+            if value := canonical_number(label.lstrip("0") or "0"):
+                places[value] = place if places.get(value, place) == place else self._known.unseen
+        return places
 
     def _place(self, label: str, by_value: dict[str, int]) -> int:
         if (place := self._by_key.get(self._key(label))) is not None:

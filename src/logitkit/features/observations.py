@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,12 +19,13 @@ class Columns:
     numbers: dict[str, Numbers]
     labels: dict[str, Labels]
     row_numbers: Integers | None = None  # Places in the user's table, once rows have been chosen.
+    vectors: Any = None  # A sparse matrix, as in `Table`.
 
     @classmethod
-    def of(cls, n_rows: int, columns: Collection[Column]) -> Self:
+    def of(cls, n_rows: int, columns: Collection[Column], vectors: Any = None) -> Self:
         numbers = {column.name: column for column in columns if isinstance(column, Numbers)}
         labels = {column.name: column for column in columns if isinstance(column, Labels)}
-        return cls(n_rows, numbers, labels)
+        return cls(n_rows, numbers, labels, None, vectors)
 
     def all(self) -> list[Column]:
         return [*self.numbers.values(), *self.labels.values()]
@@ -38,6 +39,7 @@ class Columns:
             {name: column.take(rows) for name, column in self.numbers.items()},
             {name: column.take(rows) for name, column in self.labels.items()},
             rows if self.row_numbers is None else self.row_numbers[rows],
+            None if self.vectors is None else self.vectors[rows],
         )
 
     def name_rows(self, mask: Mask) -> str:

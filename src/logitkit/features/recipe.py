@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import product
 from math import prod
+from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from logitkit.arrays import Mask
 from logitkit.features.expressions import Expression, Lookup, Missing, Value
@@ -16,8 +17,15 @@ from logitkit.features.inputs import LabelInput, NumberInput
 class Numeric(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fields=True):
     name: str
     columns: list[Expression]
+    labels: list[str] | None = None  # Of the columns, if they are not just numbered.
+
+    def __post_init__(self) -> None:
+        if not self.columns or len(self.labels or self.columns) != len(self.columns):
+            raise ValueError(f"the columns of {self.name!r} are inconsistent")
 
     def names(self, recipe: "Recipe") -> list[str]:
+        if self.labels:
+            return [f"{self.name}[{label}]" for label in self.labels]
         if len(self.columns) == 1:
             return [self.name]
         return [f"{self.name}[{place + 1}]" for place in range(len(self.columns))]
@@ -44,13 +52,32 @@ class Product(Struct, frozen=True, forbid_unknown_fields=True):
     factors: list[Factor]
 
 
+class Vector(Struct, frozen=True, forbid_unknown_fields=True):
+    """Features that have numbers for names. A recipe that has these has no products."""
+
+    indices: list[Annotated[int, Meta(ge=0, lt=2**31)]]  # Ascending.
+
+    def selected(self, matrix: Any) -> Any:
+        """These columns of a sparse matrix, which may end before some of them or have others."""
+        indices = np.array(self.indices)
+        places = np.minimum(indices.searchsorted(matrix.indices), len(indices) - 1)
+        known = indices[places] == matrix.indices
+        starts = np.append(0, known.cumsum())[matrix.indptr]
+        return type(matrix)(
+            (matrix.data[known], places[known], starts), (matrix.shape[0], len(indices))
+        )
+
+
 class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     numbers: list[NumberInput]
     labels: list[LabelInput]
     products: list[Product]
     intercept: bool
+    vector: Vector | None = None
 
     def __post_init__(self) -> None:
+        if self.vector is not None and (self.products or not self.vector.indices):
+            raise ValueError("its numbered features are inconsistent")
         for factor in self.factors():
             if not all(self._is_known(factor)):
                 raise ValueError(f"{factor.name!r} does not match the model's inputs")
@@ -97,10 +124,14 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     @property
     def n_columns(self) -> int:
+        if self.vector is not None:
+            return len(self.vector.indices)
         return self.spans[-1].stop if self.spans else 0
 
     @cached_property
     def column_names(self) -> list[str]:
+        if self.vector is not None:
+            return [f"x{index}" for index in self.vector.indices]
         return [
             ":".join(reversed(parts))
             for each in self.products

@@ -1,21 +1,39 @@
 """Apply a recipe's inputs and expressions to rows, in training and in prediction alike."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.errors import InputError
+from logitkit.data.cells import Table, check_columns
+from logitkit.data.columns import Column, read_numbers
+from logitkit.data.labels import as_spelled
+from logitkit.errors import InputError, counted, listing
 from logitkit.features.expressions import Expression, Prepared, Value
 from logitkit.features.inputs import LevelFinder
 from logitkit.features.observations import Columns
 from logitkit.features.recipe import Numeric, Recipe
+from logitkit.threads import in_parallel
 
 
 class Replay:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self._finders = {known.column: LevelFinder(known) for known in recipe.labels}
+
+    def read(self, table: Table, other_numbers: Sequence[str] = ()) -> Columns:
+        """Each column is read as the kind that it was in training."""
+        numbers, labels = [*self.recipe.number_inputs, *other_numbers], [*self.recipe.label_inputs]
+        check_columns(numbers + labels, table.names, ", which the model needs")
+        if self.recipe.vector is not None and table.vectors is None:
+            raise InputError("This model was fitted to an svmlight file, so give it another.")
+        n_rows, cells = table.read(numbers + labels, as_text=labels)
+
+        def read(place: int) -> Column:
+            return read_numbers(cells[place]) if place < len(numbers) else as_spelled(cells[place])
+
+        return Columns.of(n_rows, list(in_parallel(read, range(len(cells)))), table.vectors)
 
     def prepare(self, columns: Columns) -> Prepared:
         rows = Prepared(columns.n_rows, {}, {}, {})
@@ -31,6 +49,8 @@ class Replay:
                 rows.missing[known.column] = missing
                 levels = np.where(missing, np.int32(known.fill), levels)
             rows.levels[known.column] = levels
+        if (vector := self.recipe.vector) is not None:
+            rows.vectors = vector.selected(columns.vectors)
         return rows
 
     def numeric_factors(self, rows: Prepared, columns: Columns) -> dict[str, list[Floats]]:
@@ -39,6 +59,22 @@ class Replay:
             name: [evaluate(expression, name, rows, columns) for expression in factor.columns]
             for name, factor in factors.items()
         }
+
+    def notices(self, table: Table, columns: Columns, rows: Prepared) -> Iterator[str]:
+        yield from table.notes
+        missing = {c.name: c.missing for c in columns.numbers.values() if c.missing is not None}
+        if missing := missing | rows.missing:
+            counts = ", ".join(f"{name} ({mask.sum():,})" for name, mask in missing.items())
+            yield f"Missing values were filled as in training: {counts}."
+        for known in self.recipe.labels:
+            if (unseen := rows.levels[known.column] == known.unseen).any():
+                column = columns.labels[known.column]
+                labels = [column.labels[code] for code in np.unique(column.codes[unseen])]
+                yield (
+                    f"{known.column} has a label not seen in training in "
+                    f"{counted(int(unseen.sum()), 'row')}: {listing(sorted(labels), 5)}. "
+                    "Such rows get the column's average effect."
+                )
 
 
 def evaluate(expression: Expression, name: str, rows: Prepared, columns: Columns) -> Floats:

@@ -10,7 +10,7 @@ from logitkit.fitting import unpenalised
 from logitkit.fitting.penalised import check_named_terms, choose_penalty, penalised_estimates
 from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates
-from logitkit.learning.recipes import Plan
+from logitkit.learning.recipes import MAX_COEFFICIENTS, Plan
 from logitkit.model.record import Search
 
 _PENALTIES = {0.0: "ridge", 1.0: "lasso"}
@@ -44,6 +44,10 @@ def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
     if len(terms) > max(len(rows.labels), _SURELY_TOO_MANY) and options.method == "auto":
         return _by_ridge(study, plan, obstacle)
 
+    if len(terms) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"With over {MAX_COEFFICIENTS:,} terms a fit needs a penalty. Set C to 'cv'."
+        )
     attempts = [unpenalised.maximise(study, problem) for problem in study.problems]
     masks = [attempt.separating for attempt in attempts if attempt.separating is not None]
     separated = [terms[place] for place in np.flatnonzero(np.any(masks, axis=0))]

@@ -10,9 +10,10 @@ from logitkit.data.cells import Cells
 from logitkit.data.columns import TRUTHS, Column, LabelKind, Labels, numbers_if_numeric, probe
 from logitkit.data.labels import find_label, read_labels
 from logitkit.errors import InputError, listing, suggestion
+from logitkit.features.expressions import Piecewise
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
-from logitkit.features.replay import Replay, evaluate
+from logitkit.features.replay import evaluate
 from logitkit.features.target import Target
 from logitkit.learning.formula import Piece
 from logitkit.learning.lowering import Lowering, uses
@@ -30,9 +31,11 @@ def target_cells(piece: Piece, cells: dict[str, Cells], n_rows: int, case: str |
         return cells[piece.name]
     columns, categories = read_columns(uses(piece.tree), cells, n_rows, case)
     numbers = [number_input(column, None) for column in columns.numbers.values()]
-    labels = {name: label_input(c, None, case == "merge") for name, c in columns.labels.items()}
-    rows = Replay(Recipe(numbers, [*labels.values()], [], False)).prepare(columns)
-    expression = Lowering(labels, categories).expression(piece.tree)
+    labels = [label_input(column, None, case == "merge") for column in columns.labels.values()]
+    lowering = Lowering(Recipe(numbers, labels, [], False), columns, categories)
+    expression, rows = lowering.expression(piece.tree), lowering.rows
+    if any(isinstance(node, Piecewise) for node in expression.nodes()):
+        raise InputError(f"The target {piece.name} would change with the rows. Use fixed numbers.")
     values = evaluate(expression, piece.name, rows, columns).copy()
     for missing in rows.missing.values():
         values[missing] = np.nan

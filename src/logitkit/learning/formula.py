@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from logitkit.errors import InputError
+from logitkit.learning.formula_size import MAX_DEPTH, check_expansion, check_text, too_deep
 
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`""")
 
@@ -41,15 +42,18 @@ class Formula:
 
 def parse_formula(text: str, columns: Sequence[str]) -> Formula:
     """`columns` are those that a dot stands for."""
-    from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
+    check_text(text)
     try:
+        check_expansion(DefaultFormulaParser().get_ast(text), len(columns))
         context = {"__formulaic_variables_available__": list(columns)}
         parsed = DefaultFormulaParser().get_terms(text, context=context)
         tokens = [(t.token, t.kind.value) for t in DefaultFormulaParser().get_tokens(text)]
-    except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
-        reason = str(error).splitlines()[0].rstrip(".")
+    except InputError:
+        raise
+    except Exception as error:  # The parser has no one kind of error for bad text.
+        reason = (str(error) or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(
             f"Cannot read the formula: {reason}. Write it like 'y ~ age + C(group)', with "
             "backquotes around names that hold spaces or signs."
@@ -113,4 +117,14 @@ def _parse_expression(text: str) -> ast.expr:
         tree: ast.expr = Names().visit(ast.parse(_QUOTED.sub(stand_in, text), mode="eval").body)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {text} in the formula: {error}.") from error
+    level = [tree]
+    for _ in range(2 * MAX_DEPTH):
+        level = [
+            child
+            for node in level
+            for child in ast.iter_child_nodes(node)
+            if isinstance(child, ast.expr)
+        ]
+    if level:
+        raise too_deep()
     return tree

@@ -3,7 +3,9 @@
 import ast
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+import numpy as np
 from msgspec import structs
 
 from logitkit.data.cells import UNNAMED, Cells, Table, check_columns
@@ -27,7 +29,7 @@ from logitkit.learning.lowering import uses
 from logitkit.learning.outcomes import Outcomes
 from logitkit.learning.reading import read_columns
 from logitkit.learning.recipes import Plan, can_estimate, number_input
-from logitkit.options import FitOptions, split_commas
+from logitkit.options import MAX_CLASSES, FitOptions, split_commas
 from logitkit.threads import in_parallel
 
 
@@ -74,26 +76,22 @@ def _columns_of(piece: Piece) -> list[str]:
 
 
 def gather(table: Table, text: str | None, options: FitOptions) -> Gathered:
-    options = replace(
-        options,
-        exclude=split_commas(options.exclude, table.names),
-        categorical=split_commas(options.categorical, table.names),
-    )
+    options = _with_names_split(options, table)
+    if table.vectors is not None:
+        if text is not None or options.select:
+            raise InputError("An svmlight file has no named terms, for a formula or for select.")
+        options = replace(options, target=table.names[0])
     formula = choose_formula(table.names, text, options)
-    n_rows, cells = _read(table, formula, options)
+    n_rows, cells = _read(table, [formula.response, *formula.pieces()], options)
     response = target_cells(formula.response, cells, n_rows, options.case)
     outcome = read_numbers(response) if options.trials else read_target(response, options)
     outcomes = Outcomes.read(outcome, cells, roles := _roles(options))
 
-    left_out: dict[str, str] = {}
-    if text is None:
-        columns = _screened(formula, cells, n_rows, options, left_out)
-        categories = set(columns.labels)
-    else:
-        needs = (need for piece in formula.pieces() for need in uses(piece.tree))
-        columns, categories = read_columns(needs, cells, n_rows, options.case, options.categorical)
-
-    notes = [f"The file was read as {table.encoding}."] if table.encoding else []
+    columns, categories, left_out = _predictors(
+        formula, cells, n_rows, options, screens=text is None
+    )
+    columns = replace(columns, vectors=table.vectors)
+    notes = list(table.notes)
     markers = missing_as_written(response, outcome)
     if options.missing == "drop":
         complete = {column.name: isinstance(column, Labels) for column in columns.all()}
@@ -110,19 +108,65 @@ def gather(table: Table, text: str | None, options: FitOptions) -> Gathered:
     else:
         rows = outcomes.counted_observations(columns)
         target = counted_target(response.name, is_expression, rows)
-    if text is None:
+    if text is None and table.vectors is None:
         rows, formula = _without_constants(rows, formula, left_out)
-    plan = Plan(formula, categories, options.case == "merge")
+    plan = Plan(formula, categories, options.case == "merge", options.rare)
     offset = number_input(outcomes.offsets, outcomes.by_row) if outcomes.offsets else None
     return Gathered(plan, rows, target, roles, offset, left_out, notes)
+
+
+def gather_predictors(
+    table: Table, text: str | None, options: FitOptions, y: Any
+) -> tuple[Plan, Observations, dict[str, str]]:
+    """The same for a table with no target. Also return the columns left out, and why."""
+    options = _with_names_split(options, table)
+    # A stand-in for the target lets the formula and the table be read as they are for a fit.
+    target = "_" * (1 + max(map(len, table.names), default=0))
+    whole = None if text is None else f"{target} ~ {text.rpartition('~')[2]}"
+    options = replace(options, target=target if text is None else None)
+    formula = choose_formula([*table.names, target], whole, options)
+    n_rows, cells = _read(table, list(formula.pieces()), options)
+    columns, categories, left_out = _predictors(
+        formula, cells, n_rows, options, screens=text is None
+    )
+    classes, labels = np.unique(np.zeros(n_rows) if y is None else np.ravel(y), return_inverse=True)
+    if len(labels) != n_rows:
+        raise InputError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(labels)}."
+        )
+    if len(classes) > MAX_CLASSES or (classes.dtype.kind == "f" and (classes % 1).any()):
+        classes, labels = classes[:1], labels * 0
+    rows = Observations(columns, labels, len(classes), "binomial", None, None)
+    if text is None:
+        rows, formula = _without_constants(rows, formula, left_out)
+    return Plan(formula, categories, options.case == "merge", options.rare), rows, left_out
+
+
+def _with_names_split(options: FitOptions, table: Table) -> FitOptions:
+    exclude, categorical = (
+        split_commas(n, table.names) for n in (options.exclude, options.categorical)
+    )
+    return replace(options, exclude=exclude, categorical=categorical)
+
+
+def _predictors(
+    formula: Formula, cells: dict[str, Cells], n_rows: int, options: FitOptions, screens: bool
+) -> tuple[Columns, set[str], dict[str, str]]:
+    """The columns, those that are labels when named bare, and those left out."""
+    left_out: dict[str, str] = {}
+    if screens:
+        columns = _screened(formula, cells, n_rows, options, left_out)
+        return columns, set(columns.labels), left_out
+    needs = (need for piece in formula.pieces() for need in uses(piece.tree))
+    return *read_columns(needs, cells, n_rows, options.case, options.categorical), left_out
 
 
 def _roles(options: FitOptions) -> Roles:
     return Roles(options.weights, options.trials, options.offset, options.cluster, options.case, {})
 
 
-def _read(table: Table, formula: Formula, options: FitOptions) -> tuple[int, dict[str, Cells]]:
-    needs = [need for piece in (formula.response, *formula.pieces()) for need in uses(piece.tree)]
+def _read(table: Table, pieces: list[Piece], options: FitOptions) -> tuple[int, dict[str, Cells]]:
+    needs = [need for piece in pieces for need in uses(piece.tree)]
     names = list(dict.fromkeys([name for name, _ in needs] + _roles(options).columns()))
     as_text = {name for name, use in needs if use == "label"}.union(options.categorical)
     as_text.update([options.cluster] if options.cluster else [])

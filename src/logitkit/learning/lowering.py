@@ -2,9 +2,13 @@
 
 import ast
 from collections.abc import Iterator, Mapping
-from functools import reduce
+from functools import cached_property, reduce
+from inspect import signature
 from typing import Any, Literal
 
+import numpy as np
+
+from logitkit.arrays import Floats
 from logitkit.data.labels import find_label
 from logitkit.errors import InputError, listing, suggestion
 from logitkit.features.expressions import (
@@ -14,10 +18,13 @@ from logitkit.features.expressions import (
     Expression,
     Lookup,
     Missing,
+    Prepared,
     Value,
 )
-from logitkit.features.inputs import LabelInput
-from logitkit.features.recipe import Categorical, Factor, Numeric
+from logitkit.features.observations import Columns
+from logitkit.features.recipe import Categorical, Factor, Numeric, Recipe
+from logitkit.features.replay import Replay, evaluate
+from logitkit.learning.bases import BASES, Basis, Sample
 from logitkit.learning.formula import Piece
 
 # How a piece needs a column to be read. "either" leaves it to the column's content.
@@ -44,6 +51,8 @@ def uses(node: ast.AST, whole: bool = True) -> Iterator[tuple[str, Use]]:
             yield column, "either"
         case ast.Compare(ast.Name(column), _, [other]) if _text_labels(other):
             yield column, "label"
+        case ast.Call(ast.Name(function), [first, *_]) if function in BASES:
+            yield from uses(first, whole=False)
         case ast.Call(_, arguments):
             for argument in arguments:
                 yield from uses(argument, whole=False)
@@ -65,9 +74,19 @@ class Lowering:
     """
 
     def __init__(
-        self, labels: Mapping[str, LabelInput], categories: set[str], lenient: bool = False
+        self,
+        inputs: Recipe,
+        columns: Columns,
+        categories: set[str],
+        weights: Floats | None = None,
+        lenient: bool = False,
     ) -> None:
-        self._labels, self._categories, self._lenient = labels, categories, lenient
+        self._inputs, self._columns, self._weights = inputs, columns, weights
+        self._labels, self._categories, self._lenient = inputs.label_inputs, categories, lenient
+
+    @cached_property
+    def rows(self) -> Prepared:
+        return Replay(self._inputs).prepare(self._columns)
 
     def factor(self, piece: Piece) -> Factor:
         match piece.tree:
@@ -80,7 +99,40 @@ class Lowering:
                 return Categorical(
                     piece.name, column, max(self._reference(piece, column, settings), 0)
                 )
+            case ast.Call(ast.Name(function), [_, *_]) as call if function in BASES:
+                return Numeric(piece.name, *self._basis(function, call))
         return Numeric(piece.name, [self.expression(piece.tree)])
+
+    def _basis(self, function: str, call: ast.Call) -> Basis:
+        """It learns from the rows that have values, not from those that were filled in."""
+        expression, name = self.expression(call.args[0]), ast.unparse(call)
+        values, is_filled = (
+            evaluate(expression, name, self.rows, self._columns),
+            np.zeros(self.rows.n_rows, bool),
+        )
+        for node in expression.nodes():
+            is_filled |= (
+                self.rows.missing.get(node.column, False) if isinstance(node, Value) else False
+            )
+        kept = ~is_filled | is_filled.all()
+        sample = Sample(
+            expression, values[kept], None if self._weights is None else self._weights[kept]
+        )
+        try:
+            given = signature(BASES[function]).bind(
+                sample,
+                *map(_literal, call.args[1:]),
+                **{k.arg or "": _literal(k.value) for k in call.keywords},
+            )
+        except (TypeError, ValueError) as error:
+            settings = listing(list(signature(BASES[function]).parameters)[1:]) or "nothing more"
+            raise InputError(
+                f"Cannot use {name}. After its column it takes {settings}, as plain values."
+            ) from error
+        try:
+            return BASES[function](*given.args, **given.kwargs)
+        except InputError as error:
+            raise InputError(f"Cannot use {name}. {error}") from error
 
     def _reference(self, piece: Piece, column: str, settings: list[ast.expr]) -> int:
         match settings:
@@ -97,6 +149,14 @@ class Lowering:
     def _level(self, column: str, label: Any) -> int:
         known = self._labels[column]
         place = find_label(label, known.levels, known.kind)
+        if (
+            place is None
+            and find_label(label, known.pooled, known.kind) is not None
+            and not self._lenient
+        ):
+            raise InputError(
+                f"The label {label!r} of {column!r} is rare, and so pooled. Set rare to 0."
+            )
         if place is None and self._lenient:
             return -1
         if place is None:
@@ -127,6 +187,16 @@ class Lowering:
                 return reduce(lambda a, b: Call(_OPERATORS[type(sign)], [a, b]), parts)
             case ast.Call(ast.Name("missing"), [ast.Name(column)], []):
                 return Missing(column)
+            case ast.Call(ast.Name("days"), [ast.Name(column)], []):
+                if self._inputs.number_inputs[column].kind == "number":
+                    raise InputError(f"days({column}) needs dates or durations, not numbers.")
+                return Value(column)
+            case ast.Call(ast.Name(function), [_, *_]) as call if function in BASES:
+                if len(columns := self._basis(function, call)[0]) == 1:
+                    return columns[0]
+                raise InputError(
+                    f"{ast.unparse(call)} has several columns, so it must be a term itself."
+                )
             case ast.Call(ast.Name(function), arguments, []):
                 name = function.removeprefix("np.")
                 if name in _NAMED and FUNCTIONS[name].nin == len(arguments):
@@ -143,6 +213,16 @@ class Lowering:
         return Lookup(column, [float((place in places) == wanted) for place in range(size)])
 
 
+def _literal(node: ast.expr) -> Any:
+    """Numbers and lists of them, as Python or R writes them."""
+    match node:
+        case ast.Name("TRUE" | "FALSE" as word):
+            return word == "TRUE"
+        case ast.Call(ast.Name("c"), items, []):
+            return list(map(_literal, items))
+    return ast.literal_eval(node)
+
+
 def _refusal(node: ast.expr) -> InputError:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
         remedy = "Write a power as **."
@@ -151,6 +231,6 @@ def _refusal(node: ast.expr) -> InputError:
     else:
         remedy = (
             "It allows arithmetic and comparisons inside I(), C() of a column, and the functions "
-            f"{listing(_NAMED, 20)}."
+            f"{listing(sorted([*_NAMED, *BASES, 'days', 'missing']), 30)}."
         )
     return InputError(f"A formula cannot use {ast.unparse(node)}. {remedy}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,9 +11,9 @@ from logitkit.arrays import Floats, Mask
 from logitkit.data.columns import Column, Labels, Numbers
 from logitkit.errors import InputError
 from logitkit.features.expressions import Missing, Value
-from logitkit.features.inputs import MISSING_LEVEL, LabelInput, NumberInput
+from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
 from logitkit.features.observations import Observations
-from logitkit.features.recipe import Factor, Numeric, Recipe
+from logitkit.features.recipe import Factor, Numeric, Recipe, Vector
 from logitkit.learning.coding import code_terms
 from logitkit.learning.formula import Formula
 from logitkit.learning.lowering import Lowering
@@ -20,6 +21,7 @@ from logitkit.threads import in_parallel
 
 MAX_COEFFICIENTS = 20_000
 MAX_DEGREE = 8
+MANY_LEVELS = 100
 # Fewer missing rows than this say too little about the effect of being missing.
 _ROWS_FOR_INDICATOR = 10
 
@@ -31,6 +33,7 @@ class Plan:
     formula: Formula
     categories: set[str]  # Columns that are labels when named bare.
     ignore_case: bool = False
+    rare: int = 0  # Labels with fewer rows are pooled, if their column has very many.
     kept_terms: set[str] | None = None  # After selection.
     is_fold: bool = False  # A part of the rows may lack a label, or any value of a column.
 
@@ -42,14 +45,19 @@ def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
             _check_not_empty(column)
     numbers = list(in_parallel(lambda c: number_input(c, rows.weights), columns.numbers.values()))
     labels = [
-        label_input(column, rows.weights, plan.ignore_case, can_estimate(column.missing, rows))
+        label_input(
+            column, rows.weights, plan.ignore_case, can_estimate(column.missing, rows), plan.rare
+        )
         for column in columns.labels.values()
     ]
     if rows.trials is not None:
         counts = {name: rows.count(mask) for name, mask in columns.missing().items()}
         numbers = [replace(known, n_missing=counts.get(known.column, 0)) for known in numbers]
         labels = [replace(known, n_missing=counts.get(known.column, 0)) for known in labels]
-    lowering = Lowering({known.column: known for known in labels}, plan.categories, plan.is_fold)
+    if columns.vectors is not None:
+        return Recipe([], [], [], True, Vector(np.unique(columns.vectors.indices).tolist() or [0]))
+    inputs = Recipe(numbers, labels, [], False)
+    lowering = Lowering(inputs, columns, plan.categories, rows.weights, plan.is_fold)
     factors = {piece: lowering.factor(piece) for piece in plan.formula.pieces()}
     terms = [[factors[piece] for piece in term] for term in plan.formula.terms]
     if any(len(term) > MAX_DEGREE for term in terms):
@@ -91,11 +99,23 @@ def median(values: Floats, weights: Floats | None) -> float:
 
 
 def label_input(
-    column: Labels, weights: Floats | None, ignore_case: bool, own_level: bool = False
+    column: Labels,
+    weights: Floats | None,
+    ignore_case: bool,
+    own_level: bool = False,
+    rare: int = 0,
 ) -> LabelInput:
     totals = column.totals(weights)
     present = np.flatnonzero(totals[:-1])
     levels, shares = [column.labels[place] for place in present], list(totals[present])
+    pooled: list[str] = []
+    if len(levels) > MANY_LEVELS:
+        is_rare = column.totals(None if weights is None else _as_counts(weights))[present] < rare
+        if is_rare.sum() > 1:
+            is_rare |= np.array(levels) == POOLED_LEVEL
+            pooled = list(compress(levels, is_rare))
+            levels = [*compress(levels, ~is_rare), POOLED_LEVEL]
+            shares = [*compress(shares, ~is_rare), sum(compress(shares, is_rare))]
     fill = int(np.argmax(shares or 0))
     if own_level or not levels:
         if MISSING_LEVEL not in levels:
@@ -104,7 +124,14 @@ def label_input(
     shares[fill] += totals[-1]
     n_missing = int(np.count_nonzero(column.codes < 0)) if totals[-1] else 0
     shares = (np.array(shares) / totals.sum()).tolist()
-    return LabelInput(column.name, levels, shares, fill, n_missing, column.kind, ignore_case)
+    return LabelInput(
+        column.name, levels, shares, fill, n_missing, column.kind, ignore_case, pooled
+    )
+
+
+def _as_counts(weights: Floats) -> Floats:
+    """Only frequencies say how many observations a row is."""
+    return weights if (weights == weights.round()).all() else np.ones(len(weights))
 
 
 def _check_not_empty(column: Column) -> None:
@@ -116,7 +143,7 @@ def can_estimate(missing: Mask | None, rows: Observations) -> bool:
     """Whether an effect of being missing would have a finite and useful estimate."""
     if missing is None:
         return False
-    weights = None if rows.weights is None else np.ceil(rows.weights[missing])
+    weights = None if rows.weights is None else _as_counts(rows.weights)[missing]
     by_class = np.bincount(rows.labels[missing], weights, rows.n_classes)
     classes_needed = 2 if rows.rule == "ordinal" else rows.n_classes
     has_classes = np.count_nonzero(by_class) >= classes_needed

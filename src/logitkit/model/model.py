@@ -1,6 +1,5 @@
 """The object that `fit` returns."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Floats, Integers
 from logitkit.data.tables import open_table
-from logitkit.errors import DataNotice, InputError
+from logitkit.errors import InputError, warn_of
 from logitkit.files import PathLike
 from logitkit.model import layout, storage
 from logitkit.model.coefficients import coefficient_table
@@ -89,8 +88,7 @@ class Model:
     def _probabilities(self, data: Any, read_options: dict[str, str | None]) -> Floats:
         table = open_table(data, ReadOptions.checked(**read_options))
         probabilities, notices = self.scorer.score(table)
-        if notices:
-            warnings.warn(" ".join(notices), DataNotice, stacklevel=3)
+        warn_of(notices, stacklevel=3)
         return probabilities
 
     def __repr__(self) -> str:

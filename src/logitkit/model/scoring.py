@@ -1,22 +1,22 @@
 """Probabilities for new rows."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.data.cells import Table, check_columns
-from logitkit.data.columns import Column, Labels, Numbers, read_numbers
-from logitkit.data.labels import as_spelled
-from logitkit.errors import InputError, counted, listing
+from logitkit.data.cells import Table
+from logitkit.data.columns import Column, Labels, Numbers
+from logitkit.errors import InputError
 from logitkit.families import make_link
 from logitkit.features.effects import RowScores
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
 from logitkit.features.replay import Replay
 from logitkit.model.record import Record
-from logitkit.threads import map_rows
+from logitkit.threads import map_rows, worker_threads
 
 _BLOCK_CELLS = 2**16
 
@@ -50,9 +50,12 @@ class Scorer:
         return intercepts, full[..., first:]
 
     def score(self, table: Table) -> Scored:
-        columns = self.read(table)
-        rows = self.replay.prepare(columns)
-        return Scored(self.probabilities(columns, rows), list(self.notices(table, columns, rows)))
+        with worker_threads() if table.is_large else nullcontext():
+            columns = self.read(table)
+            rows = self.replay.prepare(columns)
+        return Scored(
+            self.probabilities(columns, rows), list(self.replay.notices(table, columns, rows))
+        )
 
     def probabilities(self, columns: Columns, rows: Prepared) -> Floats:
         return self._by_class(self.link.probabilities, columns, rows)
@@ -94,26 +97,4 @@ class Scorer:
         return self.probabilities(columns, self.replay.prepare(columns))
 
     def read(self, table: Table) -> Columns:
-        numbers = [known.column for known in (*self._recipe.numbers, self._offset) if known]
-        labels = list(self._recipe.label_inputs)
-        check_columns(numbers + labels, table.names, ", which the model needs")
-        n_rows, cells = table.read(numbers + labels, as_text=labels)
-        read: list[Column] = list(map(read_numbers, cells[: len(numbers)]))
-        return Columns.of(n_rows, read + list(map(as_spelled, cells[len(numbers) :])))
-
-    def notices(self, table: Table, columns: Columns, rows: Prepared) -> Iterator[str]:
-        if table.encoding:
-            yield f"The file was read as {table.encoding}."
-        missing = {c.name: c.missing for c in columns.numbers.values() if c.missing is not None}
-        if missing := missing | rows.missing:
-            counts = ", ".join(f"{name} ({mask.sum():,})" for name, mask in missing.items())
-            yield f"Missing values were filled as in training: {counts}."
-        for known in self._recipe.labels:
-            if (unseen := rows.levels[known.column] == known.unseen).any():
-                column = columns.labels[known.column]
-                labels = [column.labels[code] for code in np.unique(column.codes[unseen])]
-                yield (
-                    f"{known.column} has a label not seen in training in "
-                    f"{counted(int(unseen.sum()), 'row')}: {listing(sorted(labels), 5)}. "
-                    "Such rows get the column's average effect."
-                )
+        return self.replay.read(table, [self._offset.column] if self._offset else [])

@@ -10,7 +10,7 @@ import polars as pl
 from logitkit.data.number_text import LEADING_ZERO, MISSING_LABELS
 from logitkit.errors import counted, listing
 from logitkit.features.expressions import Missing
-from logitkit.features.inputs import MISSING_LEVEL, LabelInput, NumberInput
+from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
 from logitkit.features.recipe import Categorical, Numeric, Recipe
 from logitkit.model.layout import Grid, Section, as_text
 from logitkit.model.record import Record
@@ -246,6 +246,8 @@ def _label_account(known: LabelInput, recipe: Recipe) -> str:
     account = f"{known.column}: {counted(len(known.levels), 'level')}"
     if (reference := next(places, None)) is not None:
         account += f", compared with {known.levels[reference]!r}"
+    if known.pooled:
+        account += f"; {len(known.pooled):,} rare labels pooled as {POOLED_LEVEL}"
     if codes := [level for level in known.levels if re.match(LEADING_ZERO, level)]:
         account += f"; codes, not numbers, since {codes[0]!r} has a leading zero"
     if known.n_missing:

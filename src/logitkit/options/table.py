@@ -14,7 +14,7 @@ MULTICLASS = ("multinomial", "ordinal", "ovr", "cascade")
 Label = bool | int | float | str
 ByTerm = Mapping[str, float] | None
 
-_TEXT, _COLUMNS, _CLASSES = "Text files", "Columns", "Classes"
+_TEXT, _COLUMNS, _CLASSES = "Files", "Columns", "Classes"
 _PENALTY, _ESTIMATION = "Penalty", "Estimation"
 _YES_NO = (True, False)
 _LIST = list[str]
@@ -26,6 +26,7 @@ class ReadOptions(Options):
     delimiter: str | None = option(
         None, _TEXT, "The character between cells, or 'tab', if it is not recognised.", text
     )
+    sheet: str | None = option(None, _TEXT, "The sheet of a workbook, if not the first.", text)
     decimal: str | None = option(
         None, _TEXT, "The decimal mark, where a number like 1,234 is ambiguous.", (".", ",")
     )
@@ -49,6 +50,13 @@ class FitOptions(ReadOptions):
     )
     case: str | None = option(
         None, _COLUMNS, "What to do with labels that differ only in case.", ("merge", "keep")
+    )
+    rare: int = option(
+        10,
+        _COLUMNS,
+        "Pool labels with fewer rows, in columns with over 100.",
+        number(whole=True, at_least=0),
+        int,
     )
 
     positive: Label | None = option(None, _CLASSES, "The event, of two classes.", label)

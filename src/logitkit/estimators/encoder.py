@@ -1,0 +1,150 @@
+"""The feature recipe of `fit`, as a step of a scikit-learn pipeline."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from logitkit.data.cells import Table
+from logitkit.data.tables import open_table
+from logitkit.errors import InputError, warn_of
+from logitkit.features.design import assemble_design
+from logitkit.features.effects import RowScores
+from logitkit.features.observations import Columns
+from logitkit.features.replay import Replay
+from logitkit.learning.gathering import gather_predictors
+from logitkit.learning.recipes import learn_recipe
+from logitkit.matrix import CodedMatrix
+from logitkit.options import FitOptions, ReadOptions
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turn a table into the columns that `fit` would make of it, with no intercept.
+
+    Parameters
+    ----------
+    formula : str or None
+        The right side of a formula, such as "log(amount) + ns(age, 3) + city". None takes all the
+        columns that `fit` would take with `target`.
+    exclude, categorical, case, rare
+        As in `fit`.
+    standardize : bool
+        Divide each column by its training standard deviation. Dense columns are centred too.
+    sparse_output : bool
+        Return a sparse matrix, which suits categories with many levels.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        exclude: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        case: str | None = None,
+        rare: int | None = None,
+        standardize: bool = True,
+        sparse_output: bool = False,
+    ) -> None:
+        self.formula = formula
+        self.exclude = exclude
+        self.categorical = categorical
+        self.case = case
+        self.rare = rare
+        self.standardize = standardize
+        self.sparse_output = sparse_output
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """`y`, if given, only decides where being missing can be estimated."""
+        options = FitOptions.checked(
+            exclude=self.exclude, categorical=self.categorical, case=self.case, rare=self.rare
+        )
+        if self.formula is not None and not isinstance(self.formula, str):
+            raise InputError(
+                f"formula must be text like 'x + z', not {type(self.formula).__name__}."
+            )
+        table = _opened(X)
+        plan, rows, self.left_out_ = gather_predictors(table, self.formula, options, y)
+        self.recipe_ = learn_recipe(plan, rows)
+        self.feature_names_in_, self.n_features_in_ = (
+            np.array(table.names, object),
+            len(table.names),
+        )
+        self.mean_, self.scale_ = np.zeros(self.recipe_.n_columns), np.ones(self.recipe_.n_columns)
+        if self.standardize:
+            values = self._encoded(rows.columns)
+            self.mean_, self.scale_ = _moments(values)
+            self.mean_ *= not self.sparse_output
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """An unseen label gets each level's training share, which gives it the average effect."""
+        check_is_fitted(self, "recipe_")
+        replay, table = Replay(self.recipe_), _opened(X)
+        columns = replay.read(table)
+        warn_of(list(replay.notices(table, columns, replay.prepare(columns))), stacklevel=3)
+        values = self._encoded(columns)
+        if self.sparse_output:
+            return values @ sparse.diags_array(1 / self.scale_)
+        return (values - self.mean_) / self.scale_
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        check_is_fitted(self, "recipe_")
+        return np.array(self.recipe_.column_names, dtype=object)
+
+    def _encoded(self, columns: Columns) -> Any:
+        recipe, replay = self.recipe_, Replay(self.recipe_)
+        rows, is_unseen = replay.prepare(columns), np.zeros(columns.n_rows, dtype=bool)
+        for known in recipe.labels:
+            unseen = rows.levels[known.column] == known.unseen
+            rows.levels[known.column], is_unseen = (
+                rows.levels[known.column] * ~unseen,
+                is_unseen | unseen,
+            )
+        design = assemble_design(recipe, rows, replay.numeric_factors(rows, columns))
+        matrix, places = design.matrix, np.flatnonzero(is_unseen)
+        values = _compressed(matrix) if self.sparse_output else matrix.to_array()
+        values = values[:, np.argsort(design.order)]
+        if not len(places):
+            return values
+        averaged = (
+            RowScores(replay, np.eye(recipe.n_columns))
+            .of(columns.take(places), None)(slice(None))
+            .T
+        )
+        if not self.sparse_output:
+            values[places] = averaged
+            return values
+        spread = sparse.eye_array(columns.n_rows, format="csc")[:, places]
+        return sparse.diags_array(1.0 * ~is_unseen) @ values + spread @ sparse.csr_array(averaged)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+
+def _opened(X: Any) -> Table:
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        X = {f"x{j}": column.tolist() for j, column in enumerate(X.T)}
+    return open_table(X, ReadOptions())
+
+
+def _compressed(matrix: Any) -> Any:
+    if not isinstance(matrix, CodedMatrix):
+        return sparse.csr_array(matrix.to_array())
+    n, parts = matrix.shape[0], [sparse.csr_array(matrix.numeric.to_array())]
+    for group in matrix.groups:
+        entries = group.times(np.ones(n)), group.codes, np.arange(n + 1)
+        parts.append(sparse.csr_array(entries, (n, group.width + 1))[:, 1:])
+    return sparse.hstack(parts, format="csr")
+
+
+def _moments(values: Any) -> tuple[Any, Any]:
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler(with_mean=False).fit(values)
+    return scaler.mean_, scaler.scale_
