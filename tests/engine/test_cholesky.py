@@ -22,3 +22,19 @@ def test_sets_aside_the_later_of_dependent_columns(size):
     factor = Cholesky(X.T @ X, tolerance=1e-13)
     assert_array_equal(np.flatnonzero(factor.dropped), [3, 5, size - 1])
     assert_allclose(X @ factor.solve(X.T @ X[:, 3]), X[:, 3], atol=1e-10)
+
+
+@pytest.mark.parametrize("is_aliased", [False, True])
+def test_a_wide_category(is_aliased):
+    rng = np.random.default_rng(0)
+    levels = np.eye(400)[np.arange(3000) % 400]
+    X = np.hstack([np.ones((3000, 1)), levels[:, 1 - is_aliased :], rng.normal(size=(3000, 3))])
+    factor, kept = (
+        Cholesky(X.T @ X, tolerance=1e-11),
+        np.arange(X.shape[1]) != 400 * is_aliased - (not is_aliased),
+    )
+    assert_array_equal(factor.dropped, ~kept)
+    gram, root = X[:, kept].T @ X[:, kept], factor.inverse_root()
+    for inverse in factor.inverse(), root.T @ root, factor.solve(np.eye(len(kept))):
+        assert_allclose(inverse[np.ix_(kept, kept)], np.linalg.inv(gram), atol=1e-10)
+    assert_allclose(factor.log_determinant(), np.linalg.slogdet(gram)[1])

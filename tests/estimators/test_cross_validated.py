@@ -99,3 +99,16 @@ def test_folds_shrink_to_the_smallest_class(rows, folds):
 def test_bad_settings_are_named(settings, named):
     with pytest.raises(ValueError, match=named):
         LogisticRegressionCV(**settings).fit(*arrays(5))
+
+
+@pytest.mark.filterwarnings("ignore:The classes are separated")
+def test_no_fold_starts_from_a_fit_of_its_held_out_rows():
+    X, y = arrays(6, 100, 400)[0], np.arange(100) % 2
+    assert LogisticRegressionCV(Cs=[np.inf], scoring="accuracy").fit(X, y).scores_[1].mean() < 0.65
+
+
+def test_a_fold_with_no_weight_is_passed_over():
+    X, y = arrays(7)
+    folds = [(np.arange(100, 300), np.arange(100)), (np.arange(200), np.arange(200, 300))]
+    model = LogisticRegressionCV(cv=folds).fit(X, y, np.arange(300) >= 100)
+    assert model.C_[0] == model.Cs_[model.scores_[1][1].argmax()]

@@ -135,3 +135,17 @@ def test_the_rate_can_be_searched():
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=f"{next(iter(settings))} must be"):
         LogisticRegression(solver=StochasticGradientDescent(**settings)).fit(*arrays(9))
+
+
+def test_ordinal_thresholds_stay_in_order_around_a_rare_class():
+    X, y = arrays(10, 600, 2)
+    y = np.append(2 * y[:-3], [1, 1, 1])
+    model, exact = (
+        LogisticRegression(multiclass="ordinal", solver=s).fit(X, y) for s in ("sgd", "auto")
+    )
+    assert_allclose(model.predict_proba(X), exact.predict_proba(X), atol=5e-3)
+
+
+def test_a_named_descent_honours_max_iter():
+    with pytest.warns(ConvergenceWarning):
+        assert LogisticRegression(solver="sgd", max_iter=3).fit(*arrays(11)).n_iter_ == 3

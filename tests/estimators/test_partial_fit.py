@@ -52,3 +52,10 @@ def test_classes_are_checked():
         LogisticRegression().partial_fit(X, y)
     with pytest.raises(ValueError, match="y holds 2"):
         LogisticRegression().partial_fit(X, y, [0, 1]).partial_fit(X, y + 1)
+
+
+def test_many_unscaled_columns():
+    X = np.random.default_rng(5).normal(size=(2000, 1100))
+    y = X[:, :5].sum(axis=1) > 0
+    X[:, 9] *= 1000
+    assert in_batches(LogisticRegression(), X, y, 200).score(X, y) > 0.85

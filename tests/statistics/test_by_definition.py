@@ -9,7 +9,7 @@ from scipy import optimize
 from scipy.special import log_softmax
 
 import logitkit
-from logitkit.model.uncertainty import covariance_root
+from logitkit.model.uncertainty import stored_root
 from tests import samples
 
 MODELS = {
@@ -32,7 +32,7 @@ def delta_method(model, quantity):
         equations = [replace(e, estimates=list(e.estimates + own)) for e, own in pairs]
         return quantity(logitkit.Model(replace(model.record, equations=equations)))
 
-    root = covariance_root(model.record, "")
+    root = stored_root(model.record, "")
     return np.hypot.reduce([(at(1e-3 * row) - at(-1e-3 * row)) / 2e-3 for row in root])
 
 
@@ -99,7 +99,7 @@ def test_multinomial_hc3_and_cooks_distance_are_one_step_of_the_jackknife(graded
     robust = logitkit.fit(graded, formula, cov="HC3").coefficients()
     assert_allclose(robust["std_error"], np.hypot.reduce(moves))
     root, influence = (
-        covariance_root(model.record, "").reshape(6, 6),
+        stored_root(model.record, "").reshape(6, 6),
         logitkit.influence(model, graded),
     )
     assert_allclose(
@@ -184,7 +184,7 @@ def test_selection_keeps_the_same_rows_and_forgets_dropped_columns(loans):
         ({"criterion": "bic"}, "criterion needs select"),
         ({"cov": "cluster"}, "go together"),
         ({"cluster": "shop", "ci": "profile"}, "Profile intervals trust"),
-        ({"weights": "income", "select": "both"}, "not defined with clusters or with weights"),
+        ({"weights": "income", "select": "both"}, "mislead with clusters or with weights"),
         ({"multiclass": "ordinal", "method": "firth"}, "cannot serve an ordinal"),
         ({"multiclass": "ordinal", "cov": "HC3"}, "HC3 needs leverages"),
         ({"trials": "late"}, "must count events"),
@@ -210,3 +210,25 @@ def test_undefined_questions_are_refused(loans):
         with pytest.raises(ValueError, match=message):
             ask()
     assert logitkit.marginal_effects(penalised, loans)["std_error"].is_null().all()
+
+
+@pytest.mark.parametrize("kind", ["binomial", "multinomial", "ordinal"])
+def test_what_aliasing_leaves_undetermined_is_null(graded, kind):
+    graded["twin"] = 2 * graded["age"] + 5
+    target, options = ("late", {}) if kind == "binomial" else ("grade", {"multiclass": kind})
+    model, plain = (
+        logitkit.fit(graded, f"{target} ~ income + age{t}", **options) for t in (" + twin", "")
+    )
+    effects = logitkit.marginal_effects(model, graded)
+    assert set(effects.drop_nulls("estimate")["term"]) == {"income"}
+    assert_allclose(model.predict_interval(graded), plain.predict_interval(graded))
+    assert np.isnan(model.predict_interval(graded.assign(twin=0))).all()
+
+
+def test_rounding_error_is_not_reported_as_a_result():
+    table = {"dose": [0, 1], "events": [3, 6], "n": [10, 8]}
+    robust, plain = (
+        logitkit.fit(table, "events ~ dose", trials="n", cov=c) for c in ("HC0", "model")
+    )
+    assert robust.coefficients()["p_value"].is_null().all()
+    assert logitkit.influence(plain, table)["cooks_distance"].is_null().all()

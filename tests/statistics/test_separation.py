@@ -104,3 +104,10 @@ def test_ridge_serves_where_firth_cannot():
         assert model.statistics()["method"] == "ridge"
         assert model.statistics()["separated"]
         assert f"cannot serve {obstacle}" in str(model)
+
+
+def test_an_outlier_does_not_trap_firth_at_a_lesser_maximum():
+    """brglm2 gives the same."""
+    x = np.append(np.arange(1, 21), 1000)
+    model = logitkit.fit({"x": x, "y": x > 10}, "y ~ x")
+    assert_allclose(model.coefficients()["estimate"], [-8.950, 0.852], atol=1e-3)

@@ -12,6 +12,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 import logitkit
 from logitkit.features.observations import Columns, Observations
 from logitkit.fitting.folds import fold_numbers
+from tests import samples
 
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler}
 
@@ -98,3 +99,14 @@ def test_descent_sees_scaled_columns(loans, solver, C):
 def test_bad_settings_are_named(loans, options, message):
     with pytest.raises(ValueError, match=message):
         logitkit.fit(loans, target="late", **options)
+
+
+def test_frequencies_are_cross_validated_as_repeated_rows():
+    rows = samples.loans(n=3000).eval("band = income // 2000")[["band", "owner", "late"]]
+    counted = logitkit.fit(
+        rows.value_counts().reset_index(), target="late", weights="count", C="cv", l1_ratio=1
+    )
+    repeated = logitkit.fit(rows, target="late", C="cv", l1_ratio=1)
+    assert_allclose(
+        counted.cross_validation()["log_loss"], repeated.cross_validation()["log_loss"], rtol=5e-3
+    )

@@ -1,4 +1,4 @@
-"""Excel and OpenDocument. A sheet becomes CSV, so that titles and blanks are handled in one place."""
+"""Excel and OpenDocument. A sheet becomes CSV, so that titles and blanks are handled once."""
 
 from dataclasses import replace
 
@@ -26,8 +26,8 @@ def open_workbook(content: bytes, source: str, options: ReadOptions) -> Delimite
         numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
     except fastexcel.FastExcelError as error:
         raise InputError(
-            f"{source} is not a workbook that can be read. If it is a zip archive, unpack it; if it "
-            "has a password, save it without."
+            f"{source} is not a workbook that can be read. If it is a zip archive, unpack it; "
+            "if it has a password, save it without."
         ) from error
     grid = pl.DataFrame([_in_full(*pair) for pair in zip(texts, numbers, strict=True)])
     as_csv = grid.write_csv(include_header=False).encode()

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from logitkit.arrays import Mask
-from logitkit.model import Model
-from logitkit.model.uncertainty import covariance_root
+from logitkit.model import Model, check_model
+from logitkit.model.uncertainty import stored_root
 
 _SCHEMA = {"term": pl.String, "gvif": pl.Float64, "df": pl.Int64, "gvif_adjusted": pl.Float64}
 
@@ -15,8 +15,9 @@ def vif(model: Model) -> pl.DataFrame:
 
     `gvif_adjusted` is gvif ** (1 / (2 * df)), which is comparable between terms of any size.
     """
+    check_model(model)
     recipe, first = model.record.recipe, len(model.record.intercept_names())
-    root = covariance_root(model.record, "variance inflation")[..., first:]
+    root = stored_root(model.record, "variance inflation")[..., first:]
     defined = np.abs(root).max(axis=0, initial=0) > 0
 
     def log_volume(chosen: Mask) -> float:

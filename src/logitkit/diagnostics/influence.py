@@ -7,8 +7,8 @@ import polars as pl
 
 from logitkit.arrays import Floats
 from logitkit.data.source import Block, Sums
-from logitkit.diagnostics.training import Refit, on_training_rows
-from logitkit.inference.leverage import Rows, reduce_rows
+from logitkit.diagnostics.training import Restored, on_training_rows
+from logitkit.inference.leverage import SURE_LEVERAGE, Rows, reduce_rows
 from logitkit.model import Model
 
 
@@ -18,12 +18,12 @@ def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
     Binary models give R's values. With more classes, residuals have no sign, and an ordinal model
     has no leverage.
     """
-    with on_training_rows(model, data, "influence", read_options) as refit:
-        rows, observed = refit.study.rows, refit.observed
+    with on_training_rows(model, data, "influence", read_options) as restored:
+        rows, observed = restored.study.rows, restored.observed
         weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
         logs = model.scorer.log_probabilities(rows.columns)
         own = logs[np.arange(len(logs)), rows.labels]
-        leverages, squares = _ordinal(refit) if rows.rule == "ordinal" else _by_hats(refit)
+        leverages, squares = _ordinal(restored) if rows.rule == "ordinal" else _by_hats(restored)
     places = np.arange(len(own)) if rows.columns.row_numbers is None else rows.columns.row_numbers
 
     def by_row(values: Floats) -> Floats:
@@ -38,6 +38,7 @@ def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
             errors = by_row(weights * np.where(rows.labels, chances[:, 0], -chances[:, 1]))
             pearson = errors / np.sqrt(by_row(weights * chances.prod(axis=1)))
             cooks = (pearson / (1 - leverage)) ** 2 * leverage
+        cooks[leverage > SURE_LEVERAGE if rows.rule == "binomial" else ~(cooks < 1e12)] = np.nan
         columns = {
             "leverage": leverage,
             "pearson_residual": pearson,
@@ -49,12 +50,14 @@ def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
     )
 
 
-def _root(refit: Refit) -> Floats:
-    objective = refit.objective
-    return objective.factor(refit.parameters, objective.hessian(refit.parameters)).inverse_root()
+def _root(restored: Restored) -> Floats:
+    objective = restored.objective
+    return objective.factor(
+        restored.parameters, objective.hessian(restored.parameters)
+    ).inverse_root()
 
 
-def _by_hats(refit: Refit) -> tuple[Floats, Floats]:
+def _by_hats(restored: Restored) -> tuple[Floats, Floats]:
     """Leverages, and how far the estimates would move without each row, squared."""
 
     def sums(rows: Rows) -> Sums:
@@ -63,17 +66,17 @@ def _by_hats(refit: Refit) -> tuple[Floats, Floats]:
             np.einsum("an,abn,bn->n", moves, rows.spreads, moves)
         ]
 
-    root = _root(refit)
-    leverages, squares = reduce_rows(refit.objective, refit.parameters, root.T @ root, sums)
+    root = _root(restored)
+    leverages, squares = reduce_rows(restored.objective, restored.parameters, root.T @ root, sums)
     return np.concatenate(leverages), np.concatenate(squares)
 
 
-def _ordinal(refit: Refit) -> tuple[Floats, Floats]:
-    objective, root = refit.objective, _root(refit)
+def _ordinal(restored: Restored) -> tuple[Floats, Floats]:
+    objective, root = restored.objective, _root(restored)
     m = objective.family.n_intercepts
 
     def sums(block: Block) -> Sums:
-        matrix, rows = objective.at_rows(block, refit.parameters)
+        matrix, rows = objective.at_rows(block, restored.parameters)
         moves = (
             root[:, :m] @ rows.intercept_residuals() + matrix.matmul(root[:, m:]) * rows.residuals
         )

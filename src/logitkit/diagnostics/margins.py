@@ -19,9 +19,9 @@ from logitkit.features.expressions import Prepared
 from logitkit.features.inputs import MISSING_LEVEL, LabelInput
 from logitkit.features.observations import Columns
 from logitkit.features.recipe import Categorical, Numeric
-from logitkit.model import Model
+from logitkit.model import Model, check_model
 from logitkit.model.coefficients import wald_columns
-from logitkit.model.uncertainty import covariance_root
+from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
 from logitkit.options import ReadOptions
 from logitkit.threads import worker_threads
 
@@ -36,6 +36,7 @@ def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFra
     For a number it is the slope. For a category it is the change from the reference to each level.
     With more than two classes there is a row for each. A penalised model has no errors.
     """
+    check_model(model)
     with np.errstate(all="ignore"), worker_threads():
         averages = _Averages(model, data, read_options)
         effects = [*averages.slopes(), *averages.contrasts()]
@@ -51,7 +52,8 @@ def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFra
     found = np.array([effect[3][shown] for effect in effects]).reshape(
         len(table), 1 + averages.n_roots
     )
-    errors = np.hypot.reduce(found[:, 1:], axis=1) if averages.n_roots else found[:, 0] * np.nan
+    errors = np.hypot.reduce(found[:, 1:-1], axis=1, initial=0.0)
+    errors[~(errors > 0)] = np.nan
     return table.hstack(wald_columns(found[:, 0], errors, model.record.statistics.level))
 
 
@@ -70,10 +72,11 @@ class _Averages:
             raise InputError(
                 "For marginal effects, every label must be one that the model has seen."
             )
-        self._root, self.n_roots = None, 0
+        root: Floats = np.zeros((0, len(record.equations), len(record.equations[0].estimates)))
         if record.covariance_root is not None:
-            self._root = self._scorer.spread_out(covariance_root(record, "marginal effects"))
-            self.n_roots = len(self._root[0])
+            root = stored_root(record, "marginal effects")
+        root = with_undetermined(record, root) if len(root) or record.undetermined else root
+        self._root, self.n_roots = self._scorer.spread_out(root) if len(root) else None, len(root)
 
     def slopes(self) -> Iterator[tuple[str, None, str, Floats]]:
         numeric = {f.name: f for f in self._recipe.factors() if isinstance(f, Numeric)}
@@ -82,15 +85,24 @@ class _Averages:
                 name: [e.slope(self._rows, column) for e in f.columns]
                 for name, f in numeric.items()
             }
-            if not all(np.isfinite(values).all() for each in slopes.values() for values in each):
+            own = [values for each in slopes.values() for values in each]
+            if all(np.isfinite(values).all() for values in own) and any(map(np.any, own)):
+                yield column, None, column, self._derivative(slopes, column)
+            else:  # It enters only through steps, or somewhere has no slope.
                 yield (
                     column,
                     None,
                     column,
                     np.full((self._scorer.link.n_classes, 1 + self.n_roots), np.nan),
                 )
-            elif any(np.any(values) for each in slopes.values() for values in each):
-                yield column, None, column, self._derivative(slopes, column)
+
+    def _determined(self, effect: Floats, unit: float = 1.0) -> Floats:
+        """An effect that depends on which of some aliased terms was left out is not defined."""
+        return (
+            effect * np.nan
+            if self.n_roots and np.abs(effect[:, -1]).max() * unit > UNDETERMINED
+            else effect
+        )
 
     def _derivative(self, slopes: Factors, column: str) -> Floats:
         """Factors move along their exact slopes, so no step crosses a break or leaves a domain."""
@@ -104,12 +116,11 @@ class _Averages:
                 for name, each in pairs.items()
             }
 
-        size = _NUDGE * (float(np.std(self._rows.numbers[column])) or 1.0)
+        size = _NUDGE * (spread := float(np.std(self._rows.numbers[column])) or 1.0)
         trial = self._scores(moved(size)) - self._scores(self._factors)
         size *= min(1.0, 10 * _NUDGE / np.abs(trial).max(initial=1e-300))
-        return (self._mean(self._rows, moved(size)) - self._mean(self._rows, moved(-size))) / (
-            2 * size
-        )
+        change = self._mean(self._rows, moved(size)) - self._mean(self._rows, moved(-size))
+        return self._determined(change / (2 * size), spread)
 
     def contrasts(self) -> Iterator[tuple[str, str, str, Floats]]:
         for known in self._recipe.labels:
@@ -126,7 +137,7 @@ class _Averages:
                         known.column,
                         level,
                         f"{factor.name}[T.{level}]",
-                        self._with_level(known, place) - base,
+                        self._determined(self._with_level(known, place) - base),
                     )
 
     def _with_level(self, known: LabelInput, place: int) -> Floats:

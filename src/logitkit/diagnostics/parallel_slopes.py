@@ -15,7 +15,7 @@ from logitkit.errors import InputError
 from logitkit.families import Binomial
 from logitkit.inference.distributions import chi_square_p
 from logitkit.inference.problem import Problem
-from logitkit.model import Model
+from logitkit.model import Model, check_model
 from logitkit.solvers import FULL_PRECISION, Cholesky, Objective, Status, solve
 
 _SCHEMA = {"term": pl.String, "df": pl.Int64, "statistic": pl.Float64, "p_value": pl.Float64}
@@ -26,12 +26,13 @@ def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.D
 
     A small p-value is evidence against proportional odds. `data` is the training data.
     """
+    check_model(model)
     if model.record.rule != "ordinal":
         raise InputError(
             "Proportional odds is an assumption of ordinal models, and this is not one."
         )
-    with on_training_rows(model, data, "the test of proportional odds", read_options) as refit:
-        study, recipe = refit.study, model.record.recipe
+    with on_training_rows(model, data, "the test of proportional odds", read_options) as restored:
+        study, recipe = restored.study, model.record.recipe
         if model.record.statistics.cov != "model":
             raise InputError(
                 "The test of proportional odds trusts the model's own errors, and these are robust."
@@ -40,21 +41,21 @@ def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.D
         for cut, label in enumerate(model.classes[:-1]):
             source = study.source.changed(partial(_above, cut))
             objective = Problem(source, Binomial(), study.design.order, True, None, None).objective(
-                refit.aliased
+                restored.aliased
             )
             if (
                 solution := solve(objective, tolerance=FULL_PRECISION)
             ).status is not Status.CONVERGED:
                 raise InputError(
-                    f"The classes above {label!r} are separated from the others, so the test is "
-                    "not defined. Merge rare classes or levels."
+                    f"The classes above {label!r} are separated from the others, or nearly, so "
+                    "the test is not defined. Merge rare classes or levels."
                 )
             objectives.append(objective)
             fits.append(solution.parameters)
         covariance = _joint_covariance(objectives, np.array(fits))
 
     def test(name: str, columns: Mask) -> tuple[Any, ...]:
-        chosen = np.eye(objective.size)[1:][(columns & ~refit.aliased)[study.design.order]]
+        chosen = np.eye(objective.size)[1:][(columns & ~restored.aliased)[study.design.order]]
         contrasts = np.kron(np.diff(np.eye(len(fits)), axis=0), chosen)
         differences = contrasts @ np.ravel(fits)
         statistic = float(

@@ -3,6 +3,7 @@
 from math import nan
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from logitkit.diagnostics.training import on_training_rows
@@ -13,7 +14,6 @@ from logitkit.inference.likelihood import trial_constants
 from logitkit.inference.submodels import Submodels
 from logitkit.model import Model
 from logitkit.solvers import Status
-from logitkit.solvers.scoring import minimise_by_scoring
 
 _SCHEMA = {"term": pl.String, "df": pl.Int64} | dict.fromkeys(
     ("statistic", "p_value", "aic"), pl.Float64
@@ -25,17 +25,17 @@ def lr_tests(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
 
     `aic` is the smaller model's. A Firth fit is tested by its penalised likelihood, with no `aic`.
     """
-    with on_training_rows(model, data, "likelihood-ratio tests", read_options) as refit:
-        recipe, rows = model.record.recipe, refit.study.rows
-        if not rows.are_frequencies or rows.clusters is not None:
+    with on_training_rows(model, data, "likelihood-ratio tests", read_options) as restored:
+        recipe, rows = model.record.recipe, restored.study.rows
+        if model.record.statistics.cov != "model" or not rows.are_frequencies:
             raise InputError(
-                "Likelihood-ratio tests are not valid with clusters, or with weights that are not "
-                "whole numbers. Use the robust p-values of coefficients()."
+                "Likelihood-ratio tests trust the likelihood, which clusters, robust errors and "
+                "weights that are not whole numbers do not. Use the p-values of coefficients()."
             )
-        submodels, constant = Submodels(refit.problem), trial_constants(rows)[0]
-        whole = submodels.without(refit.aliased)
-        firth = Firth(refit.objective) if model.record.statistics.method == "firth" else None
-        best = (firth or refit.objective).evaluate(refit.parameters, hessian=True)
+        submodels, constant = Submodels(restored.problem), trial_constants(rows)[0]
+        whole = submodels.without(restored.aliased)
+        firth = Firth(restored.objective) if model.record.statistics.method == "firth" else None
+        best = (firth or restored.objective).evaluate(restored.parameters, hessian=True)
         results = []
         for term in recipe.removable(set(recipe.terms)):
             smaller = submodels.without(recipe.columns_of({term}))
@@ -44,9 +44,12 @@ def lr_tests(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
                 value = submodels.fit(smaller, best).value
                 aic = 2 * (value - constant + smaller.n_parameters)
             else:
-                held = refit.problem.objective(refit.aliased | recipe.columns_of({term}))
-                solution = minimise_by_scoring(firth.holding(held), held.null_parameters())
+                held = restored.problem.objective(restored.aliased | recipe.columns_of({term}))
+                start = restored.parameters * np.asarray(held.free)
+                solution = firth.holding(held).best_of_starts(start, is_finite=False)
                 value = solution.value if solution.status is Status.CONVERGED else nan
-            statistic = max(2 * (value - best.value), 0.0) if df else 0.0
+            # A smaller model that fits better shows that the larger is at a lesser maximum.
+            rise = 2 * (value - best.value) if df else 0.0
+            statistic = max(rise, 0.0) if rise > -1e-6 else nan
             results.append((term, df, statistic, chi_square_p(statistic, df), aic))
     return pl.DataFrame(results, _SCHEMA, orient="row").fill_nan(None)

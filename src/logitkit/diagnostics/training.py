@@ -20,7 +20,7 @@ from logitkit.threads import worker_threads
 
 
 @dataclass(frozen=True)
-class Refit:
+class Restored:
     observed: Observed
     study: Study
     aliased: Mask
@@ -38,7 +38,7 @@ class Refit:
 @contextmanager
 def on_training_rows(
     model: Model, data: Any, purpose: str, read_options: dict[str, Any]
-) -> Iterator[Refit]:
+) -> Iterator[Restored]:
     observed, record = observe(model, data, as_in_training=True, **read_options), model.record
     fit, rows = record.statistics, observed.rows
     if fit.method not in ("ml", "firth") or not fit.converged:
@@ -55,8 +55,8 @@ def on_training_rows(
         study = Study(record.recipe, rows, FitOptions(), None)
         aliased = np.isin(record.recipe.column_names, fit.aliased)
         parameters = study.problems[0].parameters(model.scorer.intercepts, model.scorer.coef)
-        refit = Refit(observed, study, aliased, parameters)
-        loglik = trial_constants(rows)[0] - refit.objective.loss(parameters).value
+        restored = Restored(observed, study, aliased, parameters)
+        loglik = trial_constants(rows)[0] - restored.objective.loss(parameters).value
         if not abs(loglik - fit.loglik) <= 1e-6 * abs(fit.loglik):
             raise other_rows
-        yield refit
+        yield restored

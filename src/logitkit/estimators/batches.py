@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.options import GradientDescent, StochasticGradientDescent
+from logitkit.options import GradientDescent
 from logitkit.solvers import Objective, Penalty, Solution, Status, descent, online
 from logitkit.solvers.choice import diverged
 from logitkit.solvers.objective import Point
 
 
 @dataclass
-class Progress:
+class Memory:
     """The state of one stage."""
 
     weight: float = 0.0  # Of the rows seen.
@@ -23,11 +23,11 @@ class Progress:
         self, batch: Objective, solver: GradientDescent | None, start: Floats | None
     ) -> Solution:
         weight = float(batch.class_totals.sum())
-        if solver is None and batch.size > online.MAX_REMEMBERED:
-            solver = StochasticGradientDescent()
         if start is None:
             start = descent.first_parameters(batch, solver or GradientDescent())
-        if weight == 0:  # A late stage of a cascade may get no rows.
+        if weight == 0 or (
+            solver and solver.max_steps == 0
+        ):  # A late stage of a cascade may get no rows.
             return Solution(start, Status.SHORT, [0.0])
         if solver is not None:
             solution = self._descend(batch, solver, start, weight / (self.weight + weight))
@@ -35,6 +35,8 @@ class Progress:
             if self.past is None and self.weight:
                 self.past = online.as_if_seen(batch, start, self.weight)
             solution, past = online.update(batch, self.past, start)
+            if self.weight and solution.status is Status.CONVERGED:
+                solution.status = Status.SHORT  # It is the optimum only of the approximation.
             self.past = self.past if solution.status is Status.NOT_FINITE else past
         self.weight += weight * (solution.status is not Status.NOT_FINITE)
         return solution

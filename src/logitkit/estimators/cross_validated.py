@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from inspect import signature
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.logistic import LogisticRegression
 from logitkit.estimators.training import Fit, Training, warn_unless_converged
 from logitkit.families import make_link
-from logitkit.options import check_number, textbook_solver
+from logitkit.options import check_choice, check_number, textbook_solver
 from logitkit.progress import announce
 from logitkit.solvers.tuning import best_place, log_likelihoods
 from logitkit.threads import map_rows
@@ -42,7 +43,8 @@ class LogisticRegressionCV(LinearClassifier):
     refit : bool
         Fit all rows at the chosen penalty. If false, average each fold's best fit.
     use_legacy_attributes : bool
-        Shape the attributes below as scikit-learn does with the same setting.
+        Shape the attributes below as scikit-learn does with the same setting. They then have no
+        axis for the ratios if `l1_ratios` is None or its default.
 
     Attributes
     ----------
@@ -107,12 +109,18 @@ class LogisticRegressionCV(LinearClassifier):
         training = Training(self, X, y, sample_weight)
         weights = inputs.row_weights(sample_weight, None, training.classes, training.block.labels)
         fits: list[list[Fit]] = []
-        scores = []
+        scores, is_very_tall = (
+            [],
+            np.bincount(training.block.labels).min() > 200 * training.X.shape[1],
+        )
         for number, (train, test) in enumerate(self._folds(training, groups), start=1):
             announce(f"Fold {number}")
             block = training.fold(train)
-            # The optimum does not depend on the start, so the last fold's may serve as one.
-            start = fits[-1][Cs.argmin()] if fits and not textbook_solver(self.solver) else None
+            # The last fold's fit has seen this fold's rows, which a very tall X makes immaterial.
+            shares_start = (
+                fits and is_very_tall and np.isfinite(Cs).all() and not textbook_solver(self.solver)
+            )
+            start = fits[-1][Cs.argmin()] if shares_start else None
             paths = (training.fit(Cs.tolist(), ratio, block, start) for ratio in ratios)
             fits.append([fit for path in paths for fit in path])
             scores.append(self._scores(training, fits[-1], test, weights))
@@ -126,7 +134,8 @@ class LogisticRegressionCV(LinearClassifier):
                 [C], l1_ratio, start=None if textbook_solver(self.solver) else start
             )
         else:
-            best = np.argmax(scores, axis=1)
+            best_place(table, Cs, False)  # Refuses scores that are all undefined.
+            best = np.argmax(np.nan_to_num(scores, nan=-np.inf), axis=1)
             final = _average([fold[place] for fold, place in zip(fits, best, strict=True)])
             C, l1_ratio = Cs[best % len(Cs)].mean(), ratios[best // len(Cs)].mean()
         self._adopt(training, final)
@@ -145,12 +154,18 @@ class LogisticRegressionCV(LinearClassifier):
         settings.check_common(self)
         if self.penalty in settings.NO_PENALTY:
             raise InputError("penalty=None leaves nothing to choose. Use LogisticRegression.")
+        for name in "one_standard_error", "refit", "use_legacy_attributes":
+            check_choice(name, getattr(self, name), (True, False))
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise InputError(f"scoring must be one name or scorer, not {self.scoring!r}.")
         if self.one_standard_error and not self.refit:
             raise InputError("one_standard_error chooses one C for all folds, so needs refit=True.")
         Cs, given = settings.given_Cs(self.Cs), np.ravel(np.array(self.l1_ratios, dtype=object))
         if not len(given):
             raise InputError("l1_ratios is empty. Give at least one number from 0 to 1.")
         ratios = np.array([settings.l1_ratio(self.penalty, ratio, "l1_ratios") for ratio in given])
+        if self.penalty == "l1" and len(set(given)) > 1:
+            raise InputError("penalty='l1' contradicts l1_ratios. Remove penalty.")
         return np.logspace(-4, 4, self.Cs) if Cs is None else Cs, ratios
 
     def _folds(self, training: Training, groups: Any) -> list[tuple[Integers, Integers]]:
@@ -168,12 +183,21 @@ class LogisticRegressionCV(LinearClassifier):
             splits = list(check_cv(cv, labels, classifier=True).split(training.X, y, groups))
         if not splits:
             raise InputError("cv gave no folds. A generator can be used only once: pass a list.")
-        return [(rows[train], rows[test]) for train, test in splits]
+        try:
+            return [(rows[train], rows[test]) for train, test in splits]
+        except IndexError as error:
+            raise InputError(f"cv names rows that X lacks: {error}.") from error
 
     def _scores(
         self, training: Training, fits: list[Fit], rows: Integers, weights: Floats | None
     ) -> Floats:
+        # A class that a fold has not seen says nothing of the penalty.
+        rows = (
+            rows if fits[0].present is None else rows[fits[0].present[training.block.labels[rows]]]
+        )
         weights = None if weights is None else weights[rows]
+        if not len(rows) or (weights is not None and not weights.any()):
+            return np.full(len(fits), np.nan)
         if self.scoring not in (None, "neg_log_loss"):
             model, X, y = LogisticRegression(), training.X[rows], training.labels_as_given()[rows]
             scorer, scores = check_scoring(model, self.scoring), []
@@ -210,7 +234,9 @@ class LogisticRegressionCV(LinearClassifier):
             return
 
         def legacy(values: Any) -> Any:
-            is_default = self.l1_ratios is None or repr(self.l1_ratios) == "(0.0,)"
+            is_default = self.l1_ratios is None or (
+                isinstance(self.l1_ratios, tuple) and self.l1_ratios == (0,)
+            )
             return values[:, 0] if is_default else values.swapaxes(1, 2)
 
         keys = self.classes_[-len(self.coef_) :].tolist()
@@ -229,4 +255,11 @@ def _average(fits: list[Fit]) -> Fit:
 
 
 def _scored(scorer: Any, model: Any, X: Any, y: Any, weights: Any) -> float:
-    return float(scorer(model, X, y, **({} if weights is None else {"sample_weight": weights})))
+    if weights is None:
+        return float(scorer(model, X, y))
+    if not any(
+        p.name == "sample_weight" or p.kind is p.VAR_KEYWORD
+        for p in signature(scorer).parameters.values()
+    ):
+        raise InputError("With weights, scoring must take a keyword sample_weight.")
+    return float(scorer(model, X, y, sample_weight=weights))

@@ -8,7 +8,7 @@ import numpy as np
 from logitkit.errors import InputError
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
-from logitkit.estimators.batches import Progress
+from logitkit.estimators.batches import Memory
 from logitkit.estimators.training import Fit, Training, warn_unless_converged
 from logitkit.options import Solver, check_number, textbook_solver
 
@@ -38,7 +38,7 @@ class LogisticRegression(LinearClassifier):
     class_weight : dict, "balanced" or None
     solver : str, GradientDescent or StochasticGradientDescent
         "auto" chooses a method from the data. scikit-learn's solver names mean the same. "gd" and
-        "sgd" are the two descents with their defaults, which take the place of the next two.
+        "sgd" are the two descents with their defaults, but for a `tol` or `max_iter` that is set.
     tol : float
         The relative gap to the optimal objective at which a large fit may stop.
     max_iter : int
@@ -116,7 +116,7 @@ class LogisticRegression(LinearClassifier):
             start = Fit(self.intercept_, self._dense_coef(), [])
         (fit,) = training.fit([C], l1_ratio, start=start)
         self._adopt(training, fit)
-        self._progress: list[Progress] | None = None
+        self._progress: list[Memory] | None = None
         is_textbook = textbook_solver(self.solver) is not None
         n_iter = fit.n_iter - 1 if is_textbook else min(fit.n_iter, self.max_iter)
         self.n_iter_ = np.array([n_iter], dtype=np.int32)
@@ -142,13 +142,20 @@ class LogisticRegression(LinearClassifier):
         elif classes is None:
             raise InputError("classes must be passed on the first call to partial_fit.")
         training = Training(self, X, y, sample_weight, classes)
+        if start is not None and (training.rule != self._fitted_rule()[0]):
+            raise InputError(
+                "multiclass is not the same as in earlier calls. Use fit to start again."
+            )
         random = np.random.default_rng(settings.seed(self.random_state))
         progress = getattr(self, "_progress", None) or [
-            Progress(weight, None, random)
+            Memory(weight, None, random)
             for weight in weights_seen or [0.0 for _ in training.stage_weights()]
         ]
         fit = training.fit_batch(C, l1_ratio, start, progress)
         self._adopt(training, fit, named=start is None or hasattr(self, "feature_names_in_"))
+        self.loss_curve_ *= training.stage_weights()[0] / (
+            progress[0].weight if progress[0].past else training.stage_weights()[0]
+        )
         self._progress, self.n_iter_ = progress, np.array([max(fit.n_iter - 1, 1)], dtype=np.int32)
         return self
 
@@ -158,6 +165,8 @@ class LogisticRegression(LinearClassifier):
         l1_ratio = settings.l1_ratio(self.penalty, self.l1_ratio)
         if self.penalty not in settings.NO_PENALTY:
             return self.C, l1_ratio
-        if l1_ratio or self.C not in (1, np.inf):
-            warnings.warn("penalty=None overrides C and l1_ratio.", UserWarning, stacklevel=3)
+        if l1_ratio or self.C not in (1, np.inf) or self.penalty_factors is not None:
+            warnings.warn(
+                "penalty=None overrides C, l1_ratio and penalty_factors.", UserWarning, stacklevel=3
+            )
         return np.inf, 0.0

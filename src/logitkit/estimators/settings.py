@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from inspect import signature
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +10,14 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError, suggestion
-from logitkit.options import MULTICLASS, check_choice, check_number, checked_solver
+from logitkit.options import (
+    MULTICLASS,
+    Solver,
+    check_choice,
+    check_number,
+    checked_solver,
+    textbook_solver,
+)
 from logitkit.solvers import Shrinkage
 from logitkit.solvers.shrinkage import checked_shrinkage
 
@@ -56,10 +64,26 @@ def given_Cs(Cs: Any) -> Floats | None:
     return np.array(Cs, dtype=float)
 
 
+def solver(estimator: Any, n_rows: int) -> Solver:
+    """A descent that is only named takes `tol`, and `max_iter` as passes, if they are set."""
+    if estimator.solver not in ("gd", "sgd"):
+        return estimator.solver
+    descent, defaults = textbook_solver(estimator.solver), signature(type(estimator)).parameters
+    assert descent is not None
+    if estimator.tol != defaults["tol"].default:
+        descent.tol = estimator.tol
+    if estimator.max_iter != defaults["max_iter"].default:
+        descent.max_steps = int(estimator.max_iter) * (n_rows if estimator.solver == "sgd" else 1)
+    return descent
+
+
 def seed(random_state: Any) -> Any:
     """None gives the same shuffles every time, so that a fit can be repeated."""
-    is_legacy = isinstance(random_state, np.random.RandomState)
-    return random_state.randint(2**31) if is_legacy else 0 if random_state is None else random_state
+    if not isinstance(random_state, Integral | np.random.RandomState | np.random.Generator | None):
+        raise InputError(f"random_state must be a whole number or None, not {random_state!r}.")
+    if isinstance(random_state, np.random.RandomState):
+        return random_state.randint(2**31)
+    return 0 if random_state is None else random_state
 
 
 def threads(n_jobs: Any) -> int | None:
@@ -73,10 +97,14 @@ def threads(n_jobs: Any) -> int | None:
     )
 
 
-def shrinkage(estimator: Any, feature_names: Any, n_features: int) -> Shrinkage:
+def shrinkage(estimator: Any, feature_names: Any, n_features: int, has_labels: bool) -> Shrinkage:
     given = estimator.penalty_factors, estimator.lower_bounds, estimator.upper_bounds
     if all(values is None for values in given):
         return Shrinkage(np.ones(n_features))
+    if feature_names is None and has_labels and any(hasattr(values, "items") for values in given):
+        raise InputError(
+            "X's columns are named by numbers, so a key could be a name or a position. Give a list."
+        )
     names = list(range(n_features) if feature_names is None else feature_names)
     return checked_shrinkage(
         _by_feature("penalty_factors", given[0], 1.0, names),

@@ -17,7 +17,7 @@ from logitkit.data.source import Block, MemorySource
 from logitkit.data.stages import stages
 from logitkit.errors import InputError, SeparationWarning
 from logitkit.estimators import inputs, settings
-from logitkit.estimators.batches import Progress
+from logitkit.estimators.batches import Memory
 from logitkit.families import choose_rule, make_link
 from logitkit.options import Solver, textbook_solver
 from logitkit.progress import announcing_to
@@ -35,6 +35,7 @@ class Fit:
     intercepts: Floats
     coef: Floats
     solutions: Sequence[Solution]  # One for each stage.
+    present: Mask | None = None  # Which classes had rows, if not all.
 
     @property
     def converged(self) -> bool:
@@ -64,7 +65,12 @@ class Training:
         self.ranks = inputs.class_ranks(estimator.order, self.classes)
         labels = labels if self.ranks is None else self.ranks.take(labels)
         self.block = Block(inputs.as_matrix(self.X), labels, weights)
-        self.shrinkage = settings.shrinkage(estimator, self.feature_names, self.X.shape[1])
+        self.shrinkage = settings.shrinkage(
+            estimator,
+            self.feature_names,
+            self.X.shape[1],
+            hasattr(X, "columns") and list(X.columns) != list(range(self.X.shape[1])),
+        )
 
     @property
     def ranked_classes(self) -> NDArray[Any]:
@@ -102,10 +108,13 @@ class Training:
         objectives, present = self._objectives(block or self.block, penalties[-1])
         starts = _starts(objectives, start if present is None else None)
         threads, limits = settings.threads(estimator.n_jobs), (estimator.tol, estimator.max_iter)
-        seed = settings.seed(estimator.random_state)
+        seed, solver = (
+            settings.seed(estimator.random_state),
+            settings.solver(estimator, len(self.block.labels)),
+        )
         with announcing_to(partial(print, file=sys.stderr)) if estimator.verbose else nullcontext():
             by_stage = [
-                solve_with(estimator.solver, objective, penalties, first, *limits, threads, seed)
+                solve_with(solver, objective, penalties, first, *limits, threads, seed)
                 for objective, first in zip(objectives, starts, strict=True)
             ]
         fits = {}
@@ -118,7 +127,7 @@ class Training:
         return [fits[place] for place in range(len(Cs))]
 
     def fit_batch(
-        self, C: float, l1_ratio: float, start: Fit | None, progress: list[Progress]
+        self, C: float, l1_ratio: float, start: Fit | None, progress: list[Memory]
     ) -> Fit:
         """Go on from `start`, and bring `progress` up to date. A batch may lack some classes."""
         estimator, penalty = self._estimator, self.shrinkage.penalty(C, l1_ratio)
@@ -162,8 +171,8 @@ class Training:
         if self.rule != "multinomial" or present.sum() < 2 or not self._estimator.fit_intercept:
             absent = self.ranked_classes[~present].tolist()[0]
             raise InputError(
-                f"The class {absent!r} has no weight in the rows being fitted. "
-                "Give it some, or remove its rows."
+                f"The class {absent!r} has no rows, or no weight, in the rows being fitted. "
+                "A class needs weight, and for cross-validation rows in two folds."
             )
 
 
@@ -187,7 +196,9 @@ def _assembled(
     )
     if present is None:
         return Fit(intercepts, coef, solutions)
-    fit = Fit(np.full(len(present), _NEVER), np.zeros((len(present), coef.shape[1])), solutions)
+    fit = Fit(
+        np.full(len(present), _NEVER), np.zeros((len(present), coef.shape[1])), solutions, present
+    )
     fit.intercepts[present], fit.coef[present] = intercepts, coef
     return fit
 

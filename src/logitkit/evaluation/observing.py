@@ -14,7 +14,7 @@ from logitkit.learning.classes import missing_as_written, target_cells
 from logitkit.learning.formula import Piece
 from logitkit.learning.lowering import uses
 from logitkit.learning.outcomes import Outcomes
-from logitkit.model import Model
+from logitkit.model import Model, check_model
 from logitkit.options import ReadOptions
 
 
@@ -28,8 +28,7 @@ class Observed:
 
 def observe(model: Model, data: Any, as_in_training: bool = False, **read_options: Any) -> Observed:
     """`as_in_training` needs the weights and clusters too, and drops the rows that the fit did."""
-    if not isinstance(model, Model):
-        raise InputError(f"Give a model from logitkit.fit or load, not a {type(model).__name__}.")
+    check_model(model)
     target, roles = model.record.target, model.record.roles
     table = open_table(data, ReadOptions.checked(**read_options))
     columns = model.scorer.read(table)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import isnan, nan
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from logitkit.data.source import Block, MemorySource
 from logitkit.evaluation.ranking import Ranking
 from logitkit.families import Binomial
 from logitkit.matrix import DenseMatrix
+from logitkit.normal import critical_value
 from logitkit.solvers import Objective, Penalty, Status, solve
 from logitkit.threads import in_parallel
 
@@ -102,9 +102,7 @@ def _ranking_measures(ranking: Ranking, level: float) -> dict[str, float]:
     if not ranking.is_defined:
         return dict.fromkeys(_RANKING, nan)
     area, error = ranking.auc()
-    low, high = np.clip(
-        area + np.array([1, -1]) * NormalDist().inv_cdf((1 - level) / 2) * error, 0, 1
-    )
+    low, high = np.clip(area + np.array([-1, 1]) * critical_value(level) * error, 0, 1)
     values = (
         area,
         low,

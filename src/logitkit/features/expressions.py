@@ -145,7 +145,7 @@ class Call(Node, frozen=True):
 
 
 class Piecewise(Node, frozen=True):
-    """On piece i, which includes its upper break, a polynomial in the argument less `origins[i]`."""
+    """On piece i, up to and with its upper break, a polynomial in the argument - `origins[i]`."""
 
     argument: "Expression"
     breaks: list[float]

@@ -12,6 +12,7 @@ from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates
 from logitkit.learning.recipes import MAX_COEFFICIENTS, Plan
 from logitkit.model.record import Search
+from logitkit.options import textbook_solver
 
 _PENALTIES = {0.0: "ridge", 1.0: "lasso"}
 # With so many more terms than rows, maximum likelihood is not even tried.
@@ -65,8 +66,9 @@ def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
         stages = [
             unpenalised.estimates(study, a, use_firth, None if notes else cov) for a in attempts
         ]
+        doubts = _doubts(study, attempts, stages, cov) if not notes else []
         result = Estimation(
-            "firth" if use_firth else "ml", stages, None if notes else cov, notes=notes
+            "firth" if use_firth else "ml", stages, None if notes else cov, notes=notes + doubts
         )
     if masks:
         is_complete = all(attempt.is_complete for attempt in attempts)
@@ -75,6 +77,29 @@ def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
             "complete" if is_complete else "quasi-complete",
         )
     return result
+
+
+def _doubts(
+    study: Study, attempts: list[unpenalised.Attempt], stages: list[Estimates], cov: str
+) -> list[str]:
+    doubts, clusters = [], study.rows.clusters
+    if any(attempt.is_flat for attempt in attempts) and study.options.method != "firth":
+        doubts.append(
+            "The likelihood is almost flat, from an outlier or near separation. Try method='firth'."
+        )
+    if textbook_solver(study.options.solver):
+        doubts.append("Separation is not tested under gradient descent.")
+    for each in (each for each in stages if each.root is not None):
+        defined = np.isfinite(each.values)
+        if cov != "model" and np.isnan(each.errors()[defined]).any():
+            doubts.append("Some robust errors are null, as the model fits every group exactly.")
+        if clusters is not None and len(np.unique(clusters)) <= defined.sum():
+            doubts.append(
+                "WARNING: with no more clusters than coefficients, the errors are too small."
+            )
+        if each.limits is not None and np.isnan(each.limits[:, defined]).any():
+            doubts.append("Some profile limits could not be found, and are null.")
+    return list(dict.fromkeys(doubts))
 
 
 def _covariance(study: Study) -> str:

@@ -1,10 +1,41 @@
 """Split rows for cross-validation."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
-from logitkit.arrays import Integers
+from logitkit.arrays import Floats, Integers
 from logitkit.errors import InputError
 from logitkit.features.observations import Observations
+
+_TOO_FEW = "There are too few rows or clusters to cross-validate."
+
+
+def split(
+    rows: Observations, n_folds: int, seed: int
+) -> Iterator[tuple[Observations, Observations]]:
+    """Yield training and held-out rows. The copies that a frequency stands for are dealt singly."""
+    if rows.weights is None or rows.clusters is not None or not rows.are_frequencies:
+        numbers = fold_numbers(rows, n_folds, seed)
+        for fold in range(numbers.max() + 1):
+            yield (
+                rows.take(np.flatnonzero(numbers != fold)),
+                rows.take(np.flatnonzero(numbers == fold)),
+            )
+        return
+    random = np.random.default_rng(seed)
+    counts = random.multinomial(rows.weights.astype(np.int64), np.full(n_folds, 1 / n_folds)).T
+    by_class = np.array([np.bincount(rows.labels, own, rows.n_classes) for own in counts])
+    counts *= (np.count_nonzero(by_class, axis=0) > 1)[rows.labels]
+    if not counts.any():
+        raise InputError(_TOO_FEW)
+    for held_out in counts[counts.any(axis=1)] * 1.0:
+        yield _weighted(rows, rows.weights - held_out), _weighted(rows, held_out)
+
+
+def _weighted(rows: Observations, weights: Floats) -> Observations:
+    return replace(rows, weights=weights, trials=None).take(np.flatnonzero(weights))
 
 
 def fold_numbers(rows: Observations, n_folds: int, seed: int) -> Integers:
@@ -27,6 +58,6 @@ def fold_numbers(rows: Observations, n_folds: int, seed: int) -> Integers:
     is_confined = np.count_nonzero(counts.reshape(n_folds, -1), axis=0) < 2
     held_out = ~is_confined[rows.labels]
     if not held_out.any():
-        raise InputError("There are too few rows or clusters to cross-validate. Set C to a number.")
+        raise InputError(_TOO_FEW)
     numbers[held_out] = np.unique(numbers[held_out], return_inverse=True)[1]
     return np.where(held_out, numbers, -1)

@@ -9,9 +9,10 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.errors import InputError, suggestion
 from logitkit.features.effects import RowScores
+from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
 from logitkit.features.replay import Replay
-from logitkit.fitting.folds import fold_numbers
+from logitkit.fitting.folds import split
 from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates, check_finite
 from logitkit.learning.recipes import Plan, learn_recipe
@@ -50,15 +51,14 @@ def choose_penalty(study: Study, plan: Plan, l1_ratio: float) -> tuple[float, Se
     rows, options, shrinkage = study.rows, study.options, _shrinkage(study)
     pulls = [shrinkage.largest_pull(problem.objective()) for problem in study.problems]
     Cs = default_grid(pulls, study.source.shape, l1_ratio, _GRID_SIZE)
-    folds, scores = fold_numbers(rows, options.folds, options.seed), []
-    for fold in range(folds.max() + 1):
-        announce(f"Choosing the penalty: fold {fold + 1} of {folds.max() + 1}")
-        training = rows.take(np.flatnonzero(folds != fold))
+    scores = []
+    for fold, (training, held_out) in enumerate(split(rows, options.folds, options.seed), start=1):
+        announce(f"Choosing the penalty: fold {fold} of {options.folds}")
         part = Study(learn_recipe(replace(plan, is_fold=True), training), training, options, None)
         paths = zip(part.problems, _paths(part, Cs.tolist(), l1_ratio, 1e-6), strict=True)
         by_stage = [stage.reported(np.array([s.parameters for s in path])) for stage, path in paths]
         values = np.concatenate(by_stage, axis=1)
-        scores.append(_held_out_scores(part, values, study, folds == fold))
+        scores.append(_held_out_scores(part, values, held_out))
     table = np.array(scores)
     _, place = best_place(table[:, None], Cs, options.one_standard_error)
     losses, errors = -table.mean(axis=0), standard_errors(table)
@@ -68,9 +68,9 @@ def choose_penalty(study: Study, plan: Plan, l1_ratio: float) -> tuple[float, Se
     return float(Cs[place]), search
 
 
-def _held_out_scores(part: Study, values: Floats, whole: Study, held_out: Floats) -> Floats:
+def _held_out_scores(part: Study, values: Floats, rows: Observations) -> Floats:
     """The mean log-likelihood of each of `values` (fits, k, terms)."""
-    rows, p = whole.rows.take(np.flatnonzero(held_out)), part.recipe.n_columns
+    p = part.recipe.n_columns
     m = values.shape[2] - p
     intercepts = (
         values[..., :m].reshape(len(values), -1)

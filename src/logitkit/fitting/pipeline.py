@@ -49,6 +49,10 @@ def _estimate(gathered: Gathered, options: FitOptions) -> Record:
     if options.select is not None:
         kept, selection = select_terms(study)
         plan = replace(plan, kept_terms=kept)
+        if not (kept or intercepts):
+            raise InputError(
+                "No term improves on nothing, and the formula has no intercept. Add one."
+            )
         study = Study(recipe.with_terms(kept), rows, options, reference)
     found = estimate(study, plan, intercepts + study.recipe.column_names)
     return record(gathered, study, found, selection)

@@ -47,6 +47,9 @@ def record(
         offset=gathered.offset,
         equations=_equations(study, stages),
         covariance_root=None if root is None else packed(root.reshape(len(root), -1)),
+        undetermined=None
+        if len(stages) > 1 or stages[0].undetermined is None
+        else stages[0].undetermined.ravel().tolist(),
         statistics=statistics,
         scaling=options.scaling if found.C and options.standardize else None,
         search=found.search,

@@ -1,11 +1,11 @@
 """Maximum likelihood, or Firth's estimates where that has no finite answer."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
+from math import sqrt
 
 import numpy as np
 
-from logitkit.arrays import Mask
+from logitkit.arrays import Floats, Mask
 from logitkit.errors import InputError
 from logitkit.fitting.study import Study
 from logitkit.inference.aliasing import Aliasing
@@ -16,13 +16,13 @@ from logitkit.inference.problem import Problem
 from logitkit.inference.profile import profile_limits
 from logitkit.inference.separating_terms import separating_terms
 from logitkit.inference.separation import separating_candidates
+from logitkit.normal import critical_value
 from logitkit.options import textbook_solver
 from logitkit.progress import announce
 from logitkit.solvers import FULL_PRECISION, Objective, Solution, Status
 from logitkit.solvers.choice import solve_with
 from logitkit.solvers.driver import FLAT
 from logitkit.solvers.objective import Point
-from logitkit.solvers.scoring import minimise_by_scoring
 
 MAX_PROFILED = 1000
 
@@ -36,11 +36,14 @@ class Attempt:
     objective: Objective
     solution: Solution
     separating: Mask | None = None  # By reported term.
-    is_complete: bool = False
+    is_complete: bool = False  # Whether that separation is.
+    is_flat: bool = False  # Whether the maximum is finite, but as flat as if it were not.
+    undetermined: Floats | None = None
 
 
 def maximise(study: Study, problem: Problem) -> Attempt:
-    options, aliased = study.options, Aliasing(problem).given()
+    options, aliasing = study.options, Aliasing(problem)
+    aliased = aliasing.given()
     objective = problem.objective(aliased)
     # On the way to Firth's estimates, the maximum serves only to test for separation.
     tolerance = FLAT if options.method == "firth" else FULL_PRECISION
@@ -49,6 +52,16 @@ def maximise(study: Study, problem: Problem) -> Attempt:
     )
     check_finite(solution)
     attempt = Attempt(problem, aliased, objective, solution)
+    if aliased.any():
+        # A random mixture of the directions that change no score stands for them all.
+        vectors = aliasing.null_vectors(aliased)
+        mixed = (
+            np.random.default_rng(0).uniform(0.5, 1.5, (problem.family.n_scores, len(vectors)))
+            @ vectors
+        )
+        attempt.undetermined = problem.reported(
+            Objective.join(problem.family.intercept_map @ mixed[:, 0], mixed[:, 1:])
+        )
     if textbook_solver(options.solver):
         return attempt
     if (candidates := separating_candidates(objective, _end(objective, solution))) is not None:
@@ -60,7 +73,7 @@ def maximise(study: Study, problem: Problem) -> Attempt:
         attempt.separating = separating_terms(candidates, by_term, importance)
         attempt.is_complete = candidates.is_complete
     if attempt.separating is None and solution.status is Status.DIVERGING:
-        solution.status = Status.CONVERGED  # The tail was an outlier's.
+        solution.status, attempt.is_flat = Status.CONVERGED, True
     return attempt
 
 
@@ -72,17 +85,16 @@ def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) 
         attempt.solution,
         study.rows,
     )
-    objective, loss = plain, solution.value
+    objective, loss, unit = plain, solution.value, 1.0
     if use_firth:
         announce("Finding Firth's estimates")
         end, unit = _end(plain, solution), 1.0 if rows.are_frequencies else rows.mean_weight
         objective = Firth(plain, unit, known=end)
-        is_near = attempt.separating is None and solution.status is Status.CONVERGED
-        solution = minimise_by_scoring(
-            objective, end.parameters if is_near else plain.null_parameters()
-        )
+        is_finite = attempt.separating is None and solution.status is Status.CONVERGED
+        solution = objective.best_of_starts(end.parameters, is_finite)
         loss = objective.plain_loss(solution)
     found = Estimates(problem.reported(solution.parameters), -loss, solution, attempt.aliased)
+    found.undetermined = attempt.undetermined
     undefined = found.values.shape[1] - len(attempt.aliased) + np.flatnonzero(attempt.aliased)
     found.values[:, undefined] = np.nan
     if solution.status is not Status.CONVERGED or cov is None:
@@ -93,9 +105,14 @@ def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) 
     assert end.hessian is not None
     factor = objective.factor(end.parameters, end.hessian)
     if factor.is_complete:
-        found.root = problem.reported(
-            covariance_root(plain, solution.parameters, factor, cov, rows)
+        root = covariance_root(plain, solution.parameters, factor, cov, rows)
+        found.root = problem.reported(root * (sqrt(unit) if cov == "model" else 1))
+    if found.root is not None and cov != "model":
+        # Where scores cancel exactly within every group, a sandwich holds only rounding error.
+        by_model = np.hypot.reduce(problem.reported(factor.inverse_root())) * sqrt(
+            min(rows.mean_weight, 1)
         )
+        found.root *= np.hypot.reduce(found.root) > 1e-6 * by_model
     if factor.is_complete and study.options.ci == "profile":
         if objective.size > MAX_PROFILED:
             raise InputError(
@@ -103,7 +120,7 @@ def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) 
             )
         defined = np.isfinite(found.values)
         contrasts = problem.reported(np.eye(objective.size))[:, defined].T
-        z = -NormalDist().inv_cdf((1 - study.options.level) / 2)
+        z = critical_value(study.options.level) * sqrt(unit)
         found.limits = np.full((2, *defined.shape), np.nan)
         found.limits[:, defined] = profile_limits(objective, end, factor, contrasts, z)
     return found

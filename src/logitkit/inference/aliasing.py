@@ -43,6 +43,15 @@ class Aliasing:
             )
         return factor.dropped[1:] & kept
 
+    def null_vectors(self, aliased: Mask) -> Floats:
+        """For each aliased column, a constant and the design's coefficients that cancel."""
+        gram, places = self._whole_gram, 1 + np.flatnonzero(aliased)
+        vectors = 1.0 * (places[:, None] == np.arange(len(gram)))
+        vectors -= Cholesky(gram, np.append(self._intercept, ~aliased)).solve(gram[places])
+        sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal() / gram[0, 0], 1.0))
+        vectors /= np.abs(vectors * sizes).max(axis=1, keepdims=True)
+        return vectors[:, np.argsort(self._order)]
+
     @cached_property
     def _are_independent(self) -> bool:
         source = self._objective.source
@@ -63,4 +72,5 @@ class Aliasing:
         return self._gram(self._objective)
 
     def _gram(self, objective: Objective) -> Floats:
-        return objective.hessian(self._zero)[np.ix_(self._order, self._order)]
+        gram, order = objective.hessian(self._zero), self._order
+        return gram if (np.diff(order) > 0).all() else gram.take(order, axis=0).take(order, axis=1)

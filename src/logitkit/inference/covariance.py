@@ -9,12 +9,9 @@ from logitkit.data.source import Block, Sums, add_up
 from logitkit.errors import InputError
 from logitkit.families import Likelihood
 from logitkit.features.observations import Observations
-from logitkit.inference.leverage import Rows, reduce_rows
+from logitkit.inference.leverage import PIECE_CELLS, SURE_LEVERAGE, Rows, reduce_rows
 from logitkit.matrix import Matrix
 from logitkit.solvers import Cholesky, Objective
-
-_PIECE_CELLS = 2**21
-_SURE_LEVERAGE = 1 - 1e-8
 
 
 def covariance_root(
@@ -60,7 +57,9 @@ def _by_row(
     def left_out(rows: Rows) -> Sums:
         shares = np.maximum(copies(rows.block), 1)
         _check_leverages(
-            np.einsum("naa->n", rows.hats()) / shares if len(rows.spreads) == 1 else None
+            np.linalg.eigvals(rows.hats()).real.max(axis=1) / shares
+            if len(rows.spreads) > 1
+            else rows.hats()[:, 0, 0] / shares
         )
         residuals = rows.left_out_residuals(shares)
         return products(rows.block, rows.matrix, residuals, residuals)
@@ -93,7 +92,7 @@ def _by_group(
     objective: Objective, at: Floats, inverse: Floats | None, rows: Observations
 ) -> tuple[Floats, float]:
     """The same, where an observation is a cluster or a row of trials."""
-    step = _PIECE_CELLS // objective.size + 1
+    step = PIECE_CELLS // objective.size + 1
 
     def grouped(block: Block, matrix: Matrix, likelihood: Likelihood, leverages: Floats) -> Sums:
         assert block.groups is not None
@@ -126,8 +125,8 @@ def _by_group(
     return scores.T @ scores, float(copies.sum())
 
 
-def _check_leverages(leverages: Floats | None) -> None:
-    if leverages is not None and leverages.max() > _SURE_LEVERAGE:
+def _check_leverages(leverages: Floats) -> None:
+    if leverages.max() > SURE_LEVERAGE:
         raise InputError(
             "HC3 is not defined here: some row has a leverage of 1, so it alone decides a term. "
             "Use cov='HC1', or merge rare levels."

@@ -19,12 +19,21 @@ class Estimates:
     aliased: Mask = field(default_factory=lambda: np.zeros(0, dtype=bool))  # By recipe column.
     root: Floats | None = None  # (r, equations, terms): the covariance is its Gram matrix.
     limits: Floats | None = None  # (2, equations, terms), from the profile likelihood.
+    undetermined: Floats | None = None  # A change in the values that no training row would show.
 
     def errors(self) -> Floats:
-        errors = 0 * self.values if self.root is None else np.hypot.reduce(self.root, axis=0)
+        errors = 0 * self.values if self.root is None else lengths(self.root)
         return np.where(errors > 0, errors, np.nan)
 
 
 def check_finite(solution: Solution) -> None:
     if solution.status is Status.NOT_FINITE:
         raise InputError("Some values are so large that sums overflow. Rescale those columns.")
+
+
+def lengths(root: Floats) -> Floats:
+    """Along the first axis. Squares are quicker than `hypot`, but overflow in extreme units."""
+    found = np.sqrt(np.einsum("r...,r...->...", root, root))
+    extreme = ~((found > 1e-140) & (found < 1e140))
+    found[extreme] = np.hypot.reduce(root[:, extreme], axis=0)
+    return found

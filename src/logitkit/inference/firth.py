@@ -10,8 +10,12 @@ from logitkit.data.source import Sums
 from logitkit.families.binomial import BinomialLikelihood
 from logitkit.families.multinomial import MultinomialLikelihood
 from logitkit.inference.leverage import Rows, reduce_rows
-from logitkit.solvers import Cholesky, Objective, Solution
+from logitkit.solvers import Cholesky, Objective, Solution, Status
+from logitkit.solvers.costs import MILLISECOND, Costs
 from logitkit.solvers.objective import Point
+from logitkit.solvers.scoring import minimise_by_scoring
+
+_SHARES = 0.4, 0.1, 0.025, 0.006, 0.0
 
 
 class Firth(Objective):
@@ -48,6 +52,24 @@ class Firth(Objective):
         point = self._plain_point(parameters)
         value, gradient = self.prior(point)
         return Point(parameters, point.value + value, point.gradient + gradient, point.hessian)
+
+    def best_of_starts(self, maximum: Floats, is_finite: bool) -> Solution:
+        """Outliers can give this objective several minima, along the line to the plain `maximum`.
+
+        A small problem is solved from several places on it. A large one is solved from one, and
+        from any other that is already lower.
+        """
+        null, is_small = self.null_parameters(), Costs.of(self).newton < 2 * MILLISECOND
+        best = minimise_by_scoring(self, maximum if is_finite else null)
+        for share in _SHARES if is_small or not is_finite else ():
+            start = null + share * (maximum - null)
+            if is_small or self.loss(start).value < best.value:
+                other = minimise_by_scoring(self, start)
+                if other.status is Status.CONVERGED and (
+                    best.status is not Status.CONVERGED or other.value < best.value - 1e-8
+                ):
+                    best = other
+        return best
 
     def plain_loss(self, solution: Solution) -> float:
         """Carried over the last, negligible step by its gradient."""

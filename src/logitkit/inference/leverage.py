@@ -11,7 +11,9 @@ from logitkit.families import Likelihood
 from logitkit.matrix import Matrix
 from logitkit.solvers import Objective
 
-_PIECE_CELLS = 2**21
+PIECE_CELLS = 2**21
+# Beyond this a row alone decides a term, and what would happen without it is not defined.
+SURE_LEVERAGE = 1 - 1e-8
 
 
 class Rows(NamedTuple):
@@ -40,7 +42,7 @@ def reduce_rows(
     objective: Objective, parameters: Floats, covariance: Floats, function: Callable[[Rows], Sums]
 ) -> Sums:
     k, p = objective.family.n_scores, objective.n_columns
-    step = _PIECE_CELLS // k**2 + 1
+    step = PIECE_CELLS // k**2 + 1
     spans = [slice(k + a * p, k + (a + 1) * p) for a in range(k)]
 
     def of_piece(block: Block) -> Sums:

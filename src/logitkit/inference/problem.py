@@ -61,7 +61,7 @@ class Problem:
 
     def contrasts(self, parameters: Floats) -> Floats:
         """As `reported`, but in the units that the parameters have."""
-        values = parameters[..., self.places]
+        values = parameters.take(self.places, axis=-1)
         if self.reference is None:
             return values
         # A class's parameters lie a fixed stride from the next class's.

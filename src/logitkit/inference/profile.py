@@ -15,7 +15,6 @@ from logitkit.solvers.scoring import minimise_by_scoring
 # In standard errors.
 _PRECISION = 1e-8
 _SAME_PRIOR = 1e-3
-_POINTS_PER_PASS = 64
 _MAX_ROUNDS = 12
 _MAX_SEARCH = 60
 
@@ -87,8 +86,7 @@ def _converge(
     for rounds in range(_MAX_ROUNDS):
         if not len(open_):
             break
-        batches = np.array_split(points[open_], -(-len(open_) // _POINTS_PER_PASS))
-        losses = [loss for batch in batches for loss in objective.losses(list(batch))]
+        losses = objective.losses(list(points[open_]))
         values = np.array([loss.value for loss in losses]) + np.vecdot(tilts[open_], points[open_])
         gradients = np.array([loss.gradient for loss in losses]) + tilts[open_]
         downhill = factor.solve(gradients)

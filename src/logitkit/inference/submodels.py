@@ -15,7 +15,6 @@ from logitkit.solvers.objective import Point
 
 # How far a step on another point's Hessian may understate what is left to gain.
 _SAFETY = 10.0
-_POINTS_PER_PASS = 64
 
 
 @dataclass(frozen=True)
@@ -55,16 +54,12 @@ class Submodels:
 
     def least_losses(self, submodels: Sequence[Submodel], near: Point) -> list[float]:
         """A safe floor under each one's optimum, from a pass that they all share."""
-        floors = []
-        for first in range(0, len(submodels), _POINTS_PER_PASS):
-            batch = [
-                self._start(each, near) for each in submodels[first : first + _POINTS_PER_PASS]
-            ]
-            losses = self._problem.objective().losses([start for start, _ in batch])
-            for loss, (_, factor) in zip(losses, batch, strict=True):
-                gap = loss.gradient.dot(factor.solve(loss.gradient)) / 2
-                is_sound = factor.is_complete and np.isfinite(loss.value + gap)
-                floors.append(loss.value - _SAFETY * gap if is_sound else -np.inf)
+        floors, starts = [], [self._start(each, near) for each in submodels]
+        losses = self._problem.objective().losses([start for start, _ in starts])
+        for loss, (_, factor) in zip(losses, starts, strict=True):
+            gap = loss.gradient.dot(factor.solve(loss.gradient)) / 2
+            is_sound = factor.is_complete and np.isfinite(loss.value + gap)
+            floors.append(loss.value - _SAFETY * gap if is_sound else -np.inf)
         return floors
 
     @staticmethod

@@ -52,6 +52,8 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
         tokens = [(t.token, t.kind.value) for t in DefaultFormulaParser().get_tokens(text)]
     except InputError:
         raise
+    except RecursionError as error:
+        raise too_deep() from error
     except Exception as error:  # The parser has no one kind of error for bad text.
         reason = (str(error) or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(

@@ -1,13 +1,11 @@
 """The table of coefficients, with what follows from each estimate and its standard error."""
 
-from math import erfc, sqrt
-from statistics import NormalDist
-
 import numpy as np
 import polars as pl
 
 from logitkit.arrays import Floats
 from logitkit.model.record import Record
+from logitkit.normal import critical_value, two_sided_p
 
 
 def coefficient_table(record: Record) -> pl.DataFrame:
@@ -29,14 +27,14 @@ def coefficient_table(record: Record) -> pl.DataFrame:
 
 
 def wald_columns(estimate: Floats, std_error: Floats, level: float) -> list[pl.Series]:
-    margin = -NormalDist().inv_cdf((1 - level) / 2) * std_error
+    margin = critical_value(level) * std_error
     with np.errstate(all="ignore"):
         z = estimate / std_error
     numbers = {
         "estimate": estimate,
         "std_error": std_error,
         "z": z,
-        "p_value": np.array([erfc(abs(value) / sqrt(2)) for value in z]),
+        "p_value": np.array([two_sided_p(value) for value in z]),
         "ci_low": estimate - margin,
         "ci_high": estimate + margin,
     }

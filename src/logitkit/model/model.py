@@ -104,3 +104,8 @@ class Model:
 def load(path: PathLike) -> Model:
     """Open a saved model. Doing so runs no code from the file."""
     return Model(storage.read_record(path))
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"Give a model from logitkit.fit or load, not a {type(model).__name__}.")

@@ -75,6 +75,8 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
     equations: list[Equation]
     # The upper triangle of R, where R'R is the covariance of all the equations' estimates.
     covariance_root: list[float] | None
+    # With aliased terms, a change in those estimates that no training row would show.
+    undetermined: list[float] | None
     statistics: Statistics
     scaling: str | None  # How the columns were scaled for the penalty.
     search: Search | None
@@ -104,6 +106,8 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
             root is not None and 2 * len(root) != size * (size + 1)
         ):
             raise ValueError("its coefficients do not match its terms")
+        if self.undetermined is not None and len(self.undetermined) != size:
+            raise ValueError("its aliasing does not match its terms")
 
     def intercept_names(self) -> list[str]:
         return intercept_names(self.target, self.rule, self.recipe)

@@ -1,7 +1,5 @@
 """The covariance of a model's estimates, and the intervals that it puts on probabilities."""
 
-from statistics import NormalDist
-
 import numpy as np
 
 from logitkit.arrays import Floats
@@ -11,9 +9,11 @@ from logitkit.features.effects import RowScores
 from logitkit.features.observations import Columns
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
+from logitkit.normal import critical_value
 from logitkit.threads import map_rows
 
 MAX_KEPT = 600  # Coefficients: a model holds half their square.
+UNDETERMINED = 1e-6
 _BLOCK_CELLS = 2**18
 
 
@@ -24,7 +24,7 @@ def packed(root: Floats) -> list[float]:
     return triangle[np.triu_indices(size)].tolist()
 
 
-def covariance_root(record: Record, purpose: str) -> Floats:
+def stored_root(record: Record, purpose: str) -> Floats:
     """Return (r, equations, terms)."""
     if record.covariance_root is None:
         if record.statistics.cov is None or not record.statistics.converged:
@@ -40,14 +40,24 @@ def covariance_root(record: Record, purpose: str) -> Floats:
     return root.reshape(-1, *shape)
 
 
+def with_undetermined(record: Record, root: Floats) -> Floats:
+    """Add a last row along which any quantity that the data determine does not change."""
+    last = (
+        np.zeros(root.shape[1:]) if record.undetermined is None else np.array(record.undetermined)
+    )
+    return np.concatenate([root, last.reshape(1, *root.shape[1:])])
+
+
 def probability_limits(
     record: Record, scorer: Scorer, columns: Columns, level: float
 ) -> tuple[Floats, Floats]:
     """By the delta method on each class's log-odds against the others, so limits stay in (0, 1)."""
-    intercepts, coef = scorer.spread_out(covariance_root(record, "intervals on probabilities"))
+    intercepts, coef = scorer.spread_out(
+        with_undetermined(record, stored_root(record, "intervals on probabilities"))
+    )
     family: Family = scorer.link  # type: ignore[assignment]
     r, k = len(coef), family.n_scores
-    rows, z = scorer.replay.prepare(columns), -NormalDist().inv_cdf((1 - level) / 2)
+    rows, z = scorer.replay.prepare(columns), critical_value(level)
     scores = scorer.scores(columns, rows)
     changes = RowScores(scorer.replay, coef.reshape(r * k, -1)).of(columns, None, rows)
 
@@ -68,7 +78,10 @@ def probability_limits(
                 + intercepts @ at.intercept_residuals()
             )
             log_rest = np.logaddexp.reduce(np.delete(logs, label, axis=0))
-            margin = z * np.hypot.reduce(slopes) / np.maximum(np.exp(log_rest), 1e-260)
+            margin = (
+                z * np.hypot.reduce(slopes[:-1]) / (rest := np.maximum(np.exp(log_rest), 1e-260))
+            )
+            margin[np.abs(slopes[-1]) > UNDETERMINED * rest] = np.nan
             limits[..., label] = 1 / (1 + np.exp(log_rest - logs[label] + [[1], [-1]] * margin)).T
         return limits
 

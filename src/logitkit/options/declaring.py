@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 from logitkit.errors import InputError, listing, suggestion
@@ -58,6 +58,10 @@ def number(*words: str, whole: bool = False, **limits: float) -> Reader:
 
 def by_term(option: str, values: Any) -> dict[str, float]:
     """A dict, or texts such as age=0."""
+    if isinstance(values, Real):
+        raise InputError(
+            f"{option} takes a number for each term that it names, as in {{'age': 0}}."
+        )
     if not isinstance(values, Mapping):
         values = {
             name: value

@@ -136,7 +136,7 @@ class FitOptions(ReadOptions):
             raise InputError(f"With multiclass={self.multiclass!r} no class is the reference.")
         self._need(
             "a penalty. Set C to a number or 'cv'",
-            self.C is not None,
+            self.C not in (None, inf),
             "l1_ratio",
             "penalty_factors",
         )
@@ -160,6 +160,11 @@ class FitOptions(ReadOptions):
         )
         if (self.cov == "cluster") != (self.cluster is not None) and self.cov is not None:
             raise InputError("cluster and cov='cluster' go together. Give both, or cluster alone.")
+        self._need(
+            "a penalty or gradient descent",
+            self.is_penalised or bool(textbook_solver(self.solver)),
+            "scaling",
+        )
         self._need("standardize=True", self.standardize, "scaling")
 
     @property

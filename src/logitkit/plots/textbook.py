@@ -63,6 +63,7 @@ def plot_boundary(
     For an estimator, give X and y. For a model from `fit`, give its table as X. `features` are
     names or positions, and default to the first two.
     """
+    features = None if features is None else np.ravel(np.array(features, object)).tolist()
     if features is not None and len(features) != 2:
         raise InputError(f"features must name two features, not {len(features)}.")
     plane = (
@@ -98,8 +99,14 @@ def plot_boundary(
 
 class _ArrayPlane:
     def __init__(self, estimator: Any, X: Any, y: Any, features: Sequence[Any] | None) -> None:
-        if y is None:
-            raise InputError("plot_boundary needs y, to colour an estimator's rows.")
+        if (
+            y is None
+            or len(y) != np.shape(X)[0]
+            or not np.isin(y, getattr(estimator, "classes_", [])).all()
+        ):
+            raise InputError(
+                "plot_boundary needs a fitted estimator, and in y one of its classes for each row."
+            )
         self._estimator, self._frame = estimator, X if hasattr(X, "columns") else None
         values = np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float)
         names = list(getattr(X, "columns", [f"Feature {j}" for j in range(values.shape[1])]))

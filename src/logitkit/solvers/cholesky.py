@@ -9,6 +9,7 @@ from logitkit.arrays import Floats, Mask
 # With a unit diagonal, curvature this small cannot be told from rounding error.
 ROUNDING = 1e-14
 _LEAF_SIZE = 48
+_MANY = 300
 # Below this, a matrix summed from rows holds too few digits of a column's own curvature.
 _DOUBTFUL = 1e-9
 _MAX_RECOVERED = 200
@@ -35,6 +36,12 @@ class Cholesky:
         usable = (diagonal > 0) & (diagonal < np.inf)
         self._n_free = len(matrix) if free is None else int(free.sum())
         self._units = np.where(usable if free is None else usable & free, diagonal, np.inf) ** -0.5
+        # The inverse is diag(_apart ** 2) + _root' _root, in the scale of a unit diagonal.
+        self._apart, self._lengths = np.zeros(0), np.zeros(0)
+        if len(matrix) < _MANY or rough or not self._around_diagonal_block(matrix, tolerance):
+            self._in_order(matrix, tolerance, rough)
+
+    def _in_order(self, matrix: Floats, tolerance: float, rough: bool) -> None:
         scaled = matrix * self._units
         scaled *= self._units[:, None]
         if rough:
@@ -50,6 +57,32 @@ class Cholesky:
                 break
             first = np.argmax(self._lengths * tolerance > 1)
             scaled[first] = scaled[:, first] = 0.0
+
+    def _around_diagonal_block(self, matrix: Floats, tolerance: float) -> bool:
+        """A category's levels never meet, so a wide one can be eliminated first at little cost.
+
+        That changes the order, so it is done only if no column is then dropped or doubtful.
+        """
+        ends = np.flatnonzero(np.concatenate([[1], matrix.diagonal(1), [1]]))
+        longest = np.diff(ends).argmax()
+        block = slice(ends[longest], ends[longest + 1])
+        own, units = matrix[block, block], self._units
+        if 2 * len(own) < len(matrix) or np.count_nonzero(own) > np.count_nonzero(own.diagonal()):
+            return False
+        rest = np.setdiff1d(np.flatnonzero(units), np.arange(block.start, block.stop))
+        rows = matrix[rest] * units * units[rest, None]
+        remainder = rows[:, rest] - rows[:, block] @ rows[:, block].T
+        inner = _inverse_cholesky(remainder, max(tolerance, _DOUBTFUL))
+        root = np.zeros_like(rows)
+        root[:, rest], root[:, block] = inner, -inner @ rows[:, block]
+        lengths = np.einsum("ij,ij->i", root, root)
+        if not ((lengths > 0) & (lengths * max(tolerance, _DOUBTFUL) < 1)).all():
+            return False
+        self._apart = np.zeros(len(matrix))
+        self._apart[block] = units[block] > 0
+        self._root, self._rest, self._lengths = root, rest, self._apart.copy()
+        self._lengths[rest] = lengths
+        return True
 
     @classmethod
     def checked(
@@ -98,19 +131,31 @@ class Cholesky:
     def solve(self, vectors: Floats) -> Floats:
         """Solve for a vector, or for each row of a matrix."""
         scaled = (vectors * self._units).astype(self._root.dtype, copy=False)
-        return (scaled @ self._root.T) @ self._root * self._units
+        solved = (scaled @ self._root.T) @ self._root
+        return (solved + scaled * self._apart if len(self._apart) else solved) * self._units
 
     def log_determinant(self) -> float:
         """Of the kept columns."""
-        return -2 * float(np.log((self._root.diagonal() * self._units)[~self.dropped]).sum())
+        pivots = self._root[:, self._rest].diagonal() if len(self._apart) else self._root.diagonal()
+        return -2 * float(
+            np.log(pivots[pivots != 0]).sum() + np.log(self._units[~self.dropped]).sum()
+        )
 
     def inverse_root(self) -> Floats:
-        """Return R such that R'R is the inverse."""
-        return self._root * self._units
+        """Return a square R such that R'R is the inverse."""
+        if not len(self._apart):
+            return self._root * self._units
+        root = np.diag(self._apart * self._units)
+        root[self._rest] = self._root * self._units
+        return root
 
     def inverse(self) -> Floats:
-        root = self.inverse_root()
-        return root.T @ root
+        root = self._root * self._units
+        if not len(self._apart):
+            return root.T @ root
+        inverse = np.dot(root.T, root.copy())  # A symmetric product would be slow to mirror.
+        inverse.ravel()[:: len(inverse) + 1] += self._apart * self._units**2
+        return inverse
 
 
 def plain_inverse(matrix: Floats) -> Floats | None:

@@ -16,6 +16,7 @@ from logitkit.solvers.penalty import Kinks, Penalty
 
 # What rounding can leave of the curvature of an exactly redundant column, as a share of it.
 _NULL_CURVATURE = 1e-27
+_POINTS_PER_PASS = 64
 
 Vector = TypeVar("Vector", Floats, Integers, Mask)
 
@@ -89,7 +90,9 @@ class Objective:
     @cached_property
     def for_matrices(self) -> Source:
         """Each block makes a whole matrix, so they are few: but two, to share between threads."""
-        return self.source.with_blocks_of(min(2 * self.n_columns, max(self.n_rows // 2 + 1, 256)))
+        worth_merging = int(20 * self.n_columns**2 / (self.source.row_costs.gram + 1))
+        rows = min(max(2 * self.n_columns, worth_merging), max(self.n_rows // 2 + 1, 256))
+        return self.source.with_blocks_of(rows)
 
     def feasible(self, parameters: Floats) -> Floats:
         return parameters if self.kinks is None else self.kinks.clip(parameters)
@@ -189,7 +192,13 @@ class Objective:
         return Point(parameters, *source.reduce(sums))
 
     def losses(self, points: Sequence[Floats]) -> list[Point]:
-        """`loss` at each of several points, in one pass."""
+        """`loss` at each of several points, many to a pass."""
+        batches = (
+            points[at : at + _POINTS_PER_PASS] for at in range(0, len(points), _POINTS_PER_PASS)
+        )
+        return [loss for batch in batches for loss in self._losses(batch)]
+
+    def _losses(self, points: Sequence[Floats]) -> list[Point]:
         intercepts, coefs = zip(*map(self.split, points), strict=True)
         coef = np.vstack(coefs)
 

@@ -12,6 +12,7 @@ BINOMIAL, MULTINOMIAL, ORDINAL = range(3)
 USUAL_MODE = BINOMIAL, 1, True, 0.0
 # Shuffled rows lie anywhere in memory, so each is asked for this long before its turn.
 _ROWS_AHEAD = 3
+_LEAST_GAP = 1e-6  # Between ordinal thresholds.
 
 
 @kernel
@@ -21,7 +22,13 @@ def _sigmoid(z: float) -> float:
 
 @kernel
 def _differentiate(
-    family: int, label: int, weight: float, scores: Floats, intercepts: Floats, by_intercept: Floats
+    family: int,
+    label: int,
+    weight: float,
+    scores: Floats,
+    intercepts: Floats,
+    by_intercept: Floats,
+    least_gap: float,
 ) -> None:
     """Replace one row's scores by the loss's derivatives, and add those by the intercepts."""
     if family == MULTINOMIAL:
@@ -39,7 +46,9 @@ def _differentiate(
     has_lower, has_upper = label > 0, label < len(intercepts)
     over = _sigmoid(intercepts[label - 1] - scores[0]) if has_lower else 0.0
     under = _sigmoid(scores[0] - intercepts[label]) if has_upper else 0.0
-    gap = 1 / expm1(intercepts[label] - intercepts[label - 1]) if has_lower and has_upper else 0.0
+    gap = 0.0
+    if has_lower and has_upper:  # Near zero, a gap's steep slope would fling its thresholds apart.
+        gap = 1 / expm1(max(intercepts[label] - intercepts[label - 1], least_gap))
     scores[0] = weight * (under - over)
     if has_lower:
         by_intercept[label - 1] += weight * (over + gap)
@@ -117,7 +126,15 @@ def descend_rows(
                 )
                 by_intercept[0] += residuals[row, 0]
             elif mode is not None:
-                _differentiate(family, labels[i], weight, residuals[row], intercepts, by_intercept)
+                _differentiate(
+                    family,
+                    labels[i],
+                    weight,
+                    residuals[row],
+                    intercepts,
+                    by_intercept,
+                    rate * weight,
+                )
 
         for a in range(k if least_norm else 0):
             for j in range(p):
@@ -138,6 +155,8 @@ def descend_rows(
         for b in range(1 if mode is None else len(intercepts)):
             intercepts[b] -= intercept_rate * by_intercept[b]
             moved, by_intercept[b] = moved + (intercept_rate * by_intercept[b]) ** 2, 0.0
+            if family == ORDINAL and b > 0:
+                intercepts[b] = max(intercepts[b], intercepts[b - 1] + _LEAST_GAP)
         steps += 1
 
         is_last = steps * batch_size >= len(labels)

@@ -42,7 +42,7 @@ class Shrinkage:
         """The least 1 / C at which a lasso holds every penalised coefficient at zero."""
         lasso = self.penalty(1.0, 1.0)
         if lasso.kinks is None or not lasso.kinks.l1.any():
-            raise InputError("Every penalty factor is 0, so there is no penalty to choose.")
+            raise InputError("No term has a penalty factor above 0, so there is nothing to choose.")
         objective = objective.with_penalty(lasso)
         start, kinks = objective.null_parameters(), objective.kinks
         assert kinks is not None
