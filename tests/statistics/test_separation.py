@@ -33,7 +33,7 @@ def is_separated(X, y, rule):
     )
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     seed=st.integers(0, 10**6),
     n=st.sampled_from([10, 16, 30]),

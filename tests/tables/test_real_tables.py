@@ -8,13 +8,14 @@ import logitkit
 
 MODELS = """
     AER/Affairs/children AER/CreditCard/card AER/HMDA/deny AER/SwissLabor/participation
-    AER/BankWages/job ISLR/Default/default ISLR/Smarket/Direction ISLR/OJ/Purchase MASS/Pima.tr2/type
+    AER/BankWages/job ISLR/Default/default ISLR/Smarket/Direction ISLR/OJ/Purchase
+    MASS/Pima.tr2/type
     MASS/biopsy/class MASS/crabs/sp MASS/fgl/type MASS/survey/Sex MASS/Melanoma/ulcer
     Stat2Data/Titanic/Survived Stat2Data/ICU/Survive carData/Arrests/released carData/Chile/vote
     carData/Mroz/lfp carData/TitanicSurvival/survived carData/Wells/switch datasets/mtcars/am
     datasets/infert/case dplyr/starwars/gender ggplot2/msleep/vore modeldata/attrition/Attrition
     modeldata/lending_club/Class modeldata/mlc_churn/churn palmerpenguins/penguins/species
-    openintro/email/spam survival/lung/status survival/pbc/status
+    openintro/email/spam survival/veteran/status survival/pbc/status
 """
 
 

@@ -15,7 +15,7 @@ from logitkit.solvers.costs import MILLISECOND, Costs
 from logitkit.solvers.objective import Point
 from logitkit.solvers.scoring import minimise_by_scoring
 
-_SHARES = 0.4, 0.1, 0.025, 0.006, 0.0
+_SHARES = 0.4, 0.1, 0.025, 0.006
 
 
 class Firth(Objective):
@@ -24,6 +24,8 @@ class Firth(Objective):
     The prior counts as much as it would if a row of weight `unit` were one observation. `known`
     is a point of the plain objective, with its Hessian, that need not be evaluated again.
     """
+
+    rounding = 1e-8  # A determinant loses more digits than a sum.
 
     def __init__(self, plain: Objective, unit: float = 1.0, known: Point | None = None) -> None:
         super().__init__(
@@ -61,7 +63,7 @@ class Firth(Objective):
         """
         null, is_small = self.null_parameters(), Costs.of(self).newton < 2 * MILLISECOND
         best = minimise_by_scoring(self, maximum if is_finite else null)
-        for share in _SHARES if is_small or not is_finite else ():
+        for share in (*_SHARES, *[0.0] * is_finite) if is_small or not is_finite else ():
             start = null + share * (maximum - null)
             if is_small or self.loss(start).value < best.value:
                 other = minimise_by_scoring(self, start)

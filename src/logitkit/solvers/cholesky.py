@@ -1,6 +1,7 @@
 """Solve with a positive semi-definite matrix, setting aside columns that earlier ones explain."""
 
 from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 
@@ -48,14 +49,19 @@ class Cholesky:
             scaled = scaled.astype(np.float32)
         unused = np.flatnonzero(self._units == 0)
         scaled[unused, unused] = 1.0  # Zeros would send the factorisation the slow way.
-        while True:
+        for rounds in count():
             self._root = _inverse_cholesky(scaled, tolerance)
             self._root[unused] = 0.0
             # A pivot can pass by rounding error alone; the length of its row gives it away.
             self._lengths = np.einsum("ij,ij->i", self._root, self._root)
             if not self._lengths.max(initial=0.0) * tolerance > 1:
                 break
+            # That row spoils those after it. If they all are, and again, the rank has been reached.
             first = np.argmax(self._lengths * tolerance > 1)
+            later = self._lengths[first:]
+            if rounds > 1 and not ((later > 0) & (later * tolerance <= 1)).any():
+                self._root[first:] = self._lengths[first:] = 0.0
+                break
             scaled[first] = scaled[:, first] = 0.0
 
     def _around_diagonal_block(self, matrix: Floats, tolerance: float) -> bool:
@@ -181,8 +187,9 @@ def _inverse_cholesky(matrix: Floats, tolerance: float) -> Floats:
             if lower.diagonal().min() ** 2 > tolerance:
                 return np.linalg.inv(lower.T).T
         except np.linalg.LinAlgError:
-            if not matrix.diagonal().max() > tolerance:
-                return np.zeros_like(matrix)
+            pass
+    if not matrix.diagonal().max() > tolerance:
+        return np.zeros_like(matrix)
     half = size // 2
     root = np.zeros_like(matrix)
     root[:half, :half] = first = _inverse_cholesky(matrix[:half, :half], tolerance)

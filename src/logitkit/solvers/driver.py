@@ -116,7 +116,7 @@ def minimise(
             return end(Status.OUT_OF_STEPS)
         if following is None:
             step = _stretched(step, point) if objective.kinks is None else step
-            following = line_search(method.evaluate, point, step, objective.kinks)
+            following = line_search(method.evaluate, point, step, objective)
         if following is None:
             at_rounding_error = method.exact and gap <= 100 * flat * point.value
             return end(Status.CONVERGED if at_rounding_error else Status.STALLED)

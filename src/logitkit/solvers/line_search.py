@@ -5,13 +5,11 @@ from math import inf, isfinite
 from typing import NamedTuple
 
 from logitkit.arrays import Floats
-from logitkit.solvers.objective import Point
-from logitkit.solvers.penalty import Kinks
+from logitkit.solvers.objective import Objective, Point
 
 _SUFFICIENT_DECREASE = 1e-4
 # A shortened step that leaves the slope steeper than this share of the first is too short.
 _STILL_STEEP = 0.9
-_ROUNDING = 1e-12
 _MAX_TRIALS = 30
 
 
@@ -22,10 +20,11 @@ class _Trial(NamedTuple):
 
 
 def line_search(
-    evaluate: Callable[[Floats], Point], start: Point, step: Floats, kinks: Kinks | None
+    evaluate: Callable[[Floats], Point], start: Point, step: Floats, objective: Objective
 ) -> Point | None:
     """Try the whole step, then shorter ones. Return None if none lowers the objective."""
     # Kinks are convex, so the chord across the step bounds them from above.
+    kinks = objective.kinks
     chord = 0.0 if kinks is None else kinks.change(start.parameters, step)
     slope = float(start.gradient.dot(step)) + chord
     if not slope < 0:
@@ -37,7 +36,7 @@ def line_search(
         trial = _Trial(length, point.value, float(point.gradient.dot(step)) + chord)
         lower = trial.value <= start.value + _SUFFICIENT_DECREASE * length * slope
         # Near the optimum rounding hides the decrease in value, but the slope still shows it.
-        lower |= trial.value <= start.value * (1 + _ROUNDING) and trial.slope <= -slope / 2
+        lower |= trial.value <= start.value * (1 + objective.rounding) and trial.slope <= -slope / 2
         if not (lower and isfinite(trial.slope)):
             long = trial
         elif length == 1 or trial.slope >= _STILL_STEEP * slope:

@@ -36,6 +36,8 @@ class Objective:
     Solvers leave those outside `free` where they start.
     """
 
+    rounding = 1e-12  # The share of the value that may be rounding error.
+
     def __init__(
         self,
         source: Source,

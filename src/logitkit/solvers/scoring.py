@@ -10,7 +10,9 @@ from logitkit.solvers.secants import Secants
 # Steps converge more slowly than Newton's, so the last one cannot make up for an earlier stop.
 _TOLERANCE = 1e-16
 _RAPID = 1e-5
-_ROUNDING = 1e-12
+# Below this gap, steps that set no new low have met the rounding error of the gradient.
+_ROUNDING = 1e-11
+_PATIENCE = 5
 _MAX_STEPS = 500
 
 
@@ -19,12 +21,13 @@ class _Scoring:
 
     def __init__(self, objective: Objective, held: Floats | None) -> None:
         self._objective, self._held, self._secants = objective, held, Secants()
-        self.gap = inf
+        self.gap = self._least = inf
+        self._since_least = 0
 
     def evaluate(self, parameters: Floats) -> Point:
         return self._objective.evaluate(parameters, hessian=True)
 
-    def propose(self, point: Point) -> Proposal:
+    def propose(self, point: Point) -> Proposal | None:
         assert point.hessian is not None
         factor, held = self._objective.factor(point.parameters, point.hessian), self._held
 
@@ -38,6 +41,10 @@ class _Scoring:
         self._secants.learn(point)
         step = -self._secants.solve(point.gradient, first_guess)
         gap_before, self.gap = self.gap, -float(point.gradient.dot(step)) / 2
+        self._since_least = 0 if self.gap < self._least / 2 else self._since_least + 1
+        self._least = min(self._least, self.gap)
+        if self._since_least > _PATIENCE and self.gap <= _ROUNDING * point.value:
+            return None
         # In a large fit the information is nearly the Hessian, and the last step is as good.
         is_rapid = gap_before < inf and self.gap < _RAPID * gap_before
         return Proposal(step, self.gap * (100 * _RAPID if is_rapid else 1), trusted=True)

@@ -42,4 +42,4 @@ def leap(
     onward = method.propose(far)
     if onward is None or not onward.gap > 1000 * flat * point.value:
         return point
-    return line_search(method.evaluate, far, onward.step, objective.kinks) or point
+    return line_search(method.evaluate, far, onward.step, objective) or point
