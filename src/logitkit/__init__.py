@@ -19,7 +19,22 @@ if TYPE_CHECKING:
     from logitkit.fitting import fit
     from logitkit.model import Model, load
     from logitkit.options import GradientDescent, StochasticGradientDescent
-    from logitkit.plots import plot_boundary, plot_loss, plot_sigmoid
+    from logitkit.plots import (
+        plot_boundary,
+        plot_calibration,
+        plot_confusion,
+        plot_cross_validation,
+        plot_effect,
+        plot_ks,
+        plot_lift,
+        plot_loss,
+        plot_odds_ratios,
+        plot_path,
+        plot_precision_recall,
+        plot_roc,
+        plot_sigmoid,
+    )
+    from logitkit.reporting import report
 
 __all__ = [
     "DataNotice",
@@ -39,9 +54,20 @@ __all__ = [
     "marginal_effects",
     "path",
     "plot_boundary",
+    "plot_calibration",
+    "plot_confusion",
+    "plot_cross_validation",
+    "plot_effect",
+    "plot_ks",
+    "plot_lift",
     "plot_loss",
+    "plot_odds_ratios",
+    "plot_path",
+    "plot_precision_recall",
+    "plot_roc",
     "plot_sigmoid",
     "proportional_odds_test",
+    "report",
     "vif",
 ]
 
@@ -54,7 +80,8 @@ _NAMES = {
     "fitting": "fit",
     "model": "Model load",
     "options": "GradientDescent StochasticGradientDescent",
-    "plots": "plot_boundary plot_loss plot_sigmoid",
+    "plots": " ".join(name for name in __all__ if name.startswith("plot_")),
+    "reporting": "report",
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 

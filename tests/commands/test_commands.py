@@ -110,3 +110,16 @@ def test_penalty_flags(command, births, tmp_path):
         printed["coefficients"]
         == logitkit.fit(births, target="low", **options).coefficients().to_dicts()
     )
+
+
+def test_evaluate_and_reasons(command, births, tmp_path):
+    births.to_csv(tmp_path / "births.csv", index=False)
+    model = logitkit.fit(births, target="low", threshold=0.3)
+    model.save(tmp_path / "model.json")
+    printed = command("evaluate", "model.json", "births.csv", "--json").stdout
+    assert json.loads(printed) == logitkit.evaluate(model, births)
+    flags = "--reasons", "2", "--contributions"
+    scores = pd.read_csv(StringIO(command("predict", "model.json", "births.csv", *flags).stdout))
+    assert (scores["prediction"] == (scores["probability_1"] > 0.3)).all()
+    assert_allclose(scores["contribution_age"], model.contributions(births)["age"])
+    assert scores["reason_2"].notna().any()

@@ -52,9 +52,10 @@ def test_dates_are_days_and_names_can_be_quoted(loans):
         ("poly(age, 99)", "degree of poly"),
         ("ns(age, df=income)", "plain values"),
         ("log(ns(age, 3))", "several columns"),
+        ("cut(age, 3):income", "needs income too"),
         ("ns(city, 3)", "where a number is expected"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_formulas_past_the_limits(loans, terms, message):
     with pytest.raises(ValueError, match=message):

@@ -193,3 +193,38 @@ def test_any_text_gives_a_model_or_a_message(body, header):
     except logitkit.InputError:
         return
     assert model.statistics()["n"] >= 2
+
+
+def test_one_slip_does_not_change_a_columns_decimal_mark(loans):
+    loans["income"] = (loans["income"] + 1000).map("{:,.0f}".format).mask(loans.index == 9, "1,25")
+    for decimal in None, ".":
+        with pytest.raises(ValueError, match="holds '1,25' in row 10"):
+            logitkit.fit(loans, target="late", decimal=decimal)
+
+
+def test_prediction_uses_the_decimal_mark_of_training(loans):
+    loans["income"] = (loans["income"] / 1000).round(3)
+    written = loans.assign(income=loans["income"].map("{:.3f}".format).str.replace(".", ","))
+    model = logitkit.fit(written, target="late")
+    assert_allclose(
+        model.predict_proba(written[:1]),
+        logitkit.fit(loans, target="late").predict_proba(loans[:1]),
+    )
+
+
+def test_codes_are_recognised_wherever_they_first_show(loans):
+    loans["zip"], loans["version"] = ["100", "200"] * 150 + ["007"] * 100, ["1.1", "1.10"] * 200
+    model = logitkit.fit(io.StringIO(as_csv(loans)), target="late", categorical="version", C=1)
+    assert {"zip[T.100]", "version[T.1.10]"} <= set(model.coefficients()["term"])
+
+
+def test_a_title_can_be_skipped_by_its_line(loans):
+    text = "a,b,c,d,e\n" + as_csv(loans)
+    with pytest.raises(ValueError, match="Line 1 was taken as the header"):
+        logitkit.fit(io.StringIO(text), target="late")
+    assert logitkit.fit(io.StringIO(text), target="late", header_line=2).statistics()["n"] == 400
+
+
+def test_a_row_of_totals_is_not_a_class(loans):
+    with pytest.raises(ValueError, match="'Total' in row 401"):
+        logitkit.fit(io.StringIO(as_csv(loans) + "1e6,,,Total,\n"), target="owner")

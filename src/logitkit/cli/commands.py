@@ -27,6 +27,7 @@ Data = Annotated[
     ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit has saved.")]
+Report = Annotated[Path | None, typer.Option(help="Write an HTML report to this file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not the summary.")]
 
 
@@ -54,18 +55,57 @@ def fit(
         typer.Option(help="Instead of --target: 'y ~ log(x) + C(g)'.", rich_help_panel="Columns"),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Save the model in this file.")] = None,
+    report: Report = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Fit a model to a table, and print its summary."""
+    from logitkit.data.tables import open_table
+
     _check_output(out, data)
+    _check_output(report, data)
+    if out is not None and report is not None and check_writable(out) == check_writable(report):
+        raise InputError("--out and --report name the same file. Choose two.")
     with showing_progress():
-        model = logitkit.fit(data, formula, **options)
-    if out is not None:
-        model.save(out)
+        table = open_table(data, FitOptions.checked(**options))
+        model = logitkit.fit(table, formula, **options)
+        if out is not None:
+            model.save(out)
+        if report is not None:
+            logitkit.report(model, table, report)
     _print_model(model, as_json)
     if out is not None:
         say(f"Saved the model in {out}.")
+    if report is not None:
+        say(f"Wrote the report to {report}.")
+
+
+@app.command()
+@with_flags(ReadOptions)
+def evaluate(
+    model_file: ModelFile,
+    data: Data,
+    report: Report = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Score a model on a table that has the outcomes."""
+    from logitkit.evaluation.evaluating import judge
+    from logitkit.evaluation.presenting import score_sections
+    from logitkit.model.layout import as_text
+
+    _check_output(report, data, model_file)
+    with showing_progress():
+        model = logitkit.load(model_file)
+        judged = judge(model, data, **options)
+        if report is not None:
+            logitkit.report(model, judged, report)
+    if as_json:
+        _print_json(judged.scores)
+    else:
+        print(as_text(score_sections(judged.scores, with_confusion=True)))
+    for notice in judged.notices:
+        say(notice)
 
 
 @app.command()
@@ -81,6 +121,10 @@ def predict(
     intervals: Annotated[
         bool, typer.Option("--intervals", help="Add confidence limits of each probability.")
     ] = False,
+    contributions: Annotated[
+        bool, typer.Option("--contributions", help="Add each column's part in the log-odds.")
+    ] = False,
+    reasons: Annotated[int, typer.Option(help="Add this many of each row's top reasons.")] = 0,
     **options: Any,
 ) -> None:
     """Give each row of a table its likeliest class, and the probability of each class."""
@@ -94,7 +138,12 @@ def predict(
         kept = kept_columns(table, keep or [])
         probabilities, notices = model.scorer.score(table)
         limits = model.predict_interval(table) if intervals else ()
-    write_scores(score_table(model, probabilities, kept, limits), out)
+        extras = model.reasons(table, reasons).get_columns() if reasons else []
+        if contributions:
+            extras += [
+                each.alias(f"contribution_{each.name}") for each in model.contributions(table)
+            ]
+    write_scores(score_table(model, probabilities, kept, limits, extras), out)
     for notice in notices:
         say(notice)
     if out is not None:
@@ -154,7 +203,7 @@ def _check_output(out: Path | None, *inputs: Path) -> None:
     if out is None or not (real := check_writable(out)).is_file():
         return
     if any(path.exists() and real.samefile(path) for path in inputs):
-        raise InputError(f"--out would overwrite the input {out}. Choose another name.")
+        raise InputError(f"Writing {out} would overwrite an input. Choose another name.")
 
 
 def _print_model(model: "Model", as_json: bool) -> None:
@@ -163,7 +212,8 @@ def _print_model(model: "Model", as_json: bool) -> None:
             "statistics": model.statistics(),
             "coefficients": model.coefficients().to_dicts(),
         }
-        _print_json(results | {"classes": model.classes})
+        validation = model.record.validation and model.validation().to_dicts()
+        _print_json(results | {"classes": model.classes, "validation": validation})
     else:
         print(model)
 

@@ -27,7 +27,11 @@ def kept_columns(table: Table, keep: list[str]) -> list[pl.Series]:
 
 
 def score_table(
-    model: Model, probabilities: Floats, kept: list[pl.Series], limits: Sequence[Floats] = ()
+    model: Model,
+    probabilities: Floats,
+    kept: list[pl.Series],
+    limits: Sequence[Floats],
+    extras: list[pl.Series],
 ) -> pl.DataFrame:
     columns = [pl.Series("prediction", model.classes).gather(model.decide(probabilities))]
     for label, values in zip(model.classes, probabilities.T, strict=True):
@@ -36,6 +40,7 @@ def score_table(
         columns += [
             pl.Series(f"{end}_{c}", own) for c, own in zip(model.classes, values.T, strict=True)
         ]
+    columns += extras
     if clash := {column.name for column in columns} & {column.name for column in kept}:
         raise InputError(f"Cannot keep {listing(clash)}: the scores use that name. Rename it.")
     return pl.DataFrame(kept + columns)

@@ -21,6 +21,7 @@ class Cells:
     series: pl.Series
     ordered: bool = False  # Whether the categories of an Enum are ranked.
     decimal: str | None = "."  # How to read text like 1,234. None if the table gives no clue.
+    is_decimal_given: bool = False
 
     def where(self, row: int) -> str:
         return f"Column {self.name!r} holds {self.series[row]!r} in row {row + 1:,}"
@@ -30,6 +31,7 @@ class Table:
     names: list[str]
     notes: list[str]  # What was guessed in reading it.
     is_large: bool  # Enough to repay the start of threads.
+    hint = ""  # What may explain a column that is not found.
     vectors: Any = None  # A sparse matrix of features that have numbers for names.
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
@@ -44,9 +46,11 @@ def column_names(header: Iterable[object]) -> list[str]:
     return names
 
 
-def check_columns(wanted: Iterable[str], names: Sequence[str], why: str = "") -> None:
+def check_columns(
+    wanted: Iterable[str], names: Sequence[str], why: str = "", hint: str = ""
+) -> None:
     known = set(names)
     if absent := [name for name in dict.fromkeys(wanted) if name not in known]:
         raise InputError(
-            f"The data has no column {listing(absent)}{why}. {suggestion(absent[0], names)}"
+            f"The data has no column {listing(absent)}{why}. {suggestion(absent[0], names)}{hint}"
         )

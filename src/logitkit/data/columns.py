@@ -32,6 +32,8 @@ class Numbers:
     values: Floats
     missing: Mask | None  # None if nothing is. Missing values are NaN.
     kind: NumberKind = "number"
+    decimal: str | None = None  # The mark that its text was read with, if one had to be chosen.
+    is_percent: bool = False
 
     def take(self, rows: Rows) -> Self:
         missing = None if self.missing is None else _if_any(self.missing[rows])
@@ -93,12 +95,19 @@ def numbers_if_numeric(cells: Cells) -> Numbers | None:
         return read_numbers(cells)
     if not number_text.are_mostly_numbers(probe(series).to_list()):
         return None
-    numbers, words = number_text.parse(cells)
+    numbers, words, decimal, is_percent = number_text.parse(cells)
     if words.is_empty():
         are_codes = series.str.strip_chars().str.contains(number_text.LEADING_ZERO).any()
-        return None if are_codes else _checked(cells, numbers)
+        return (
+            None
+            if are_codes
+            else replace(_checked(cells, numbers), decimal=decimal, is_percent=is_percent)
+        )
     rare = len(words) <= max(1, len(series) / 100)
-    few_kinds = series.gather(words).n_unique() <= 5 and numbers.n_unique() > 20
+    few_kinds = (
+        series.gather(words).n_unique() <= min(20, numbers.n_unique() / 4)
+        and numbers.n_unique() > 12
+    )
     if few_kinds or (rare and numbers.count() > len(words)):
         raise _stray_word(cells, words, "Correct or empty those cells, or name it in categorical.")
     return None
@@ -116,9 +125,9 @@ def read_numbers(cells: Cells) -> Numbers:
     check_readable(cells)
     if holds_dates(cells):
         return _checked(cells, _written_dates(cells).dt.epoch("us") / _MICROSECONDS_A_DAY, "date")
-    numbers, words = number_text.parse(cells)
+    numbers, words, decimal, is_percent = number_text.parse(cells)
     if words.is_empty():
-        return _checked(cells, numbers)
+        return replace(_checked(cells, numbers), decimal=decimal, is_percent=is_percent)
     text = series.cast(pl.String).str.strip_chars().str.to_lowercase()
     if text.gather(words).is_in([*TRUTHS]).all():
         truth = text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)

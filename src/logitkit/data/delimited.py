@@ -28,13 +28,21 @@ class DelimitedTable(Table):
         if any("\0" in line for line in lines):
             raise InputError(f"{source} is not a text file. Save it as CSV or Parquet.")
         self._delimiter = _delimiter(lines, options.delimiter)
-        self._padded = any(f'{self._delimiter} "' in line for line in lines)
+        self._padded = b'"' in self._content and f'{self._delimiter} "'.encode() in self._content
 
         head = list(islice(self._records(_lines(self._content), strict=False), _HEAD_ROWS))
         if not any(_filled(cells) for _, cells in head):
             raise InputError(f"{source} is empty. It needs a header and rows of data.")
         place = _header_place([cells for _, cells in head])
+        if options.header_line is not None:
+            place = next(
+                (at for at, (line, _) in enumerate(head) if line >= options.header_line), -1
+            )
         self._header_lines, header = head[place]
+        self.hint = (
+            f" Line {self._header_lines} was taken as the header; header_line chooses another."
+        )
+        self._is_decimal_given = options.decimal is not None
         self.names = column_names(header)
         whole_rows = [cells for _, cells in head[place + 1 :] if len(cells) == len(header)]
         self._head = list(zip(*whole_rows, strict=True))
@@ -50,7 +58,9 @@ class DelimitedTable(Table):
         if frame is None or not self._is_regular(frame):
             frame = self._parse(self._tidied(), 0, numbers)
             assert frame is not None
-        return frame.height, [Cells(name, frame[name], decimal=self._decimal) for name in names]
+        return frame.height, [
+            Cells(name, frame[name], False, self._decimal, self._is_decimal_given) for name in names
+        ]
 
     def _parse(self, content: bytes, skipped_lines: int, numbers: set[str]) -> pl.DataFrame | None:
         schema = {name: pl.Float64() if name in numbers else pl.String() for name in self.names}

@@ -123,7 +123,11 @@ def _kind(present: set[str], decimal: str | None) -> LabelKind:
     numbers = [label for label in present if label.lower() not in number_text.MISSING_NUMBERS]
     if decimal != ".":
         numbers = [label.replace(",", ".") for label in numbers]
-    return "number" if numbers and all(map(number_text.is_plain, numbers)) else "text"
+    if not (numbers and all(map(number_text.is_plain, numbers))):
+        return "text"
+    # 1.1 beside 1.10 are codes, such as versions.
+    fractions = [value for value in map(float, numbers) if value % 1 > 0]
+    return "number" if len(set(fractions)) == len(fractions) else "text"
 
 
 def _spelling(key: str, spellings: dict[str, float]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -43,6 +44,8 @@ def are_plain(cells: Sequence[str], decimal: str | None) -> bool:
     filled = [cell for cell in cells if cell]
     if decimal != "." and all("." not in c or _LIKE_THOUSANDS.fullmatch(c) for c in filled):
         return False
+    if len({len(cell) for cell in filled}) == 1 and len(filled[0]) > 2 and filled[0].isdigit():
+        return False  # Codes, perhaps, of which later ones have leading zeros.
     return bool(filled) and all(map(_PLAIN.fullmatch, filled))
 
 
@@ -72,23 +75,30 @@ def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str | None
     return None if delimiter == ";" or has_commas else "."
 
 
-def parse(cells: Cells) -> tuple[pl.Series, pl.Series]:
-    """Return a text column's numbers, and the rows that hold neither a number nor a blank."""
+class Parsed(NamedTuple):
+    numbers: pl.Series
+    words: pl.Series  # The rows that hold neither a number nor a blank.
+    decimal: str | None = None  # The mark that was used, if one had to be chosen.
+    is_percent: bool = False
+
+
+def parse(cells: Cells) -> Parsed:
     text = cells.series.cast(pl.String)
-    numbers = text.cast(pl.Float64, strict=False)
+    numbers, decimal, is_percent = text.cast(pl.Float64, strict=False), None, False
     may_group = cells.decimal != "." and text.str.contains(".", literal=True).any()
     if may_group or not are_missing(text.filter(numbers.is_null()).unique()).all():
         narrow = text.str.replace_many([*map(chr, FROM_FULL_WIDTH)], [*FROM_FULL_WIDTH.values()])
-        numbers = _parse_written(cells, narrow.str.strip_chars())
+        numbers, decimal = _parse_written(cells, narrow.str.strip_chars())
+        is_percent = narrow.str.contains("%", literal=True).any()
     unread = numbers.is_null().arg_true()
-    return numbers, unread.filter(~are_missing(text.gather(unread)))
+    return Parsed(numbers, unread.filter(~are_missing(text.gather(unread))), decimal, is_percent)
 
 
 def are_missing(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().str.to_lowercase().is_in([*MISSING_NUMBERS]).fill_null(True)
 
 
-def _parse_written(cells: Cells, text: pl.Series) -> pl.Series:
+def _parse_written(cells: Cells, text: pl.Series) -> tuple[pl.Series, str]:
     bare = (
         text.str.replace(rf"\s*{_UNITS}\s*", "")
         .str.replace("\u2212", "-", literal=True)
@@ -100,19 +110,24 @@ def _parse_written(cells: Cells, text: pl.Series) -> pl.Series:
         readings[mark] = digits.cast(pl.Float64, strict=False).set(
             ~bare.str.contains(form).fill_null(False), None
         )
-    point, comma = readings.values()
-    if point.null_count() != comma.null_count():
-        numbers = min(point, comma, key=pl.Series.null_count)
-    elif cells.decimal is None and (point != comma).any():
-        raise InputError(
-            f"{cells.where((point != comma).arg_true()[0])}, where the mark could be a decimal "
-            "point or could separate thousands. Set decimal to '.' or ','."
-        )
-    else:
-        numbers = readings[cells.decimal or "."]
+    mark = _choose_mark(cells, *readings.values())
+    numbers = readings[mark]
     spelled = text.cast(pl.Float64, strict=False)  # Infinities, to be reported as such.
     _check_units(cells, text, numbers)
-    return numbers.zip_with(spelled.is_finite().fill_null(True), spelled)
+    return numbers.zip_with(spelled.is_finite().fill_null(True), spelled), mark
+
+
+def _choose_mark(cells: Cells, point: pl.Series, comma: pl.Series) -> str:
+    """Cells that read only one way decide, unless they are few enough to be typing slips."""
+    lead, ambiguous = comma.null_count() - point.null_count(), (point != comma).arg_true()
+    if not cells.is_decimal_given and lead and 20 * abs(lead) > len(ambiguous):
+        return "." if lead > 0 else ","
+    if cells.decimal is None and len(ambiguous):
+        raise InputError(
+            f"{cells.where(ambiguous[0])}, where the mark could be a decimal point or could "
+            "separate thousands. Set decimal to '.' or ','."
+        )
+    return cells.decimal or "."
 
 
 def _check_units(cells: Cells, text: pl.Series, numbers: pl.Series) -> None:

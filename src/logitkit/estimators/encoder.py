@@ -129,7 +129,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 def _opened(X: Any) -> Table:
     if isinstance(X, np.ndarray) and X.ndim == 2:
-        X = {f"x{j}": column.tolist() for j, column in enumerate(X.T)}
+        X = {f"x{j}": column for j, column in enumerate(X.T)}
     return open_table(X, ReadOptions())
 
 

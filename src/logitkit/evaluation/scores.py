@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from logitkit.arrays import Floats, Integers
 from logitkit.data.source import Block, MemorySource
 from logitkit.evaluation.ranking import Ranking
+from logitkit.evaluation.thresholds import best_threshold
 from logitkit.families import Binomial
 from logitkit.matrix import DenseMatrix
 from logitkit.normal import critical_value
@@ -53,7 +54,9 @@ class Predictions:
         return np.bincount(cells, self.weights, k * k).reshape(k, k)
 
 
-def measure(predictions: Predictions, classes: list[Any], level: float) -> dict[str, Any]:
+def measure(
+    predictions: Predictions, classes: list[Any], level: float, with_tables: bool = True
+) -> dict[str, Any]:
     """An undefined value is None. With more than two classes, means are over the classes."""
     confusion, is_binary = predictions.confusion, len(classes) == 2
     own = predictions.logs[np.arange(len(predictions.labels)), predictions.labels]
@@ -81,9 +84,13 @@ def measure(predictions: Predictions, classes: list[Any], level: float) -> dict[
     tables: dict[str, Any] = {"classes": classes, "confusion_matrix": confusion.tolist()}
     if is_binary:
         scores |= by_class[0] | {"specificity": right[0] / actual[0]} | _calibration(predictions)
-        tables["lift"] = (
-            predictions.rankings[0].lift() if predictions.rankings[0].is_defined else None
-        )
+        ranking = predictions.rankings[0]
+        tables["lift"] = tables["best_thresholds"] = None
+        if with_tables and ranking.is_defined:
+            tables["lift"] = ranking.lift()
+            tables["best_thresholds"] = {
+                rule: best_threshold(ranking, rule) for rule in ("youden", "f1")
+            }
     else:
         for name in by_class[0]:
             defined = [each[name] for each in by_class if not isnan(each[name])]

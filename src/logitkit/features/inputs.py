@@ -19,6 +19,12 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
     fill: float
     n_missing: int  # In training.
     kind: NumberKind
+    decimal: str | None = None  # How its text was read in training.
+    is_percent: bool = False
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"the decimal mark of {self.column!r} is not one")
 
     def filled(self, numbers: Numbers) -> Floats:
         if numbers.kind != self.kind and not np.isnan(numbers.values).all():

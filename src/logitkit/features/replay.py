@@ -31,7 +31,12 @@ class Replay:
         n_rows, cells = table.read(numbers + labels, as_text=labels)
 
         def read(place: int) -> Column:
-            return read_numbers(cells[place]) if place < len(numbers) else as_spelled(cells[place])
+            own, known = cells[place], self.recipe.number_inputs.get(cells[place].name)
+            if place >= len(numbers):
+                return as_spelled(own)
+            if known and known.decimal and not own.is_decimal_given:
+                own = replace(own, decimal=known.decimal)
+            return read_numbers(own)
 
         return Columns.of(n_rows, list(in_parallel(read, range(len(cells)))), table.vectors)
 
@@ -62,6 +67,11 @@ class Replay:
 
     def notices(self, table: Table, columns: Columns, rows: Prepared) -> Iterator[str]:
         yield from table.notes
+        for number in self.recipe.numbers:
+            given = columns.numbers[number.column]
+            if given.is_percent != number.is_percent and not np.isnan(given.values).all():
+                yield f"{number.column} has % signs in only one of training and this data."
+                yield "12% is read as 12, not 0.12."
         missing = {c.name: c.missing for c in columns.numbers.values() if c.missing is not None}
         if missing := missing | rows.missing:
             counts = ", ".join(f"{name} ({mask.sum():,})" for name, mask in missing.items())

@@ -39,7 +39,10 @@ def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
     if options.is_penalised:
         check_named_terms(study)
         return _penalised(study, plan, options.C or inf, options.l1_ratio)
-    cov, obstacle = _covariance(study), _obstacle_to_firth(study, len(terms))
+    cov, obstacle = (
+        "model" if plan.is_fold else _covariance(study),
+        _obstacle_to_firth(study, len(terms)),
+    )
     if options.method == "firth" and obstacle:
         raise InputError(f"Firth's method cannot serve {obstacle}. Use a penalty: C='cv'.")
     if len(terms) > max(len(rows.labels), _SURELY_TOO_MANY) and options.method == "auto":
@@ -63,13 +66,10 @@ def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
         use_firth, notes = bool(masks) or options.method == "firth", []
         if masks and cov != "model":
             notes.append("Robust errors are not defined under separation, so there are none.")
-        stages = [
-            unpenalised.estimates(study, a, use_firth, None if notes else cov) for a in attempts
-        ]
+        errors = None if notes or plan.is_fold else cov  # A refit is only scored.
+        stages = [unpenalised.estimates(study, a, use_firth, errors) for a in attempts]
         doubts = _doubts(study, attempts, stages, cov) if not notes else []
-        result = Estimation(
-            "firth" if use_firth else "ml", stages, None if notes else cov, notes=notes + doubts
-        )
+        result = Estimation("firth" if use_firth else "ml", stages, errors, notes=notes + doubts)
     if masks:
         is_complete = all(attempt.is_complete for attempt in attempts)
         result.separated, result.separation = (

@@ -31,10 +31,10 @@ def split(
     if not counts.any():
         raise InputError(_TOO_FEW)
     for held_out in counts[counts.any(axis=1)] * 1.0:
-        yield _weighted(rows, rows.weights - held_out), _weighted(rows, held_out)
+        yield weighted(rows, rows.weights - held_out), weighted(rows, held_out)
 
 
-def _weighted(rows: Observations, weights: Floats) -> Observations:
+def weighted(rows: Observations, weights: Floats) -> Observations:
     return replace(rows, weights=weights, trials=None).take(np.flatnonzero(weights))
 
 

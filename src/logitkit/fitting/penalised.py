@@ -25,6 +25,7 @@ from logitkit.solvers.tuning import best_place, log_likelihoods, standard_errors
 from logitkit.threads import map_rows
 
 _GRID_SIZE = 40
+_KEPT_PATHS = 20
 _BY_TERM = {"penalty_factors": 1.0, "lower_bounds": -inf, "upper_bounds": inf}
 _SCORED_CELLS = 2**19
 
@@ -55,17 +56,35 @@ def choose_penalty(study: Study, plan: Plan, l1_ratio: float) -> tuple[float, Se
     for fold, (training, held_out) in enumerate(split(rows, options.folds, options.seed), start=1):
         announce(f"Choosing the penalty: fold {fold} of {options.folds}")
         part = Study(learn_recipe(replace(plan, is_fold=True), training), training, options, None)
-        paths = zip(part.problems, _paths(part, Cs.tolist(), l1_ratio, 1e-6), strict=True)
-        by_stage = [stage.reported(np.array([s.parameters for s in path])) for stage, path in paths]
-        values = np.concatenate(by_stage, axis=1)
+        values = _path_values(part, Cs, l1_ratio)
         scores.append(_held_out_scores(part, values, held_out))
     table = np.array(scores)
     _, place = best_place(table[:, None], Cs, options.one_standard_error)
     losses, errors = -table.mean(axis=0), standard_errors(table)
     search = Search(
-        len(table), options.one_standard_error, Cs.tolist(), losses.tolist(), errors.tolist()
+        len(table),
+        options.one_standard_error,
+        Cs.tolist(),
+        losses.tolist(),
+        errors.tolist(),
+        [] if plan.is_fold else _largest_paths(study, Cs, l1_ratio),
     )
     return float(Cs[place]), search
+
+
+def _path_values(study: Study, Cs: Floats, l1_ratio: float) -> Floats:
+    """(Cs, k, terms)."""
+    paths = zip(study.problems, _paths(study, Cs.tolist(), l1_ratio, 1e-6), strict=True)
+    by_stage = [stage.reported(np.array([s.parameters for s in path])) for stage, path in paths]
+    return np.concatenate(by_stage, axis=1)
+
+
+def _largest_paths(study: Study, Cs: Floats, l1_ratio: float) -> list[tuple[str, list[float]]]:
+    names, values = study.recipe.column_names, _path_values(study, Cs, l1_ratio)
+    scales = study.spreads[np.argsort(study.design.order)] if study.options.standardize else 1.0
+    values = (values[..., -len(names) :] * scales).reshape(len(Cs), -1)
+    largest = np.argsort(-np.abs(values).sum(axis=0))[:_KEPT_PATHS]
+    return [(names[j % len(names)], values[:, j].tolist()) for j in largest]
 
 
 def _held_out_scores(part: Study, values: Floats, rows: Observations) -> Floats:

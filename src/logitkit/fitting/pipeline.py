@@ -6,14 +6,18 @@ from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from logitkit.data.tables import open_table
 from logitkit.errors import InputError
+from logitkit.evaluation.evaluating import predictions
+from logitkit.evaluation.thresholds import best_threshold
 from logitkit.features.target import Target
 from logitkit.fitting.estimation import estimate
 from logitkit.fitting.recording import record
 from logitkit.fitting.selection import select_terms
 from logitkit.fitting.study import Study, check_terms
+from logitkit.fitting.validation import validate
 from logitkit.learning.classes import find_class
 from logitkit.learning.gathering import Gathered, gather
 from logitkit.learning.recipes import learn_recipe
@@ -27,7 +31,7 @@ from logitkit.threads import worker_threads
 def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
     """Fit a logistic regression to a table, by `target=` or by formula.
 
-    `data` is the path of a CSV or Parquet file, or a pandas, Polars or Arrow frame. `formula` is
+    `data` is the path of a file, or a pandas, Polars or Arrow frame. `formula` is
     like "low ~ log(lwt) + C(race) + smoke:age". A mistake in either raises `InputError`.
     """
     settings = FitOptions.checked(**options)
@@ -36,7 +40,28 @@ def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
     table = open_table(data, settings)
     with np.errstate(all="ignore"), worker_threads() if table.is_large else nullcontext():
         gathered = gather(table, formula, settings)
-        return Model(_estimate(gathered, settings))
+        model = _procedure(gathered, settings)
+        if settings.validate is None:
+            return model
+        part = replace(gathered, plan=replace(gathered.plan, is_fold=True))
+        found = validate(
+            model,
+            gathered.rows,
+            lambda rows: _procedure(replace(part, rows=rows), settings),
+            settings,
+        )
+        return Model(structs.replace(model.record, validation=found))
+
+
+def _procedure(gathered: Gathered, options: FitOptions) -> Model:
+    """All that is learnt from the rows, so all that validation repeats."""
+    model, rule = Model(_estimate(gathered, options)), options.threshold
+    if rule is None and options.cost_ratio is None:
+        return model
+    if rule is None or isinstance(rule, str):
+        ranking = predictions(model, gathered.rows).rankings[0]
+        rule = best_threshold(ranking, rule or "cost", options.cost_ratio or 1.0)
+    return model.with_threshold(rule)
 
 
 def _estimate(gathered: Gathered, options: FitOptions) -> Record:

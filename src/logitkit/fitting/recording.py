@@ -7,7 +7,7 @@ from logitkit.errors import counted
 from logitkit.fitting.estimation import Estimation
 from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.likelihood import fit_measures
+from logitkit.inference.likelihood import fit_measures, trial_constants
 from logitkit.learning.gathering import Gathered
 from logitkit.model.record import Equation, Record, Selection, Statistics
 from logitkit.model.uncertainty import MAX_KEPT, packed
@@ -59,6 +59,7 @@ def record(
         ),
         left_out=gathered.left_out,
         notes=gathered.notes,
+        log_loss=(trial_constants(study.rows)[0] - statistics.loglik) / statistics.sum_weights,
         remarks=found.notes + _solver_notes(study, stages),
     )
 

@@ -109,6 +109,8 @@ def _cubic_pieces(x: Sample, df: Any, knots: Any, extra: int) -> tuple[Floats, F
         inner = x.quantiles(df - extra + 1)[1:-1]
     else:
         inner = _ascending("knots", knots)
+        if not ((low < inner) & (inner < high)).any():
+            raise InputError(f"No knot lies within the values, which run from {low:g} to {high:g}.")
     # Tied values can put knots on each other or on the ends, where they would add nothing.
     breaks = np.unique([low, *inner[(low < inner) & (inner < high)], high])
     if len(breaks) < 2:

@@ -23,6 +23,7 @@ from logitkit.options import MAX_CLASSES, FitOptions, Label, split_commas
 
 # Numbers with more distinct values than this are measurements, unless they look like class codes.
 _FEW_VALUES = 20
+_SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "average", "mean", "合计", "总计"}
 
 
 def target_cells(piece: Piece, cells: dict[str, Cells], n_rows: int, case: str | None) -> Cells:
@@ -49,7 +50,16 @@ def read_target(cells: Cells, options: FitOptions) -> Labels:
             raise _not_classes(cells, distinct)
     if cells.series.dtype == pl.String and cells.name not in options.categorical:
         numbers_if_numeric(cells)  # A stray word must not become a class.
-    return read_labels(cells, options.case, is_target=True)
+    column = read_labels(cells, options.case, is_target=True)
+    if column.kind == "text" and len(column.labels) > 2:
+        for place, label in enumerate(column.labels):
+            if label == cells.name or label.casefold() in _SUMMARY_WORDS:
+                rows = np.flatnonzero(column.codes == place)
+                if label == cells.name or rows.tolist() == [len(column.codes) - 1]:
+                    raise InputError(
+                        f"{cells.where(int(rows[0]))}, like a header or a total. Remove that row."
+                    )
+    return column
 
 
 def missing_as_written(cells: Cells, column: Column) -> str:

@@ -81,6 +81,8 @@ def gather(table: Table, text: str | None, options: FitOptions) -> Gathered:
         if text is not None or options.select:
             raise InputError("An svmlight file has no named terms, for a formula or for select.")
         options = replace(options, target=table.names[0])
+    if options.target is not None:
+        check_columns([options.target], table.names, hint=table.hint)
     formula = choose_formula(table.names, text, options)
     n_rows, cells = _read(table, [formula.response, *formula.pieces()], options)
     response = target_cells(formula.response, cells, n_rows, options.case)
@@ -122,6 +124,8 @@ def gather_predictors(
     options = _with_names_split(options, table)
     # A stand-in for the target lets the formula and the table be read as they are for a fit.
     target = "_" * (1 + max(map(len, table.names), default=0))
+    if text is not None and "~" in text.strip().removeprefix("~"):
+        raise InputError("Give only the right side of the formula, and X without the target.")
     whole = None if text is None else f"{target} ~ {text.rpartition('~')[2]}"
     options = replace(options, target=target if text is None else None)
     formula = choose_formula([*table.names, target], whole, options)
@@ -129,7 +133,9 @@ def gather_predictors(
     columns, categories, left_out = _predictors(
         formula, cells, n_rows, options, screens=text is None
     )
-    classes, labels = np.unique(np.zeros(n_rows) if y is None else np.ravel(y), return_inverse=True)
+    classes, labels = np.unique(
+        np.zeros(n_rows) if y is None else _sortable(np.ravel(y)), return_inverse=True
+    )
     if len(labels) != n_rows:
         raise InputError(
             f"X and y have inconsistent numbers of samples: {n_rows} and {len(labels)}."
@@ -140,6 +146,10 @@ def gather_predictors(
     if text is None:
         rows, formula = _without_constants(rows, formula, left_out)
     return Plan(formula, categories, options.case == "merge", options.rare), rows, left_out
+
+
+def _sortable(labels: Any) -> Any:
+    return labels.astype(str) if labels.dtype == object else labels
 
 
 def _with_names_split(options: FitOptions, table: Table) -> FitOptions:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from logitkit.arrays import Floats, Mask
-from logitkit.data.columns import Column, Labels, Numbers
+from logitkit.data.columns import Column, Labels, NumberKind, Numbers
 from logitkit.errors import InputError
 from logitkit.features.expressions import Missing, Value
 from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
@@ -62,6 +62,7 @@ def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
     terms = [[factors[piece] for piece in term] for term in plan.formula.terms]
     if any(len(term) > MAX_DEGREE for term in terms):
         raise InputError(f"An interaction may have at most {MAX_DEGREE} factors.")
+    _check_bins(terms, plan.formula.intercept)
     terms += [[indicator] for indicator in _indicators(plan, rows, list(factors.values()))]
     intercept = plan.formula.intercept
     recipe = Recipe(numbers, labels, list(code_terms(terms, intercept)), intercept)
@@ -75,13 +76,29 @@ def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
     return recipe if plan.kept_terms is None else recipe.with_terms(plan.kept_terms)
 
 
+def _check_bins(terms: list[list[Factor]], intercept: bool) -> None:
+    """Bins are compared with the lowest, which then needs a term to stand for it."""
+    present = {frozenset(factor.name for factor in term) for term in (*terms, *[[]] * intercept)}
+    for term in terms:
+        for bins in (factor for factor in term if isinstance(factor, Numeric) and factor.labels):
+            if (rest := frozenset(f.name for f in term if f is not bins)) not in present:
+                needed = ":".join(sorted(rest)) or "an intercept"
+                raise InputError(
+                    f"{bins.name} leaves out its lowest bin, so the formula needs {needed} too."
+                )
+
+
 def number_input(column: Numbers, weights: Floats | None) -> NumberInput:
     if column.missing is None:
-        return NumberInput(column.name, median(column.values, weights), 0, column.kind)
+        return NumberInput(column.name, median(column.values, weights), 0, *_form(column))
     present, fill = ~column.missing, 0.0
     if present.any():
         fill = median(column.values[present], None if weights is None else weights[present])
-    return NumberInput(column.name, fill, int(column.missing.sum()), column.kind)
+    return NumberInput(column.name, fill, int(column.missing.sum()), *_form(column))
+
+
+def _form(column: Numbers) -> tuple[NumberKind, str | None, bool]:
+    return column.kind, column.decimal, column.is_percent
 
 
 def median(values: Floats, weights: Floats | None) -> float:

@@ -14,6 +14,7 @@ from logitkit.errors import InputError, warn_of
 from logitkit.files import PathLike
 from logitkit.model import layout, storage
 from logitkit.model.coefficients import coefficient_table
+from logitkit.model.contributions import contributions, top_reasons, towards
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
 from logitkit.model.summary import summarise
@@ -52,6 +53,13 @@ class Model:
         schema = {"action": pl.String, "term": pl.String, selection.criterion: pl.Float64}
         return pl.DataFrame(steps, schema, orient="row")
 
+    def validation(self) -> pl.DataFrame:
+        """The results of `validate`: each `measure`, `in_sample` and `validated`."""
+        if (found := self.record.validation) is None:
+            raise InputError("This model was not validated. Fit it with validate='cv'.")
+        rows = [(name, *pair) for name, pair in found.scores.items()]
+        return pl.DataFrame(rows, ["measure", "in_sample", "validated"], orient="row")
+
     def statistics(self) -> dict[str, Any]:
         """Measures of the fit, and how it was made."""
         return dict(msgspec.to_builtins(self.record.statistics))
@@ -61,7 +69,7 @@ class Model:
         return self._probabilities(data, read_options)
 
     def predict(self, data: Any, **read_options: str | None) -> NDArray[Any]:
-        """The likeliest class of each row."""
+        """The likeliest class of each row, or that which the threshold gives."""
         return np.array(self.classes).take(self.decide(self._probabilities(data, read_options)))
 
     def predict_interval(
@@ -75,7 +83,35 @@ class Model:
 
     def decide(self, probabilities: Floats) -> Integers:
         """For each row of probabilities, the place in `classes` of the predicted class."""
+        if self.record.threshold is not None:
+            return (probabilities[:, 1] > self.record.threshold).astype(np.intp)
         return np.argmax(probabilities, axis=1)
+
+    def with_threshold(self, threshold: float) -> "Model":
+        """The same model, predicting the event above this probability."""
+        check_number("threshold", threshold, at_least=0, at_most=1)
+        if len(self.classes) > 2:
+            raise InputError("A threshold chooses between two classes, and this model has more.")
+        return Model(msgspec.structs.replace(self.record, threshold=float(threshold)))
+
+    def contributions(self, data: Any, **read_options: str | None) -> pl.DataFrame:
+        """How far each column moves each row's log-odds from those of a typical row."""
+        return pl.DataFrame(self._explained(data, read_options)[0])
+
+    def reasons(self, data: Any, top: int = 3, **read_options: str | None) -> pl.DataFrame:
+        """For each row, the columns that push it hardest towards its predicted class."""
+        check_number("The number of reasons", top, whole=True, at_least=1, at_most=100)
+        return top_reasons(self.record, *self._explained(data, read_options), top)
+
+    def _explained(
+        self, data: Any, read_options: dict[str, str | None]
+    ) -> tuple[dict[str, Floats], Integers]:
+        scorer = self.scorer
+        columns = scorer.read(open_table(data, ReadOptions.checked(**read_options)))
+        decisions = self.decide(scorer.probabilities(columns, scorer.replay.prepare(columns)))
+        return towards(
+            self.record, contributions(self.record, scorer, columns), decisions
+        ), decisions
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. A file already there is replaced whole, or not at all."""

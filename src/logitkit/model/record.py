@@ -52,6 +52,7 @@ class Search(Struct, frozen=True, forbid_unknown_fields=True):
     Cs: list[float]
     log_losses: list[float]
     std_errors: list[float]
+    paths: list[tuple[str, list[float]]]  # The largest coefficients at each C, as penalised.
 
 
 class Step(Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,6 +65,13 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True):
     direction: str
     criterion: str
     steps: list[Step]
+
+
+class Validation(Struct, frozen=True, forbid_unknown_fields=True):
+    method: str
+    refits: int
+    folds: int
+    scores: dict[str, tuple[float, float]]  # In-sample, and validated.
 
 
 class Record(Struct, frozen=True, forbid_unknown_fields=True):
@@ -85,6 +93,9 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
     left_out: dict[str, str]
     notes: list[str]  # On the data.
     remarks: list[str]  # On the fit.
+    log_loss: float  # On the training rows.
+    threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
+    validation: Validation | None = None
 
     def __post_init__(self) -> None:
         n_classes = len(self.target.classes)

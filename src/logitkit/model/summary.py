@@ -16,24 +16,42 @@ from logitkit.model.layout import Grid, Section, as_text
 from logitkit.model.record import Record
 
 _MAX_ROWS = 200
+MEASURE_NAMES = {
+    "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
+    "average_precision": "Average precision",
+    "log_loss": "Log loss",
+    "brier": "Brier score",
+    "calibration_intercept": "Calibration intercept",
+    "calibration_slope": "Calibration slope",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "specificity": "Specificity",
+    "f1": "F1",
+}
 _SCALINGS: dict[str | None, str] = {
     "standard": "columns scaled to unit variance",
     "minmax": "columns scaled to a range of 1",
 }
 
 
-def summarise(record: Record, coefficients: pl.DataFrame) -> list[Section]:
+def summarise(
+    record: Record, coefficients: pl.DataFrame, max_rows: int = _MAX_ROWS
+) -> list[Section]:
     notices = [Section("Separation", list(_separation_lines(record)))]
     accounts = {
         "Penalty": _penalty_lines,
         "Selection": _selection_lines,
         "Fit": _fit_lines,
+        "Validation": _validation_lines,
         "Data": _data_lines,
     }
     sections = [
         Section(_title(record), [_class_counts(record)]),
         *notices,
-        *_coefficient_sections(record, coefficients),
+        *_coefficient_sections(record, coefficients, max_rows),
         *(Section(heading, list(lines(record))) for heading, lines in accounts.items()),
     ]
     return [section for section in sections if section.parts]
@@ -76,14 +94,14 @@ def _class_counts(record: Record) -> str:
     return f"{counted(statistics.n, 'row')}{weight}: {', '.join(shares)}"
 
 
-def _coefficient_sections(record: Record, table: pl.DataFrame) -> Iterator[Section]:
+def _coefficient_sections(record: Record, table: pl.DataFrame, max_rows: int) -> Iterator[Section]:
     interval = f"{100 * record.statistics.level:g}% interval"
     header = ["term", "estimate", "std error", "z", "p-value", "odds ratio", interval]
     intercepts = record.intercept_names()
     if record.statistics.l1_ratio:
         table = table.filter(pl.col("estimate").ne_missing(0) | pl.col("term").is_in(intercepts))
     shown, heading = (
-        table.head(_MAX_ROWS),
+        table.head(max_rows),
         "Later classes against" if record.rule == "cascade" else "Class",
     )
     has_classes = "class" in table.columns
@@ -213,9 +231,26 @@ def _fit_lines(record: Record) -> Iterator[str]:
         yield "Intervals are from the profile likelihood; p-values are Wald's."
     if fit.method == "firth" and not fit.separation:
         yield "These are Firth's estimates."
-    yield from record.remarks
     if fit.aliased:
         yield f"Aliased, because earlier terms determine them: {listing(fit.aliased)}."
+    yield from record.remarks
+    if record.threshold is not None:
+        yield f"The event is predicted above a probability of {record.threshold:.4g}."
+
+
+def _validation_lines(record: Record) -> Iterator[str | Grid]:
+    if (found := record.validation) is None:
+        return
+    how = {
+        "holdout": f"once, and scored on the 1/{found.folds} of the rows that was held out",
+        "cv": f"on {found.refits} folds, and scored on the rows that each held out",
+    }.get(found.method, f"on {found.refits} bootstrap resamples, to measure its optimism")
+    yield f"The whole procedure was repeated {how}. The model above is fitted to all rows."
+    rows = [
+        [MEASURE_NAMES.get(name, name), *(f"{v:z.4f}" for v in pair)]
+        for name, pair in found.scores.items()
+    ]
+    yield Grid(["measure", "in-sample", "validated"], rows)
 
 
 def _data_lines(record: Record) -> Iterator[str]:

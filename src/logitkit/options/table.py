@@ -15,7 +15,7 @@ Label = bool | int | float | str
 ByTerm = Mapping[str, float] | None
 
 _TEXT, _COLUMNS, _CLASSES = "Files", "Columns", "Classes"
-_PENALTY, _ESTIMATION = "Penalty", "Estimation"
+_PENALTY, _ESTIMATION, _JUDGING = "Penalty", "Estimation", "Validation"
 _YES_NO = (True, False)
 _LIST = list[str]
 
@@ -25,6 +25,13 @@ class ReadOptions(Options):
     encoding: str | None = option(None, _TEXT, "The encoding, if it is not recognised.", text)
     delimiter: str | None = option(
         None, _TEXT, "The character between cells, or 'tab', if it is not recognised.", text
+    )
+    header_line: int | None = option(
+        None,
+        _TEXT,
+        "The line of the header, if it is not recognised.",
+        number(whole=True, at_least=1, at_most=50),
+        int,
     )
     sheet: str | None = option(None, _TEXT, "The sheet of a workbook, if not the first.", text)
     decimal: str | None = option(
@@ -127,6 +134,29 @@ class FitOptions(ReadOptions):
         0, _ESTIMATION, "Fixes folds and shuffling.", number(whole=True, at_least=0), int
     )
 
+    validate: str | None = option(
+        None,
+        _JUDGING,
+        "Repeat the whole fit, to score it on new rows.",
+        ("holdout", "cv", "bootstrap"),
+    )
+    resamples: int = option(
+        200, _JUDGING, "The refits of the bootstrap.", number(whole=True, at_least=1), int
+    )
+    threshold: float | str | None = option(
+        None,
+        _JUDGING,
+        "Predict the event above this, or above the best by 'youden' or 'f1'.",
+        number("youden", "f1", at_least=0, at_most=1),
+    )
+    cost_ratio: float | None = option(
+        None,
+        _JUDGING,
+        "Choose the threshold by a missed event's cost over a false alarm's.",
+        number(above=0, below=inf),
+        float,
+    )
+
     def __post_init__(self) -> None:
         if self.order and self.multiclass not in ("ordinal", "cascade"):
             raise InputError(
@@ -140,7 +170,12 @@ class FitOptions(ReadOptions):
             "l1_ratio",
             "penalty_factors",
         )
-        self._need("C='cv'", self.C == "cv", "one_standard_error", "folds")
+        self._need("C='cv'", self.C == "cv", "one_standard_error")
+        self._need(
+            "C='cv' or validate", self.C == "cv" or self.validate in ("holdout", "cv"), "folds"
+        )
+        self._need("validate='bootstrap'", self.validate == "bootstrap", "resamples")
+        self._need("threshold to be left out", self.threshold is None, "cost_ratio")
         self._need("select", self.select is not None, "criterion")
         self._need(
             "a fit with no penalty or bounds",

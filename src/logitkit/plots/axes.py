@@ -5,6 +5,8 @@ from typing import Any
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+from logitkit.model.layout import printable
+
 GREY = "#6b7280"
 
 
@@ -19,9 +21,12 @@ def prepared(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     return ax
 
 
-def plain(label: object) -> str:
+def plain(label: object, most: int = 80) -> str:
     """Keep Matplotlib from reading dollar signs as mathematics, or hiding a leading underscore."""
-    text = str(label).replace("$", r"\$")
+    text = printable(str(label))
+    text = (text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}").replace(
+        "$", r"\$"
+    )
     return f" {text}" if text.startswith("_") else text
 
 

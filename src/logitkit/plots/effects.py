@@ -1,0 +1,159 @@
+"""What a model says of its predictors."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
+
+from logitkit.arrays import Floats
+from logitkit.data.columns import Labels, Numbers
+from logitkit.errors import InputError, suggestion
+from logitkit.evaluation.evaluating import judge
+from logitkit.features.observations import Columns, Observations
+from logitkit.model import Model, check_model
+from logitkit.plots.axes import GREY, colour, plain, prepared
+
+MAX_TERMS = 30
+_MAX_LEVELS = 12
+_SAMPLE_ROWS = 400
+_GRID = 30
+
+
+def sampled(rows: Observations) -> Columns:
+    """A fixed sample of the rows, drawn by their weights."""
+    if rows.weights is None and len(rows.labels) <= _SAMPLE_ROWS:
+        return rows.columns
+    chances = None if rows.weights is None else rows.weights / rows.weights.sum()
+    return rows.columns.take(
+        np.random.default_rng(0).choice(len(rows.labels), _SAMPLE_ROWS, p=chances)
+    )
+
+
+def odds_ratio_rows(model: Model, data: Any = None) -> pl.DataFrame:
+    """The strongest terms. With data, a number's ratio is for a round step near its spread."""
+    check_model(model)
+    intercepts, steps = model.record.intercept_names(), {}
+    for name, column in (
+        sampled(judge(model, data).rows).numbers.items() if data is not None else ()
+    ):
+        values = column.values[np.isfinite(column.values)]
+        if len(np.unique(values)) > 2:
+            steps[name] = 10.0 ** np.round(np.log10(values.std()))
+    table = model.coefficients().filter(~pl.col("term").is_in(intercepts), pl.col("estimate") != 0)
+    step = pl.Series("step", [steps.get(term, 1.0) for term in table["term"]], pl.Float64)
+    table = table.with_columns(step, pl.col("estimate", "ci_low", "ci_high") * step)
+    strength = pl.coalesce("z", "estimate").abs()
+    return table.filter(strength.rank("ordinal", descending=True) <= MAX_TERMS)
+
+
+def plot_odds_ratios(model: Model, data: Any = None, ax: Axes | None = None) -> Axes:
+    """A forest plot of up to 30 terms. With `data`, numbers are shown per a typical step."""
+    rows, ax = odds_ratio_rows(model, data).to_dicts(), prepared(ax, "Odds ratio", "")
+    names = []
+    for place, row in enumerate(rows):
+        low, ratio, high = np.exp(
+            np.clip(np.array([row["ci_low"], row["estimate"], row["ci_high"]], float), -30, 30)
+        )
+        shade = GREY if low <= 1 <= high else colour(0)
+        ax.plot([low, high], [place, place], color=shade, linewidth=1.4)
+        ax.plot(ratio, place, "o", color=shade, markersize=4)
+        name = f"{row['class']}: {row['term']}" if "class" in row else row["term"]
+        names.append(plain(name, 32) + ("" if row["step"] == 1 else f", per {row['step']:,g}"))
+    ax.axvline(1, color=GREY, linewidth=0.8)
+    ax.set_xscale("log")
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,), numticks=6))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    return ax
+
+
+def dependence(model: Model, columns: Columns, name: str) -> tuple[Any, Floats]:
+    """Some values or labels of a column, and the mean probabilities with every row set to each."""
+    recipe, n = model.record.recipe, columns.n_rows
+    grid: Any
+    if name in recipe.label_inputs:
+        known = recipe.label_inputs[name]
+        grid = [known.levels[place] for place in sorted(np.argsort(known.shares)[-_MAX_LEVELS:])]
+    elif name in recipe.number_inputs:
+        values = np.nan_to_num(columns.numbers[name].values, nan=recipe.number_inputs[name].fill)
+        grid = np.unique(np.quantile(values, np.linspace(0.02, 0.98, _GRID), method="nearest"))
+    else:
+        raise InputError(
+            f"The model has no column {name!r}. {suggestion(name, recipe.input_order)}"
+        )
+    copies = columns.take(np.tile(np.arange(n), len(grid)))
+    if isinstance(grid, list):
+        varied = Labels(name, np.arange(len(grid)).repeat(n), grid)
+        copies = replace(copies, labels=copies.labels | {name: varied})
+    else:
+        numbers = Numbers(name, grid.repeat(n), None, recipe.number_inputs[name].kind)
+        copies = replace(copies, numbers=copies.numbers | {name: numbers})
+    chances = model.scorer.probabilities(copies, model.scorer.replay.prepare(copies))
+    return grid, chances.reshape(len(grid), n, -1).mean(axis=1)
+
+
+def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) -> Axes:
+    """The mean probability as one column varies, with the others as in a sample of rows."""
+    grid, chances = dependence(model, sampled(judge(model, data).rows), column)
+    is_binary, are_labels = len(model.classes) == 2, isinstance(grid, list)
+    outcome = f"Chance of {plain(model.classes[1], 20)}" if is_binary else "Chance"
+    ax = prepared(ax, *((outcome, "") if are_labels else (column, outcome)))
+    for shown, place in enumerate([1] if is_binary else range(min(len(model.classes), 10))):
+        style = {"color": colour(shown), "label": plain(model.classes[place], 14), "clip_on": False}
+        points = (
+            (chances[:, place], range(len(grid)), "o")
+            if are_labels
+            else (grid, chances[:, place], "o-" if len(grid) < 6 else "-")
+        )
+        ax.plot(*points, **style)
+    (ax.xaxis if are_labels else ax.yaxis).set_major_formatter(PercentFormatter(1, decimals=None))
+    (ax.set_xlim if are_labels else ax.set_ylim)(0, None)
+    if are_labels:
+        ax.set_yticks(range(len(grid)), [plain(label, 18) for label in grid])
+        ax.set_ylim(len(grid) - 0.5, -0.5)
+        ax.grid(axis="y", linewidth=0.4)
+    if not is_binary:
+        ax.legend(fontsize="x-small", framealpha=0.7, edgecolor="none")
+    return ax
+
+
+def plot_path(path: Any, ax: Axes | None = None) -> Axes:
+    """Coefficients against C, of `logitkit.path` or of a model fitted with C="cv"."""
+    if isinstance(path, Model):
+        path.cross_validation()
+        assert path.record.search is not None
+        Cs, lines = path.record.search.Cs, path.record.search.paths
+        ax = prepared(ax, "C (weaker penalty to the right)", "Coefficient, as penalised")
+        ax.axvline(path.record.statistics.C or 0, color=GREY, linestyle=":")
+    else:
+        Cs, coefs = path.Cs, path.coefs.reshape(len(path.Cs), -1)
+        names = np.resize(
+            range(path.coefs.shape[2]) if path.feature_names is None else path.feature_names,
+            coefs.shape[1],
+        )
+        lines = [(names[j], coefs[:, j]) for j in np.argsort(-np.abs(coefs).sum(axis=0))[:100]]
+        ax = prepared(ax, "C (weaker penalty to the right)", "Coefficient")
+    for place, (name, values) in enumerate(lines):
+        ax.semilogx(
+            Cs,
+            values,
+            **({"label": plain(name, 22)} if place < 8 else {"color": GREY, "linewidth": 0.5}),
+        )
+    ax.legend(fontsize="x-small", framealpha=0.7, edgecolor="none")
+    return ax
+
+
+def plot_cross_validation(model: Model, ax: Axes | None = None) -> Axes:
+    """Held-out log loss against C, with a band of one standard error and the chosen value."""
+    Cs, losses, errors = model.cross_validation().to_numpy().T
+    ax = prepared(ax, "C (weaker penalty to the right)", "Cross-validated log loss")
+    ax.semilogx(Cs, losses)
+    ax.fill_between(Cs, losses - errors, losses + errors, alpha=0.2)
+    ax.axvline(model.record.statistics.C or 0, color=GREY, linestyle=":")
+    return ax
