@@ -137,3 +137,16 @@ class Scoring(Command):
     """Probabilities for `rows`, whose labels are text, from a model fitted to the frame."""
 
     rows: Any = None
+
+
+class Evaluation(Table):
+    """Scores of a model already fitted to the frame, judged by the sum of AUC, KS and log loss."""
+
+
+class Bootstrap(Command):
+    """200 refits for Harrell's correction. They are random, so only the time is compared."""
+
+    count = 200
+
+    def objective(self, answer):
+        return 1.0 if 0.5 < answer() < 1 else np.inf

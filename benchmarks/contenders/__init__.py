@@ -5,7 +5,7 @@ that tend to be fastest come first, because the rest are cut off once they fall 
 """
 
 from benchmarks import problems
-from benchmarks.contenders import arrays, searches, statistics, tables
+from benchmarks.contenders import arrays, judging, searches, statistics, tables
 
 _BY_KIND = {
     problems.Arrays: arrays.suited_to,
@@ -16,6 +16,8 @@ _BY_KIND = {
     problems.Firth: statistics.firth,
     problems.FirthProfile: statistics.firth,
     problems.Selection: statistics.selection,
+    problems.Evaluation: judging.evaluation,
+    problems.Bootstrap: judging.bootstrap,
     problems.Reading: tables.reading,
     problems.Scoring: tables.scoring,
     problems.Command: tables.as_commands,

@@ -71,7 +71,7 @@ def _folder():
     return Path(folder.name)
 
 
-def _saved(problem):
+def saved(problem):
     path = _folder() / "table.csv"
     if not path.exists():
         problem.frame.to_csv(path, index=False)
@@ -88,11 +88,11 @@ def _process(*arguments):
 
 def logitkit_command(problem, tol):
     flags = "--target", "y", "--categorical", ",".join(problem.categories)
-    return _process("-m", "logitkit", "fit", _saved(problem), *flags)
+    return _process("-m", "logitkit", "fit", saved(problem), *flags)
 
 
 def glum_script(problem, tol):
-    script = _GLUM_SCRIPT.format(path=_saved(problem), categories=problem.categories, tol=tol)
+    script = _GLUM_SCRIPT.format(path=saved(problem), categories=problem.categories, tol=tol)
     return _process("-c", script)
 
 
@@ -143,7 +143,7 @@ def logitkit_reading(problem, tol):
     from logitkit.options import ReadOptions
 
     def run():
-        table = open_table(_saved(problem), ReadOptions())
+        table = open_table(saved(problem), ReadOptions())
         n_rows, _ = table.read(table.names)
         return lambda: n_rows
 
@@ -153,7 +153,7 @@ def logitkit_reading(problem, tol):
 def polars_reading(problem, tol):
     import polars
 
-    return lambda: polars.read_csv(_saved(problem)).__len__
+    return lambda: polars.read_csv(saved(problem)).__len__
 
 
 def reading(problem):

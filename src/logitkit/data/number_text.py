@@ -120,7 +120,8 @@ def _parse_written(cells: Cells, text: pl.Series) -> tuple[pl.Series, str]:
 def _choose_mark(cells: Cells, point: pl.Series, comma: pl.Series) -> str:
     """Cells that read only one way decide, unless they are few enough to be typing slips."""
     lead, ambiguous = comma.null_count() - point.null_count(), (point != comma).arg_true()
-    if not cells.is_decimal_given and lead and 20 * abs(lead) > len(ambiguous):
+    could_be_slips = abs(lead) <= min(2, len(ambiguous) / 20)
+    if not cells.is_decimal_given and not could_be_slips:
         return "." if lead > 0 else ","
     if cells.decimal is None and len(ambiguous):
         raise InputError(

@@ -109,6 +109,15 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     def factors(self) -> Iterator[Factor]:
         return (factor for each in self.products for factor in each.factors)
 
+    @cached_property
+    def references(self) -> dict[str, str]:
+        """The level with which each column's others are compared."""
+        return {
+            factor.column: self.label_inputs[factor.column].levels[factor.reference]
+            for factor in self.factors()
+            if isinstance(factor, Categorical) and factor.reference is not None
+        }
+
     def width(self, factor: Factor) -> int:
         if isinstance(factor, Numeric):
             return len(factor.columns)

@@ -1,4 +1,4 @@
-"""Numeric columns beside category codes, with products that never expand the codes."""
+"""Numeric columns beside category codes, with products that never expand many levels."""
 
 from dataclasses import dataclass, replace
 
@@ -6,6 +6,9 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers, Rows
 from logitkit.matrix.base import Matrix, RowCosts
+
+# Up to this width, one product with the full columns beats a weighted count for each row.
+_NARROW = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,15 @@ class CodedColumns:
 
     def totals(self, factors: Floats) -> Floats:
         return np.bincount(self.codes, self.times(factors), self.width + 1)[1:].astype(np.float64)
+
+    def expanded(self) -> Floats:
+        """The columns in full, one to a row."""
+        return self.times((np.arange(1, self.width + 1)[:, None] == self.codes).astype(np.float64))
+
+    def totals_by_row(self, rows: Floats) -> Floats:
+        if self.width <= min(len(rows), _NARROW) and len(rows) > 2:
+            return rows @ self.expanded().T
+        return np.array([self.totals(row) for row in rows]).reshape(len(rows), self.width)
 
     def cross(self, other: "CodedColumns", weights: Floats) -> Floats:
         """Return self' diag(weights) other: a weighted two-way table."""
@@ -98,8 +110,7 @@ class CodedMatrix:
         return CodedMatrix(self.numeric.squared(), tuple(groups))
 
     def to_array(self) -> Floats:
-        coded = [g.times(np.arange(1.0, g.width + 1)[:, None] == g.codes).T for g in self.groups]
-        return np.hstack([self.numeric.to_array(), *coded])
+        return np.hstack([self.numeric.to_array(), *(g.expanded().T for g in self.groups)])
 
     def matmul(self, coef: Floats) -> Floats:
         scores = self.numeric.matmul(coef[:, : self.numeric.shape[1]])
@@ -110,7 +121,7 @@ class CodedMatrix:
         return scores
 
     def rmatmul(self, values: Floats) -> Floats:
-        coded = [np.array([group.totals(row) for row in values]) for group in self.groups]
+        coded = [group.totals_by_row(values) for group in self.groups]
         return np.hstack([self.numeric.rmatmul(values), *coded])
 
     def gram(self, weights: Floats, rough: bool = False) -> Floats:
@@ -122,8 +133,8 @@ class CodedMatrix:
         spans = matrix._spans()
         for index, (group, columns) in enumerate(spans):
             np.fill_diagonal(gram[columns, columns], group.totals(group.times(weights)))
-            for j, column in enumerate(weighted):
-                gram[j, columns] = gram[columns, j] = group.totals(column)
+            gram[:q, columns] = table = group.totals_by_row(weighted)
+            gram[columns, :q] = table.T
             for earlier, earlier_columns in spans[:index]:
                 gram[earlier_columns, columns] = table = earlier.cross(group, weights)
                 gram[columns, earlier_columns] = table.T

@@ -11,7 +11,7 @@ from logitkit.data.number_text import LEADING_ZERO, MISSING_LABELS
 from logitkit.errors import counted, listing
 from logitkit.features.expressions import Missing
 from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
-from logitkit.features.recipe import Categorical, Numeric, Recipe
+from logitkit.features.recipe import Numeric, Recipe
 from logitkit.model.layout import Grid, Section, as_text
 from logitkit.model.record import Record
 
@@ -276,11 +276,9 @@ def _is_plain(known: LabelInput) -> bool:
 
 
 def _label_account(known: LabelInput, recipe: Recipe) -> str:
-    factors = (f for f in recipe.factors() if isinstance(f, Categorical))
-    places = (f.reference for f in factors if f.column == known.column and f.reference is not None)
     account = f"{known.column}: {counted(len(known.levels), 'level')}"
-    if (reference := next(places, None)) is not None:
-        account += f", compared with {known.levels[reference]!r}"
+    if known.column in recipe.references:
+        account += f", compared with {recipe.references[known.column]!r}"
     if known.pooled:
         account += f"; {len(known.pooled):,} rare labels pooled as {POOLED_LEVEL}"
     if codes := [level for level in known.levels if re.match(LEADING_ZERO, level)]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib import ticker
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from logitkit.arrays import Floats
 from logitkit.data.columns import Labels, Numbers
@@ -67,9 +67,10 @@ def plot_odds_ratios(model: Model, data: Any = None, ax: Axes | None = None) -> 
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)
     decades = np.ptp(np.log10(ax.get_xlim()))
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,), numticks=6))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    logarithmic = ticker.LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,), numticks=6)
+    ax.xaxis.set_major_locator(logarithmic if decades > 1 else ticker.MaxNLocator(6))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(ticker.NullFormatter())
     return ax
 
 
@@ -112,7 +113,7 @@ def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) ->
             else (grid, chances[:, place], "o-" if len(grid) < 6 else "-")
         )
         ax.plot(*points, **style)
-    (ax.xaxis if are_labels else ax.yaxis).set_major_formatter(PercentFormatter(1, decimals=None))
+    (ax.xaxis if are_labels else ax.yaxis).set_major_formatter(lambda value, _: f"{100 * value:g}%")
     (ax.set_xlim if are_labels else ax.set_ylim)(0, None)
     if are_labels:
         ax.set_yticks(range(len(grid)), [plain(label, 18) for label in grid])

@@ -64,7 +64,8 @@ def _effect(model: Model, name: str, grid: Any, chances: Any) -> str:
     else:
         values = [float(grid[end]) for end in ends]
         where = [f"at {value:,.0f}" if abs(value) >= 100 else f"at {value:.3g}" for value in values]
-    low, high = (f"{own[end]:.{0 if np.ptp(own) > 0.05 else 2}%}" for end in ends)
+    decimals = 0 if np.ptp(own) > 0.05 else 1 if np.ptp(own) > 0.005 else 2
+    low, high = (f"{own[end]:.{decimals}%}" for end in ends)
     return (
         f"{name}: all else equal, the chance of {model.classes[place]!r} runs from "
         f"{low} {where[0]} to {high} {where[1]}."

@@ -34,7 +34,7 @@ _STYLE: Any = {
 _PERFORMANCE = {
     "ROC curve": (plots.plot_roc, "The nearer the top left, the better the ranking."),
     "Precision and recall": (plots.plot_precision_recall, "Dotted: the precision of guessing."),
-    "Calibration": (plots.plot_calibration, "On the diagonal, probabilities mean what they say."),
+    "Calibration": (plots.plot_calibration, "True probabilities lie on the diagonal."),
     "Kolmogorov-Smirnov": (plots.plot_ks, "How far each threshold sets events apart."),
     "Lift": (plots.plot_lift, "Each tenth's event rate, over the overall rate."),
     "Confusion matrix": (plots.plot_confusion, "The diagonal holds the right predictions."),
@@ -65,6 +65,11 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
         findings=list(findings(model, judged, sample, columns)),
         forest=n_terms
         and _svg(partial(plots.plot_odds_ratios, model, judged), 6.2, 0.7 + 0.2 * n_terms),
+        references=[
+            f"{name} with {level!r}"
+            for name, level in model.record.recipe.references.items()
+            if name in columns[:MAX_TERMS]
+        ],
         is_cut_short=n_terms == MAX_TERMS,
         tables=[s for s, flag in zip(sections, is_table, strict=True) if flag or not s.heading],
         effects=[
