@@ -3,6 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from logitkit.arrays import Mask
 from logitkit.data.cells import Cells, Table, check_columns
 from logitkit.data.columns import Labels, Numbers, read_numbers
 from logitkit.data.labels import find_label, read_labels
@@ -15,6 +18,7 @@ from logitkit.learning.formula import Piece
 from logitkit.learning.lowering import uses
 from logitkit.learning.outcomes import Outcomes
 from logitkit.model import Model, check_model
+from logitkit.model.record import Record
 from logitkit.options import ReadOptions
 
 
@@ -55,7 +59,7 @@ def observe(model: Model, data: Any, as_in_training: bool = False, **read_option
         outcomes = replace(outcomes, offsets=given if as_in_training else filled)
     notes: list[str] = []
     drops = as_in_training and bool(roles.complete)
-    judged = _completeness(table, roles.complete, columns) if drops else columns
+    judged = _completeness(table, roles.complete, columns.n_rows) if drops else columns
     markers = missing_as_written(written, found)
     n_input_rows = columns.n_rows
     if (
@@ -69,6 +73,17 @@ def observe(model: Model, data: Any, as_in_training: bool = False, **read_option
     else:
         rows = outcomes.counted_observations(columns)
     return Observed(table, rows, n_input_rows, notes)
+
+
+def complete_rows(record: Record, observed: Observed) -> Mask:
+    """Which of the rows a fit like this one would keep, if it dropped those with missing values."""
+    columns, kept = observed.rows.columns, np.ones(observed.n_input_rows, dtype=bool)
+    if record.roles.complete:
+        for mask in (
+            _completeness(observed.table, record.roles.complete, len(kept)).missing().values()
+        ):
+            kept &= ~mask
+    return kept if columns.row_numbers is None else kept[columns.row_numbers]
 
 
 def _as_classes(cells: Cells, target: Target, case: str | None) -> Labels:
@@ -87,7 +102,7 @@ def _as_classes(cells: Cells, target: Target, case: str | None) -> Labels:
     return replace(column, codes=column.recoded([place or 0 for place in places]), labels=classes)
 
 
-def _completeness(table: Table, complete: dict[str, bool], columns: Columns) -> Columns:
+def _completeness(table: Table, complete: dict[str, bool], n_rows: int) -> Columns:
     """Selection may have removed some of the columns whose missing values dropped rows."""
     names = [name for name in complete if name in table.names]
     labels = [name for name in names if complete[name]]
@@ -95,4 +110,4 @@ def _completeness(table: Table, complete: dict[str, bool], columns: Columns) -> 
         read_labels(cells, "keep") if complete[cells.name] else read_numbers(cells)
         for cells in table.read(names, labels)[1]
     ]
-    return Columns.of(columns.n_rows, read)
+    return Columns.of(n_rows, read)

@@ -23,7 +23,7 @@ def score_sections(scores: dict[str, Any], with_confusion: bool = False) -> list
             "AUC, precision and the like are means over the classes, each against the rest."
         )
     else:
-        threshold = scores["threshold"] or 0.5
+        threshold = 0.5 if scores["threshold"] is None else scores["threshold"]
         parts.append(
             f"{scores['classes'][1]!r} is predicted above a probability of {threshold:.4g}."
         )

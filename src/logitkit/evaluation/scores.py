@@ -36,6 +36,10 @@ class Predictions:
         return np.exp(self.logs)
 
     @cached_property
+    def observed_logs(self) -> Floats:
+        return self.logs[np.arange(len(self.labels)), self.labels]
+
+    @cached_property
     def rankings(self) -> list[Ranking]:
         """The event's, or with more classes each one's against the rest."""
         k = self.logs.shape[1]
@@ -59,8 +63,7 @@ def measure(
 ) -> dict[str, Any]:
     """An undefined value is None. With more than two classes, means are over the classes."""
     confusion, is_binary = predictions.confusion, len(classes) == 2
-    own = predictions.logs[np.arange(len(predictions.labels)), predictions.labels]
-    chances = predictions.probabilities
+    own, chances = predictions.observed_logs, predictions.probabilities
     squares = np.expm1(own) ** 2 if is_binary else np.vecdot(chances, chances) - 2 * np.exp(own) + 1
     right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     by_class = [

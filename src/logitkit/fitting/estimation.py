@@ -52,7 +52,8 @@ def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
         raise InputError(
             f"With over {MAX_COEFFICIENTS:,} terms a fit needs a penalty. Set C to 'cv'."
         )
-    attempts = [unpenalised.maximise(study, problem) for problem in study.problems]
+    guess = np.array([plan.guesses.get(term, 0.0) for term in terms]) if plan.guesses else None
+    attempts = [unpenalised.maximise(study, problem, guess) for problem in study.problems]
     masks = [attempt.separating for attempt in attempts if attempt.separating is not None]
     separated = [terms[place] for place in np.flatnonzero(np.any(masks, axis=0))]
     if masks and options.method == "ml":

@@ -10,6 +10,8 @@ from logitkit.errors import InputError
 from logitkit.features.observations import Observations
 
 _TOO_FEW = "There are too few rows or clusters to cross-validate."
+# NumPy's limit for dealing exactly. Beyond it, chance alone makes hands as good as equal.
+_MAX_PACK = 10**9
 
 
 def split(
@@ -25,13 +27,28 @@ def split(
             )
         return
     random = np.random.default_rng(seed)
-    counts = random.multinomial(rows.weights.astype(np.int64), np.full(n_folds, 1 / n_folds)).T
+    counts = np.zeros((n_folds, len(rows.labels)), dtype=np.int64)
+    for members in (rows.labels == label for label in np.unique(rows.labels)):
+        counts[:, members] = list(_deal(rows.weights[members].astype(np.int64), n_folds, random))
     by_class = np.array([np.bincount(rows.labels, own, rows.n_classes) for own in counts])
     counts *= (np.count_nonzero(by_class, axis=0) > 1)[rows.labels]
     if not counts.any():
         raise InputError(_TOO_FEW)
     for held_out in counts[counts.any(axis=1)] * 1.0:
         yield weighted(rows, rows.weights - held_out), weighted(rows, held_out)
+
+
+def _deal(copies: Integers, n_folds: int, random: np.random.Generator) -> Iterator[Integers]:
+    """Equal hands from a shuffled pack that has so many copies of each row."""
+    for left in range(n_folds, 0, -1):
+        if (total := copies.sum()) < _MAX_PACK:
+            hand = random.multivariate_hypergeometric(
+                copies, (total + random.integers(left)) // left
+            )
+        else:
+            hand = random.binomial(copies, 1 / left)
+        copies = copies - hand
+        yield hand
 
 
 def weighted(rows: Observations, weights: Floats) -> Observations:

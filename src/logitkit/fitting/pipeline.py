@@ -43,7 +43,7 @@ def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
         model = _procedure(gathered, settings)
         if settings.validate is None:
             return model
-        part = replace(gathered, plan=replace(gathered.plan, is_fold=True))
+        part = replace(gathered, plan=replace(gathered.plan, is_fold=True, guesses=_guesses(model)))
         found = validate(
             model,
             gathered.rows,
@@ -51,6 +51,13 @@ def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
             settings,
         )
         return Model(structs.replace(model.record, validation=found))
+
+
+def _guesses(model: Model) -> dict[str, float] | None:
+    """A start near the maximum saves steps, and does not change where they end."""
+    if len(model.classes) > 2 or model.record.statistics.method != "ml":
+        return None
+    return dict(model.coefficients().select("term", "estimate").drop_nulls().iter_rows())
 
 
 def _procedure(gathered: Gathered, options: FitOptions) -> Model:

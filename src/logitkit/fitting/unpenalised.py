@@ -41,14 +41,19 @@ class Attempt:
     undetermined: Floats | None = None
 
 
-def maximise(study: Study, problem: Problem) -> Attempt:
+def maximise(study: Study, problem: Problem, guess: Floats | None = None) -> Attempt:
+    """A `guess` has a value for each term of a single equation."""
     options, aliasing = study.options, Aliasing(problem)
     aliased = aliasing.given()
     objective = problem.objective(aliased)
     # On the way to Firth's estimates, the maximum serves only to test for separation.
     tolerance = FLAT if options.method == "firth" else FULL_PRECISION
+    start = None
+    if guess is not None and not (aliased.any() or textbook_solver(options.solver)):
+        intercepts, coef = np.split(guess, [len(guess) - len(aliased)])
+        start = problem.parameters(intercepts if problem.intercept else np.zeros(1), coef[None])
     (solution,) = solve_with(
-        options.solver, objective, [objective.penalty], None, tolerance, seed=options.seed
+        options.solver, objective, [objective.penalty], start, tolerance, seed=options.seed
     )
     check_finite(solution)
     attempt = Attempt(problem, aliased, objective, solution)

@@ -13,13 +13,13 @@ from logitkit.evaluation.scores import Predictions, measure
 from logitkit.features.observations import Observations
 from logitkit.fitting.folds import split, weighted
 from logitkit.model import Model
-from logitkit.model.record import Validation
+from logitkit.model.record import CLASS_MEASURES, Validation
 from logitkit.options import FitOptions
 from logitkit.progress import announce
 
 _MEASURES = (
     "auc", "gini", "ks", "average_precision", "log_loss", "brier", "calibration_intercept",
-    "calibration_slope", "accuracy", "precision", "recall", "f1",
+    "calibration_slope", *CLASS_MEASURES,
 )  # fmt: skip
 Procedure = Callable[[Observations], Model]
 
@@ -33,14 +33,17 @@ def validate(
         found = list(_optimisms(rows, procedure, options))
         validated: Floats = apparent - _mean(found)
     else:
-        found = []
+        found, parts = [], []
         for training, held_out in islice(
             split(rows, options.folds, options.seed), 1 if options.validate == "holdout" else None
         ):
             announce(f"Validating: fold {len(found) + 1}")
             refit = procedure(training)
-            found.append(_scores(refit, predictions(refit, held_out)))
-        validated = _mean(found)
+            parts.append(predictions(refit, held_out))
+            found.append(_scores(refit, parts[-1]))
+        # A small fold may predict no event, so these come from the folds' summed counts.
+        by_counts = np.isin(_MEASURES, CLASS_MEASURES)
+        validated = np.where(by_counts, _scores(model, _pooled(parts)), _mean(found))
     pairs = zip(_MEASURES, apparent.tolist(), validated.tolist(), strict=True)
     scores = {name: (own, new) for name, own, new in pairs if np.isfinite(own + new)}
     return Validation(options.validate, len(found), options.folds, scores)
@@ -86,6 +89,17 @@ def _resampled_weights(rows: Observations, random: np.random.Generator) -> Float
 def _scores(model: Model, found: Predictions) -> Floats:
     scores = measure(found, model.classes, 0.95, with_tables=False)
     return np.array([scores.get(name) for name in _MEASURES], dtype=float)
+
+
+def _pooled(parts: list[Predictions]) -> Predictions:
+    weights = [part.weights for part in parts if part.weights is not None]
+    return Predictions(
+        np.concatenate([part.logs for part in parts]),
+        np.concatenate([part.decisions for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+        np.concatenate(weights) if weights else None,
+        parts[0].are_frequencies,
+    )
 
 
 def _mean(scores: list[Floats]) -> Floats:

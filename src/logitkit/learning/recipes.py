@@ -36,6 +36,7 @@ class Plan:
     rare: int = 0  # Labels with fewer rows are pooled, if their column has very many.
     kept_terms: set[str] | None = None  # After selection.
     is_fold: bool = False  # A part of the rows may lack a label, or any value of a column.
+    guesses: dict[str, float] | None = None  # Where a refit may start, by term.
 
 
 def learn_recipe(plan: Plan, rows: Observations) -> Recipe:

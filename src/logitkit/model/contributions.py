@@ -81,7 +81,9 @@ def top_reasons(
     """The columns that push hardest towards the predicted class. Null when no more do."""
     pushes = np.array([*by_column.values(), *np.zeros((top, len(decisions)))])
     if record.rule in ("binomial", "ordinal"):
-        pushes *= np.where(2 * decisions >= len(record.target.classes) - 1, 1, -1)
+        # A middle class is reached from the typical row in whichever direction this row lies.
+        is_highest = decisions == len(record.target.classes) - 1
+        pushes *= np.where(is_highest | ((decisions > 0) & (pushes.sum(axis=0) >= 0)), 1, -1)
     names, order = pl.Series([*by_column, None], dtype=pl.String), np.argsort(-pushes, axis=0)[:top]
     order[np.take_along_axis(pushes, order, axis=0) <= 0] = len(by_column)
     return pl.DataFrame(

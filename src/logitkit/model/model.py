@@ -15,7 +15,7 @@ from logitkit.files import PathLike
 from logitkit.model import layout, storage
 from logitkit.model.coefficients import coefficient_table
 from logitkit.model.contributions import contributions, top_reasons, towards
-from logitkit.model.record import Record
+from logitkit.model.record import CLASS_MEASURES, Record
 from logitkit.model.scoring import Scorer
 from logitkit.model.summary import summarise
 from logitkit.model.uncertainty import probability_limits
@@ -92,7 +92,11 @@ class Model:
         check_number("threshold", threshold, at_least=0, at_most=1)
         if len(self.classes) > 2:
             raise InputError("A threshold chooses between two classes, and this model has more.")
-        return Model(msgspec.structs.replace(self.record, threshold=float(threshold)))
+        replace, found = msgspec.structs.replace, self.record.validation
+        if found is not None:
+            kept = {name: pair for name, pair in found.scores.items() if name not in CLASS_MEASURES}
+            found = replace(found, scores=kept)
+        return Model(replace(self.record, threshold=float(threshold), validation=found))
 
     def contributions(self, data: Any, **read_options: str | None) -> pl.DataFrame:
         """How far each column moves each row's log-odds from those of a typical row."""

@@ -67,6 +67,10 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True):
     steps: list[Step]
 
 
+# The measures that depend on the threshold.
+CLASS_MEASURES = ("accuracy", "precision", "recall", "f1")
+
+
 class Validation(Struct, frozen=True, forbid_unknown_fields=True):
     method: str
     refits: int

@@ -68,22 +68,28 @@ def plot_odds_ratios(model: Model, data: Any = None, ax: Axes | None = None) -> 
     ax.set_ylim(len(names) - 0.4, -0.6)
     decades = np.ptp(np.log10(ax.get_xlim()))
     logarithmic = ticker.LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,), numticks=6)
-    ax.xaxis.set_major_locator(logarithmic if decades > 1 else ticker.MaxNLocator(6))
+    even = ticker.MaxNLocator(7, steps=[1, 2, 5, 10])
+    ax.xaxis.set_major_locator(logarithmic if decades > 0.8 else even)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
     return ax
 
 
-def dependence(model: Model, columns: Columns, name: str) -> tuple[Any, Floats]:
+def dependence(model: Model, rows: Observations, name: str) -> tuple[Any, Floats]:
     """Some values or labels of a column, and the mean probabilities with every row set to each."""
+    columns = sampled(rows)
     recipe, n = model.record.recipe, columns.n_rows
     grid: Any
     if name in recipe.label_inputs:
         known = recipe.label_inputs[name]
         grid = [known.levels[place] for place in sorted(np.argsort(known.shares)[-_MAX_LEVELS:])]
     elif name in recipe.number_inputs:
-        values = np.nan_to_num(columns.numbers[name].values, nan=recipe.number_inputs[name].fill)
+        filled = recipe.number_inputs[name].filled
+        values = filled(columns.numbers[name])
         grid = np.unique(np.quantile(values, np.linspace(0.02, 0.98, _GRID), method="nearest"))
+        if len(grid) == 1:  # Its other values are rare, as those of a flag may be.
+            values = filled(rows.columns.numbers[name])
+            grid = np.unique([values.min(), grid[0], values.max()])
     else:
         raise InputError(
             f"The model has no column {name!r}. {suggestion(name, recipe.input_order)}"
@@ -101,7 +107,7 @@ def dependence(model: Model, columns: Columns, name: str) -> tuple[Any, Floats]:
 
 def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) -> Axes:
     """The mean probability as one column varies, with the others as in a sample of rows."""
-    grid, chances = dependence(model, sampled(judge(model, data).rows), column)
+    grid, chances = dependence(model, judge(model, data).rows, column)
     is_binary, are_labels = len(model.classes) == 2, isinstance(grid, list)
     outcome = f"Chance of {plain(model.classes[1], 20)}" if is_binary else "Chance"
     ax = prepared(ax, *((outcome, "") if are_labels else (column, outcome)))

@@ -22,7 +22,7 @@ def by_influence(model: Model, sample: Columns) -> list[str]:
     return sorted((name for name in spreads if spreads[name] > 0), key=lambda name: -spreads[name])
 
 
-def findings(model: Model, judged: Judged, sample: Columns, columns: list[str]) -> Iterator[str]:
+def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
     record, scores = model.record, judged.scores
     fit, validation = record.statistics, record.validation
     if not fit.converged:
@@ -30,7 +30,7 @@ def findings(model: Model, judged: Judged, sample: Columns, columns: list[str]) 
     if fit.separation:
         yield "Some outcomes follow exactly from the predictors. Check that none gives them away."
     if (auc := scores["auc"]) is not None:
-        one = repr(model.classes[1]) if len(model.classes) == 2 else "a given class"
+        one = repr(model.classes[1]) if len(model.classes) == 2 else "in some class"
         yield (
             f"Given one row that is {one} and one that is not, the model tells which is which "
             f"{auc:.0%} of the time. Guessing would give 50%."
@@ -41,14 +41,17 @@ def findings(model: Model, judged: Judged, sample: Columns, columns: list[str]) 
         f"{commonest.max() / commonest.sum():.0%} for always choosing the commonest."
     )
     if scores["basis"] != IN_SAMPLE:
-        yield "These figures are from other data than the training table."
+        yield (
+            "These figures are not from the training table as it was fitted. "
+            "They are a fair test only if its rows are new."
+        )
     elif validation is not None and "auc" in validation.scores:
         expected = validation.scores["auc"][1]
         yield f"Those figures are in-sample. Validated, the first is {expected:.0%} on new rows."
     else:
         yield "Those figures are in-sample: the model learnt from these rows, which flatters it."
     for name in columns[:4]:
-        yield _effect(model, name, *dependence(model, sample, name))
+        yield _effect(model, name, *dependence(model, judged.rows, name))
     if columns:
         yield "Those columns move the predictions most. They show association, not cause."
 

@@ -46,8 +46,7 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
     check_writable(path)
     judged = judge(model, data, **read_options)
     announce("Drawing the report")
-    sample = sampled(judged.rows)
-    columns, n_terms = by_influence(model, sample), len(odds_ratio_rows(model))
+    columns, n_terms = by_influence(model, sampled(judged.rows)), len(odds_ratio_rows(model))
     title, *sections = summarise(model.record, model.coefficients(), _MAX_TABLE_ROWS)
     fitting = [
         ("Convergence", _svg(partial(plots.plot_loss, model)), "The objective at each step.")
@@ -62,7 +61,7 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
     page = environment.get_template("report.html").render(
         title=title,
-        findings=list(findings(model, judged, sample, columns)),
+        findings=list(findings(model, judged, columns)),
         forest=n_terms
         and _svg(partial(plots.plot_odds_ratios, model, judged), 6.2, 0.7 + 0.2 * n_terms),
         references=[

@@ -1,0 +1,72 @@
+"""Judging models whose roles, thresholds or data are out of the ordinary."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+
+import logitkit
+from tests import samples
+
+pytestmark = pytest.mark.filterwarnings("ignore::logitkit.DataNotice")
+
+
+def numbers(n=300):
+    X, y = samples.arrays(n=n, p=3)
+    return pd.DataFrame(X, columns=["a", "b", "c"]).assign(y=y)
+
+
+@pytest.mark.parametrize("method", ["cv", "holdout", "bootstrap"])
+def test_validation_and_thresholds_use_the_offset(method):
+    data = numbers()
+    model = logitkit.fit(data, target="y", offset="c", threshold="youden", validate=method)
+    chances = np.asarray(model.predict_proba(data))[:, 1]
+    assert model.record.validation.scores["log_loss"][0] == pytest.approx(
+        metrics.log_loss(data["y"], chances)
+    )
+
+
+def test_small_folds_pool_their_counts():
+    data = numbers(40)
+    scores = logitkit.fit(data, target="y", validate="cv", folds=40).record.validation.scores
+    peer = LogisticRegression(C=np.inf, solver="newton-cholesky")
+    predicted = cross_val_predict(peer, data.drop(columns="y"), data["y"], cv=LeaveOneOut())
+    assert scores["precision"][1] == pytest.approx(metrics.precision_score(data["y"], predicted))
+    assert scores["f1"][1] == pytest.approx(metrics.f1_score(data["y"], predicted))
+
+
+def test_counted_rows_are_held_out_by_class():
+    data = pd.DataFrame({"x": np.arange(6.0), "s": [0, 1, 0, 2, 3, 4], "t": 40})
+    for seed in range(30):
+        model = logitkit.fit(data, target="s", trials="t", validate="holdout", seed=seed)
+        assert "auc" in model.record.validation.scores
+
+
+def test_a_new_threshold_drops_the_scores_that_it_outdates():
+    model = logitkit.fit(numbers(), target="y", validate="cv").with_threshold(0)
+    assert {"auc", "recall"} & set(model.record.validation.scores) == {"auc"}
+    assert logitkit.evaluate(model, numbers())["recall"] == 1
+
+
+def test_the_training_table_is_known_though_rows_were_dropped():
+    data = numbers()
+    data.loc[::9, "a"] = np.nan
+    model = logitkit.fit(data, target="y", missing="drop")
+    assert logitkit.evaluate(model, data)["basis"] == "in-sample"
+    assert logitkit.evaluate(model, data[:200])["basis"] == "other data"
+
+
+def test_the_effect_of_a_rare_flag_is_drawn():
+    data = numbers(3000).assign(flag=lambda frame: (frame.index % 100 == 0).astype(int))
+    ax = logitkit.plot_effect(logitkit.fit(data, target="y"), data, "flag", Figure().subplots())
+    assert list(ax.lines[0].get_xdata()) == [0, 1]
+
+
+def test_a_middle_class_has_the_reason_that_moved_the_row():
+    data = numbers().assign(y=lambda frame: np.digitize(frame["a"] + frame["c"], [-1, 1]))
+    model = logitkit.fit(data, "y ~ a", multiclass="ordinal")
+    is_middle = np.asarray(model.predict(data)) == 1
+    assert set(model.reasons(data, top=1)["reason_1"].filter(is_middle)) == {"a"}
