@@ -46,6 +46,11 @@ def column_names(header: Iterable[object]) -> list[str]:
     return names
 
 
+def check_has_rows(n_rows: int) -> None:
+    if not n_rows:
+        raise InputError("The table is empty: it has a header but no rows.")
+
+
 def check_columns(
     wanted: Iterable[str], names: Sequence[str], why: str = "", hint: str = ""
 ) -> None:

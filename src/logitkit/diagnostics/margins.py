@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from logitkit.arrays import Floats
+from logitkit.data.cells import check_has_rows
 from logitkit.data.columns import read_numbers
 from logitkit.data.source import Block, MemorySource, Sums
 from logitkit.data.tables import open_table
@@ -18,7 +19,7 @@ from logitkit.features.design import assemble_design
 from logitkit.features.expressions import Prepared
 from logitkit.features.inputs import MISSING_LEVEL, LabelInput
 from logitkit.features.observations import Columns
-from logitkit.features.recipe import Categorical, Numeric
+from logitkit.features.recipe import Categorical
 from logitkit.model import Model, check_model
 from logitkit.model.coefficients import wald_columns
 from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
@@ -79,11 +80,10 @@ class _Averages:
         self._root, self.n_roots = self._scorer.spread_out(root) if len(root) else None, len(root)
 
     def slopes(self) -> Iterator[tuple[str, None, str, Floats]]:
-        numeric = {f.name: f for f in self._recipe.factors() if isinstance(f, Numeric)}
         for column in self._recipe.number_inputs:
             slopes = {
                 name: [e.slope(self._rows, column) for e in f.columns]
-                for name, f in numeric.items()
+                for name, f in self._recipe.numerics.items()
             }
             own = [values for each in slopes.values() for values in each]
             if all(np.isfinite(values).all() for values in own) and any(map(np.any, own)):
@@ -205,8 +205,7 @@ def _weighted_rows(model: Model, data: Any, read_options: dict[str, Any]) -> tup
         weights = weights * np.nan_to_num(read_numbers(cells).values)
     for mask in model.scorer.replay.prepare(columns).missing.values() if roles.complete else ():
         weights[mask] = 0.0
-    if not columns.n_rows:
-        raise InputError("The table is empty: it has a header but no rows.")
+    check_has_rows(columns.n_rows)
     check_weights(weights, "the data")
     kept = np.flatnonzero(weights)
     return columns if weights.all() else columns.take(kept), weights[kept] / weights.sum()

@@ -131,8 +131,7 @@ class Training:
     ) -> Fit:
         """Go on from `start`, and bring `progress` up to date. A batch may lack some classes."""
         estimator, penalty = self._estimator, self.shrinkage.penalty(C, l1_ratio)
-        parts = stages(make_link(self.rule, len(self.classes)), MemorySource(self.block))
-        objectives = [Objective(s, family, penalty, estimator.fit_intercept) for family, s in parts]
+        objectives = self._by_stage(self.block, len(self.classes), penalty)
         solver = textbook_solver(estimator.solver)
         with np.errstate(all="ignore"), worker_threads(settings.threads(estimator.n_jobs)):
             solutions = [
@@ -163,9 +162,12 @@ class Training:
                 self._check_absent(present := has_weight)
                 n_classes = int(present.sum())
                 block = replace(block, labels=np.maximum(present.cumsum() - 1, 0)[block.labels])
+        return self._by_stage(block, n_classes, penalty), present
+
+    def _by_stage(self, block: Block, n_classes: int, penalty: Penalty) -> list[Objective]:
         parts = stages(make_link(self.rule, n_classes), MemorySource(block))
         intercept = self._estimator.fit_intercept
-        return [Objective(source, family, penalty, intercept) for family, source in parts], present
+        return [Objective(source, family, penalty, intercept) for family, source in parts]
 
     def _check_absent(self, present: Mask) -> None:
         if self.rule != "multinomial" or present.sum() < 2 or not self._estimator.fit_intercept:

@@ -65,5 +65,5 @@ def predictions(model: Model, rows: Observations) -> Predictions:
         columns = replace(columns, numbers=columns.numbers | {offset.column: given})
     logs = ranks = scorer.log_probabilities(columns)
     if model.record.threshold is not None:
-        ranks = scorer.probabilities(columns, scorer.replay.prepare(columns))
+        ranks = scorer.probabilities(columns)
     return Predictions(logs, model.decide(ranks), rows.labels, rows.weights, rows.are_frequencies)

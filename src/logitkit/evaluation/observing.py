@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Mask
-from logitkit.data.cells import Cells, Table, check_columns
+from logitkit.data.cells import Cells, Table, check_columns, check_has_rows
 from logitkit.data.columns import Labels, Numbers, read_numbers
 from logitkit.data.labels import find_label, read_labels
 from logitkit.data.tables import open_table
@@ -37,18 +37,17 @@ def observe(model: Model, data: Any, as_in_training: bool = False, **read_option
     table = open_table(data, ReadOptions.checked(**read_options))
     columns = model.scorer.read(table)
     response = Piece.expression(target.name) if target.is_expression else Piece.column(target.name)
-    needed = [name for name, _ in uses(response.tree)] + [roles.trials] * bool(roles.trials)
-    for name in filter(None, (roles.weights, roles.cluster)):
-        needed += (
-            [name] if as_in_training or (name == roles.weights and name in table.names) else []
-        )
+    needed = [*(name for name, _ in uses(response.tree)), roles.trials]
+    if as_in_training:
+        needed += [roles.weights, roles.cluster]
+    elif roles.weights in table.names:
+        needed.append(roles.weights)
     names = list(dict.fromkeys(filter(None, needed)))
     if table.vectors is None:
         check_columns(names, table.names, ", which says what happened in each row")
     as_text = [target.name] if target.kind == "text" else []
     cells = dict(zip(names, table.read(names, as_text)[1], strict=True))
-    if columns.n_rows == 0:
-        raise InputError("The table is empty: it has a header but no rows.")
+    check_has_rows(columns.n_rows)
 
     written = target_cells(response, cells, columns.n_rows, roles.case)
     found = read_numbers(written) if roles.trials else _as_classes(written, target, roles.case)

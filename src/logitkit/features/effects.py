@@ -65,6 +65,14 @@ class RowScores:
         return of_block
 
 
+def split_terms(values: Floats, n_columns: int, n_intercepts: int) -> tuple[Floats, Floats]:
+    """From (r, k, terms) to intercepts (r, m), zero if there are none, and coefficients."""
+    first = values.shape[2] - n_columns
+    if not first:
+        return np.zeros((len(values), n_intercepts)), values
+    return values[..., :first].reshape(len(values), -1), values[..., first:]
+
+
 def effects(recipe: Recipe, coef: Floats) -> list[Effect]:
     """`coef` is (k, p), in the recipe's order."""
     found = []

@@ -55,6 +55,9 @@ class Trials(NamedTuple):
     units: Integers  # Which row of trials.
     copies: Floats  # That row's own weight.
 
+    def copies_by_unit(self) -> Floats:
+        return self.copies[np.unique(self.units, return_index=True)[1]]
+
 
 @dataclass(frozen=True, slots=True)
 class Observations:

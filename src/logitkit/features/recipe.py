@@ -110,6 +110,10 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         return (factor for each in self.products for factor in each.factors)
 
     @cached_property
+    def numerics(self) -> dict[str, Numeric]:
+        return {factor.name: factor for factor in self.factors() if isinstance(factor, Numeric)}
+
+    @cached_property
     def references(self) -> dict[str, str]:
         """The level with which each column's others are compared."""
         return {

@@ -13,7 +13,7 @@ from logitkit.errors import InputError, counted, listing
 from logitkit.features.expressions import Expression, Prepared, Value
 from logitkit.features.inputs import LevelFinder
 from logitkit.features.observations import Columns
-from logitkit.features.recipe import Numeric, Recipe
+from logitkit.features.recipe import Recipe
 from logitkit.threads import in_parallel
 
 
@@ -59,10 +59,9 @@ class Replay:
         return rows
 
     def numeric_factors(self, rows: Prepared, columns: Columns) -> dict[str, list[Floats]]:
-        factors = {f.name: f for f in self.recipe.factors() if isinstance(f, Numeric)}
         return {
             name: [evaluate(expression, name, rows, columns) for expression in factor.columns]
-            for name, factor in factors.items()
+            for name, factor in self.recipe.numerics.items()
         }
 
     def notices(self, table: Table, columns: Columns, rows: Prepared) -> Iterator[str]:

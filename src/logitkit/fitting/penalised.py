@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError, suggestion
-from logitkit.features.effects import RowScores
+from logitkit.features.effects import RowScores, split_terms
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
 from logitkit.features.replay import Replay
@@ -31,7 +31,7 @@ _SCORED_CELLS = 2**19
 
 
 def penalised_estimates(study: Study, C: float, l1_ratio: float) -> list[Estimates]:
-    found = []
+    found, penalty = [], _shrinkage(study).penalty(C, l1_ratio)
     for problem, (solution,) in zip(
         study.problems, _paths(study, [C], l1_ratio, FULL_PRECISION), strict=True
     ):
@@ -40,7 +40,7 @@ def penalised_estimates(study: Study, C: float, l1_ratio: float) -> list[Estimat
                 "Terms with no penalty separate the classes, so their estimates grow without end. "
                 "Give every term a penalty factor above 0, with a finite C."
             )
-        objective = problem.objective(penalty=_shrinkage(study).penalty(C, l1_ratio))
+        objective = problem.objective(penalty=penalty)
         values = problem.reported(objective.balanced(solution.parameters))
         _onto_bounds(study, values)
         found.append(Estimates(values, -objective.loss(solution.parameters).value, solution))
@@ -90,13 +90,8 @@ def _largest_paths(study: Study, Cs: Floats, l1_ratio: float) -> list[tuple[str,
 def _held_out_scores(part: Study, values: Floats, rows: Observations) -> Floats:
     """The mean log-likelihood of each of `values` (fits, k, terms)."""
     p = part.recipe.n_columns
-    m = values.shape[2] - p
-    intercepts = (
-        values[..., :m].reshape(len(values), -1)
-        if m
-        else np.zeros((len(values), part.link.n_intercepts))
-    )
-    coef = values[..., m:].reshape(len(values) * part.link.n_scores, p)
+    intercepts, coef = split_terms(values, p, part.link.n_intercepts)
+    coef = coef.reshape(len(values) * part.link.n_scores, p)
     scores = RowScores(Replay(part.recipe), coef).of(rows.columns, rows.offsets)
 
     def of_block(block: slice) -> Floats:

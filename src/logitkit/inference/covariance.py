@@ -118,7 +118,7 @@ def _by_group(
         (found,) = reduce_rows(objective, at, inverse, lambda r: grouped(*r[:3], r.hats()[:, 0, 0]))
     copies = 1.0 * (found.sums[:, 0] > 0)
     if rows.clusters is None and rows.trials is not None and rows.are_frequencies:
-        copies = rows.trials.copies[np.unique(rows.trials.units, return_index=True)[1]]
+        copies = rows.trials.copies_by_unit()
     shares = np.maximum(copies, 1)
     _check_leverages(leverages := found.sums[:, 1] / shares)
     scores = found.sums[:, 2:] / (np.sqrt(shares) * (1 - leverages))[:, None]

@@ -90,7 +90,7 @@ def fit_measures(
 def n_observations(rows: Observations) -> float:
     """For BIC: the user's rows, each as often as its weight says."""
     if rows.trials is not None:
-        return float(rows.trials.copies[np.unique(rows.trials.units, return_index=True)[1]].sum())
+        return float(rows.trials.copies_by_unit().sum())
     return len(rows.labels) if rows.weights is None else float(rows.weights.sum())
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from logitkit.data.cells import UNNAMED, Cells, Table, check_columns
+from logitkit.data.cells import UNNAMED, Cells, Table, check_columns, check_has_rows
 from logitkit.data.columns import Column, Labels, read_numbers
 from logitkit.data.labels import read_labels
 from logitkit.errors import InputError, listing
@@ -182,8 +182,7 @@ def _read(table: Table, pieces: list[Piece], options: FitOptions) -> tuple[int, 
     as_text.update([options.cluster] if options.cluster else [])
     as_text.update(filter(screening.is_named_as_identifier, names))
     n_rows, cells = table.read(names, as_text)
-    if n_rows == 0:
-        raise InputError("The table is empty: it has a header but no rows.")
+    check_has_rows(n_rows)
     return n_rows, dict(zip(names, cells, strict=True))
 
 

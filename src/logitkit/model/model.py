@@ -112,7 +112,7 @@ class Model:
     ) -> tuple[dict[str, Floats], Integers]:
         scorer = self.scorer
         columns = scorer.read(open_table(data, ReadOptions.checked(**read_options)))
-        decisions = self.decide(scorer.probabilities(columns, scorer.replay.prepare(columns)))
+        decisions = self.decide(scorer.probabilities(columns))
         return towards(
             self.record, contributions(self.record, scorer, columns), decisions
         ), decisions

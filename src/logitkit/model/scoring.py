@@ -11,7 +11,7 @@ from logitkit.data.cells import Table
 from logitkit.data.columns import Column, Labels, Numbers
 from logitkit.errors import InputError
 from logitkit.families import make_link
-from logitkit.features.effects import RowScores
+from logitkit.features.effects import RowScores, split_terms
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
 from logitkit.features.replay import Replay
@@ -41,13 +41,7 @@ class Scorer:
         """From (r, equations, terms) to intercepts (r, m) and coefficients (r, k, p)."""
         full = np.zeros((len(values), self.link.n_scores, values.shape[2]))
         full[:, [equation.outcome or 0 for equation in self._record.equations]] = values
-        first = values.shape[2] - self._recipe.n_columns
-        intercepts = (
-            full[..., :first].reshape(len(full), -1)
-            if first
-            else np.zeros((len(full), self.link.n_intercepts))
-        )
-        return intercepts, full[..., first:]
+        return split_terms(full, self._recipe.n_columns, self.link.n_intercepts)
 
     def score(self, table: Table) -> Scored:
         with worker_threads() if table.is_large else nullcontext():
@@ -57,7 +51,8 @@ class Scorer:
             self.probabilities(columns, rows), list(self.replay.notices(table, columns, rows))
         )
 
-    def probabilities(self, columns: Columns, rows: Prepared) -> Floats:
+    def probabilities(self, columns: Columns, rows: Prepared | None = None) -> Floats:
+        rows = rows or self.replay.prepare(columns)
         return self._by_class(self.link.probabilities, columns, rows)
 
     def log_probabilities(self, columns: Columns) -> Floats:
@@ -93,8 +88,7 @@ class Scorer:
         ]
         for known in self._recipe.labels:
             read.append(Labels(known.column, np.full(n, np.argmax(known.shares)), known.levels))
-        columns = Columns.of(n, read)
-        return self.probabilities(columns, self.replay.prepare(columns))
+        return self.probabilities(Columns.of(n, read))
 
     def read(self, table: Table) -> Columns:
         return self.replay.read(table, [self._offset.column] if self._offset else [])

@@ -11,7 +11,7 @@ from logitkit.data.number_text import LEADING_ZERO, MISSING_LABELS
 from logitkit.errors import counted, listing
 from logitkit.features.expressions import Missing
 from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
-from logitkit.features.recipe import Numeric, Recipe
+from logitkit.features.recipe import Recipe
 from logitkit.model.layout import Grid, Section, as_text
 from logitkit.model.record import Record
 
@@ -293,7 +293,7 @@ def _label_account(known: LabelInput, recipe: Recipe) -> str:
 
 
 def _number_account(known: NumberInput, recipe: Recipe) -> str:
-    factors = (f for f in recipe.factors() if isinstance(f, Numeric))
+    factors = recipe.numerics.values()
     marker = next((f.name for f in factors if f.columns == [Missing(known.column)]), None)
     account = (
         f"{known.column}: {known.n_missing:,} missing, filled with the median {_count(known.fill)}"

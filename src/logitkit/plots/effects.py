@@ -101,7 +101,7 @@ def dependence(model: Model, rows: Observations, name: str) -> tuple[Any, Floats
     else:
         numbers = Numbers(name, grid.repeat(n), None, recipe.number_inputs[name].kind)
         copies = replace(copies, numbers=copies.numbers | {name: numbers})
-    chances = model.scorer.probabilities(copies, model.scorer.replay.prepare(copies))
+    chances = model.scorer.probabilities(copies)
     return grid, chances.reshape(len(grid), n, -1).mean(axis=1)
 
 
