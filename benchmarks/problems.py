@@ -68,6 +68,10 @@ class CrossValidation(Arrays):
         return np.array(values)
 
 
+class Spread(Arrays):
+    """A fit of rows that already lie on two workers. Starting and loading them is not timed."""
+
+
 class Epochs(Arrays):
     """Five shuffled passes of per-row descent at one fixed rate. Only the time is compared."""
 

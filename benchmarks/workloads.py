@@ -18,6 +18,7 @@ from benchmarks.problems import (
     Reading,
     Scoring,
     Selection,
+    Spread,
     Table,
 )
 
@@ -167,6 +168,7 @@ WORKLOADS = {
     "cv": cv,
     "sgd_dense": lambda rng: Epochs(**vars(gaussian(rng, 500_000, 50))),
     "sgd_sparse": lambda rng: Epochs(**vars(text(rng))),
+    "cluster": lambda rng: Spread(**vars(gaussian(rng, 5_000_000, 50))),
     "inference": inference,
     "firth": lambda rng: Firth(survey(rng)),
     "firth_profile": lambda rng: FirthProfile(survey(rng)),

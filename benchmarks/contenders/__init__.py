@@ -5,11 +5,12 @@ that tend to be fastest come first, because the rest are cut off once they fall 
 """
 
 from benchmarks import problems
-from benchmarks.contenders import arrays, judging, searches, statistics, tables
+from benchmarks.contenders import arrays, clusters, judging, searches, statistics, tables
 
 _BY_KIND = {
     problems.Arrays: arrays.suited_to,
     problems.Epochs: arrays.descents,
+    problems.Spread: clusters.spread,
     problems.Path: searches.paths,
     problems.CrossValidation: searches.cross_validations,
     problems.Table: tables.in_memory,

@@ -13,3 +13,7 @@ Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Rows = slice | Integers
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")

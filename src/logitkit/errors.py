@@ -1,7 +1,8 @@
 """What logitkit raises and warns of, and the phrases that its messages share."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -14,6 +15,21 @@ class SeparationWarning(UserWarning):
 
 class DataNotice(UserWarning):
     """Rows were scored with a stand-in for a missing value or an unseen category."""
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional dependency is not installed."""
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {error.name or extra}, which comes with logitkit[{extra}]. In logitkit's "
+            f'source folder, run: pip install ".[{extra}]"'
+        ) from error
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

@@ -13,7 +13,7 @@ PathLike = str | os.PathLike[str]
 
 def check_writable(path: PathLike) -> Path:
     """Return the real path. Call this before long work, so that a typo does not waste it."""
-    real = _expanded(path).resolve()
+    real = expanded(path).resolve()
     if real.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
     if not real.parent.is_dir():
@@ -46,12 +46,18 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def read_bytes(path: PathLike) -> bytes:
+    with reading(path):
+        return expanded(path).read_bytes()
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[None]:
     try:
-        return _expanded(path).read_bytes()
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
-def _expanded(path: PathLike) -> Path:
+def expanded(path: PathLike) -> Path:
     # Unlike Path's method, this leaves a name such as ~draft.csv as it is.
     return Path(os.path.expanduser(path))  # noqa: PTH111

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+_is_worker = ContextVar("is_worker", default=False)
 
 
 @cache
@@ -76,7 +78,7 @@ def _warm_allocator() -> None:
 @contextmanager
 def worker_threads(limit: int | None = None) -> Iterator[None]:
     """Let `in_parallel` use threads inside this block. No thread outlives it."""
-    if _pool.get() is not None:
+    if _pool.get() is not None or _is_worker.get():
         yield
         return
     _warm_allocator()
@@ -95,7 +97,21 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         return map(function, items)
     context = copy_context()  # Carries NumPy's error state.
     context.run(_pool.set, None)  # A worker that waited for its own pool could deadlock.
+    context.run(_is_worker.set, True)
     return pool.map(lambda item: context.copy().run(function, item), items)
+
+
+def a_few_at_a_time(
+    function: Callable[[Item], Result], items: Iterable[Item], most: int
+) -> Iterator[Result]:
+    """As `in_parallel`, but no more than `most` items are taken ahead of the results used."""
+    started = deque[Iterator[Result]]()
+    for item in items:
+        started.append(in_parallel(function, [item]))
+        if len(started) == most:
+            yield from started.popleft()
+    while started:
+        yield from started.popleft()
 
 
 def map_rows(function: Callable[[slice], Floats], n_rows: int, block_rows: int) -> Floats:

@@ -6,9 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 
 import logitkit
-from logitkit.features.observations import Columns, Observations
-from logitkit.fitting.folds import fold_numbers
 from tests import samples
+from tests.samples import fold_numbers
 
 
 @pytest.mark.parametrize("terms", ["income + age", "city + owner"], ids=["distinct", "tied"])
@@ -84,7 +83,7 @@ def test_a_chosen_threshold_is_the_best_and_is_saved(births, tmp_path, options, 
 
 def test_cross_validation_repeats_imputation_and_selection(loans):
     loans["income"], y = loans["income"].mask(loans.index < 40), loans["late"].to_numpy()
-    folds = fold_numbers(Observations(Columns.of(400, []), y, 2, "binomial", None, None), 4, 7)
+    folds = fold_numbers(y, 4, 7)
     aucs = []
     for held in (folds == fold for fold in range(4)):
         with pytest.warns(logitkit.DataNotice):

@@ -10,9 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 import logitkit
-from logitkit.features.observations import Columns, Observations
-from logitkit.fitting.folds import fold_numbers
 from tests import samples
+from tests.samples import fold_numbers
 
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler}
 
@@ -44,7 +43,7 @@ def test_each_fold_learns_its_own_medians_and_scales(loans):
     loans["income"] = loans["income"].mask(loans.index < 8)
     y = loans["late"].to_numpy()
     model = logitkit.fit(loans, target="late", C="cv", l1_ratio=1, folds=3, seed=4)
-    folds = fold_numbers(Observations(Columns.of(400, []), y, 2, "binomial", None, None), 3, 4)
+    folds = fold_numbers(y, 3, 4)
     search = model.cross_validation()
     C, found, _ = search.row(search["log_loss"].arg_min())
     losses = []

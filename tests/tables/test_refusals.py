@@ -45,7 +45,7 @@ def test_options(loans, options, message):
         (lambda t: t.assign(late=np.nan), "No rows are left"),
         (lambda t: t.assign(income=t["income"].mask(t.index == 6, np.inf)), "inf in row 7"),
         (lambda t: t.assign(age=-t["age"]), "Each weight must be"),
-        (lambda t: t.assign(age=0), "All weights"),
+        (lambda t: t.assign(age=0), "No rows are left once those with a weight of zero"),
         (lambda t: t.assign(late=np.resize(["EU", "NA"], 400)), "'NA' counts as missing"),
         (lambda t: t.assign(late=np.resize([0, 0.25, 0.5, 1], 400)), "looks continuous"),
         (lambda t: t.assign(rate=np.resize(["12%", "0.2"], 400)), "in one unit"),

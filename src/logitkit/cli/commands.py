@@ -13,7 +13,7 @@ from logitkit.cli.flags import with_flags
 from logitkit.cli.terminal import say, showing_progress
 from logitkit.errors import InputError, counted, listing
 from logitkit.files import check_writable
-from logitkit.options import FitOptions, ReadOptions
+from logitkit.options import FitOptions, ReadOptions, split_commas
 
 if TYPE_CHECKING:
     from logitkit.model import Model
@@ -23,7 +23,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 Data = Annotated[
     Path,
     typer.Argument(
-        metavar="DATA", help="A CSV, Excel, Parquet or other file, or - for standard input."
+        metavar="DATA",
+        help="A file such as CSV or Parquet, a folder, a quoted pattern, or - for standard input.",
     ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit has saved.")]
@@ -60,14 +61,14 @@ def fit(
     **options: Any,
 ) -> None:
     """Fit a model to a table, and print its summary."""
-    from logitkit.data.tables import open_table
+    from logitkit.parts.opening import whole_table
 
     _check_output(out, data)
     _check_output(report, data)
     if out is not None and report is not None and check_writable(out) == check_writable(report):
         raise InputError("--out and --report name the same file. Choose two.")
     with showing_progress():
-        table = open_table(data, FitOptions.checked(**options))
+        table = whole_table(data, FitOptions.checked(**options), "A report") if report else data
         model = logitkit.fit(table, formula, **options)
         if out is not None:
             model.save(out)
@@ -90,21 +91,22 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score a model on a table that has the outcomes."""
-    from logitkit.evaluation.evaluating import judge
+    from logitkit.evaluation.evaluating import judge, scores_and_notices
     from logitkit.evaluation.presenting import score_sections
     from logitkit.model.layout import as_text
 
     _check_output(report, data, model_file)
     with showing_progress():
         model = logitkit.load(model_file)
-        judged = judge(model, data, **options)
+        judged = data if report is None else judge(model, data, **options)
+        scores, notices = scores_and_notices(model, judged, **options)
         if report is not None:
             logitkit.report(model, judged, report)
     if as_json:
-        _print_json(judged.scores)
+        _print_json(scores)
     else:
-        print(as_text(score_sections(judged.scores, with_confusion=True)))
-    for notice in judged.notices:
+        print(as_text(score_sections(scores, with_confusion=True)))
+    for notice in notices:
         say(notice)
 
 
@@ -128,26 +130,23 @@ def predict(
     **options: Any,
 ) -> None:
     """Give each row of a table its likeliest class, and the probability of each class."""
-    from logitkit.cli.scores import kept_columns, score_table, write_scores
-    from logitkit.data.tables import open_table
+    from logitkit.cli.scores import score_table, write_scores
+    from logitkit.data.cells import check_columns
+    from logitkit.features.notices import Notices
+    from logitkit.parts.opening import open_data
 
     _check_output(out, data, model_file)
-    with showing_progress():
-        model = logitkit.load(model_file)
-        table = open_table(data, ReadOptions.checked(**options))
-        kept = kept_columns(table, keep or [])
-        probabilities, notices = model.scorer.score(table)
-        limits = model.predict_interval(table) if intervals else ()
-        extras = model.reasons(table, reasons).get_columns() if reasons else []
-        if contributions:
-            extras += [
-                each.alias(f"contribution_{each.name}") for each in model.contributions(table)
-            ]
-    write_scores(score_table(model, probabilities, kept, limits, extras), out)
-    for notice in notices:
+    model, notices = logitkit.load(model_file), Notices()
+    with showing_progress(), open_data(data, ReadOptions.checked(**options)) as table:
+        kept = list(dict.fromkeys(split_commas(keep or [], table.names)))
+        check_columns(kept, table.names)
+        extras = model.classes, kept, intervals, reasons, contributions
+        parts = model.in_batches(table, lambda batch: score_table(batch, *extras), notices, kept)
+        n_rows = write_scores(parts, out)
+    for notice in (*table.notes, *notices):
         say(notice)
     if out is not None:
-        say(f"Wrote {counted(len(probabilities), 'row')} to {out}.")
+        say(f"Wrote {counted(n_rows, 'row')} to {out}.")
 
 
 @app.command()
@@ -194,7 +193,7 @@ def diagnose(
     if as_json:
         _print_json(table.to_dicts())
     if out is not None or (question is Question.influence and not as_json):
-        write_scores(table, out)
+        write_scores([table], out)
     elif not as_json:
         print(frame_as_text(table))
 
@@ -202,7 +201,10 @@ def diagnose(
 def _check_output(out: Path | None, *inputs: Path) -> None:
     if out is None or not (real := check_writable(out)).is_file():
         return
-    if any(path.exists() and real.samefile(path) for path in inputs):
+    from logitkit.data.folders import find_files
+
+    paths = (member.path for given in inputs for member in find_files(given))
+    if any(path.exists() and real.samefile(path) for path in paths):
         raise InputError(f"Writing {out} would overwrite an input. Choose another name.")
 
 

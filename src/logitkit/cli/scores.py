@@ -1,60 +1,78 @@
 """The table that `logitkit predict` writes."""
 
+import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
 
-from logitkit.arrays import Floats
-from logitkit.data.cells import Table, check_columns
 from logitkit.errors import InputError, listing
 from logitkit.files import replacing
-from logitkit.model import Model
-from logitkit.options import split_commas
+from logitkit.model.batch import Batch
+from logitkit.options import Label
 
 _FORMULA_START = r"^(\s*[=+@-].|[\t\r])"
 _SIGNED_NUMBER = r"^\s*[+-][0-9.,]+([eE][+-]?[0-9]+)?%?$"
 
 
-def kept_columns(table: Table, keep: list[str]) -> list[pl.Series]:
-    """These pass through as they were written."""
-    names = list(dict.fromkeys(split_commas(keep, table.names)))
-    check_columns(names, table.names)
-    return (
-        [cells.series.alias(cells.name) for cells in table.read(names, names)[1]] if names else []
-    )
-
-
 def score_table(
-    model: Model,
-    probabilities: Floats,
-    kept: list[pl.Series],
-    limits: Sequence[Floats],
-    extras: list[pl.Series],
+    batch: Batch,
+    classes: list[Label],
+    keep: list[str],
+    intervals: bool,
+    reasons: int,
+    contributions: bool,
 ) -> pl.DataFrame:
-    columns = [pl.Series("prediction", model.classes).gather(model.decide(probabilities))]
-    for label, values in zip(model.classes, probabilities.T, strict=True):
-        columns.append(pl.Series(f"probability_{label}", values))
-    for end, values in zip(("low", "high"), limits, strict=False):
+    """The columns in `keep` pass through as they were written."""
+    kept = [own.series.alias(own.name) for own in batch.table.read(keep, keep)[1]] if keep else []
+    columns = [pl.Series("prediction", classes).gather(batch.decisions)]
+    by_class = batch.probabilities, *(batch.limits() if intervals else ())
+    for prefix, values in zip(("probability", "low", "high"), by_class, strict=False):
         columns += [
-            pl.Series(f"{end}_{c}", own) for c, own in zip(model.classes, values.T, strict=True)
+            pl.Series(f"{prefix}_{c}", own) for c, own in zip(classes, values.T, strict=True)
         ]
-    columns += extras
-    if clash := {column.name for column in columns} & {column.name for column in kept}:
+    columns += batch.reasons(reasons).get_columns() if reasons else []
+    if contributions:
+        columns += [each.alias(f"contribution_{each.name}") for each in batch.contributions()]
+    if clash := {column.name for column in columns} & set(keep):
         raise InputError(f"Cannot keep {listing(clash)}: the scores use that name. Rename it.")
     return pl.DataFrame(kept + columns)
 
 
-def write_scores(scores: pl.DataFrame, path: Path | None) -> None:
-    if path is None:
-        sys.stdout.buffer.write(_inert(scores).write_csv().encode())
-        return
-    with replacing(path) as file:
-        if path.suffix.lower() == ".parquet":
-            scores.write_parquet(file)
-        else:
-            _inert(scores).write_csv(file, separator="\t" if path.suffix.lower() == ".tsv" else ",")
+def write_scores(parts: Iterable[pl.DataFrame], path: Path | None) -> int:
+    """Return the number of rows."""
+    suffix, n_rows = "" if path is None else path.suffix.lower(), 0
+    with ExitStack() as stack:
+        file = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
+        for place, part in enumerate(parts):
+            n_rows += len(part)
+            if suffix != ".parquet":
+                separator = "\t" if suffix == ".tsv" else ","
+                text = io.BytesIO()
+                _inert(part).write_csv(text, separator=separator, include_header=not place)
+                file.write(text.getbuffer())
+                continue
+            if not place:
+                from pyarrow.parquet import ParquetWriter
+
+                schema = part.schema
+                writer = stack.enter_context(
+                    ParquetWriter(file, part.to_arrow().schema, use_dictionary=False)
+                )
+            writer.write_table(_like(schema, part).to_arrow())
+    return n_rows
+
+
+def _like(schema: pl.Schema, part: pl.DataFrame) -> pl.DataFrame:
+    for name, dtype in schema.items():
+        if part[name].dtype != dtype and part[name].count():
+            raise InputError(
+                f"Column {name!r} is {dtype} in one file and {part[name].dtype} in another, so it "
+                "cannot be kept in one Parquet file. Write a .csv file."
+            )
+    return part.cast(schema)
 
 
 def _inert(scores: pl.DataFrame) -> pl.DataFrame:

@@ -2,17 +2,29 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from logitkit.arrays import Floats, Integers
 from logitkit.errors import InputError, listing, suggestion
 
 UNNAMED = "Unnamed: "
 LARGE_CELLS = 200_000
 # Up to this many, a Python loop over cells is quicker than calls into a library.
 FEW_ROWS = 200
+
+
+class Census(NamedTuple):
+    """How a series of distinct values stands for a longer column."""
+
+    counts: Floats  # The rows that hold each value.
+    rows: Integers  # The first of them.
+    n_rows: int
+    n_present: int
+    n_distinct: int
+    is_complete: bool  # Whether the series has every value, and not just a sample of them.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +34,40 @@ class Cells:
     ordered: bool = False  # Whether the categories of an Enum are ranked.
     decimal: str | None = "."  # How to read text like 1,234. None if the table gives no clue.
     is_decimal_given: bool = False
+    first_row: int = 0  # If this is a part of the column.
+    census: Census | None = None
 
-    def where(self, row: int) -> str:
-        return f"Column {self.name!r} holds {self.series[row]!r} in row {row + 1:,}"
+    @property
+    def n_rows(self) -> int:
+        return len(self.series) if self.census is None else self.census.n_rows
+
+    @property
+    def n_present(self) -> int:
+        return self.series.count() if self.census is None else self.census.n_present
+
+    @property
+    def n_distinct(self) -> int:
+        """Null counts as a value."""
+        return self.series.n_unique() if self.census is None else self.census.n_distinct
+
+    @property
+    def is_complete(self) -> bool:
+        return self.census is None or self.census.is_complete
+
+    @property
+    def counts(self) -> Floats | None:
+        return None if self.census is None else self.census.counts
+
+    def count(self, places: Any) -> int:
+        """The rows that these entries stand for."""
+        return len(places) if self.census is None else int(self.census.counts[places].sum())
+
+    def row(self, place: int) -> int:
+        """Counted from 1."""
+        return 1 + (self.first_row + place if self.census is None else int(self.census.rows[place]))
+
+    def where(self, place: int) -> str:
+        return f"Column {self.name!r} holds {self.series[place]!r} in row {self.row(place):,}"
 
 
 class Table:
@@ -32,11 +75,27 @@ class Table:
     notes: list[str]  # What was guessed in reading it.
     is_large: bool  # Enough to repay the start of threads.
     hint = ""  # What may explain a column that is not found.
+    first_row = 0  # If this is a part of the user's table.
     vectors: Any = None  # A sparse matrix of features that have numbers for names.
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
         """Return the number of rows and these columns. A text file leaves `as_text` unparsed."""
         raise NotImplementedError
+
+
+class HeldTable(Table):
+    """Columns that have been read, from one part of a larger table."""
+
+    def __init__(self, n_rows: int, cells: dict[str, Cells], first_row: int = 0) -> None:
+        self.n_rows, self.cells, self.first_row = n_rows, cells, first_row
+        self.names, self.notes, self.is_large = list(cells), [], False
+
+    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+        return self.n_rows, [self.cells[name] for name in names]
+
+    def from_row(self, first_row: int) -> "HeldTable":
+        cells = {name: replace(own, first_row=first_row) for name, own in self.cells.items()}
+        return HeldTable(self.n_rows, cells, first_row)
 
 
 def column_names(header: Iterable[object]) -> list[str]:

@@ -72,16 +72,21 @@ def _if_any(mask: Mask) -> Mask | None:
     return mask if mask.any() else None
 
 
-def probe(series: pl.Series) -> pl.Series:
-    """A few evenly spread values."""
-    present = series.drop_nulls()
-    return present.gather_every(len(present) // _PROBE + 1)
+def probe(cells: Cells) -> pl.Series:
+    """The values in a few evenly spread rows."""
+    present = cells.series.drop_nulls()
+    if cells.counts is None or present.is_empty():
+        return present.gather_every(len(present) // _PROBE + 1)
+    ends = cells.counts[cells.series.is_not_null().to_numpy()].cumsum()
+    return present.gather(
+        ends.searchsorted(np.arange(0, ends[-1], ends[-1] // _PROBE + 1), "right")
+    )
 
 
 def holds_dates(cells: Cells) -> bool:
     if cells.series.dtype != pl.String:
         return cells.series.dtype in (pl.Date, pl.Datetime, pl.Time)
-    values = (value.strip() for value in probe(cells.series))
+    values = (value.strip() for value in probe(cells))
     present = [value for value in values if value.lower() not in number_text.MISSING_NUMBERS]
     return sum(1 for value in present if _DATE.fullmatch(value)) > 0.8 * len(present)
 
@@ -93,7 +98,7 @@ def numbers_if_numeric(cells: Cells) -> Numbers | None:
         return None
     if series.dtype != pl.String or holds_dates(cells):
         return read_numbers(cells)
-    if not number_text.are_mostly_numbers(probe(series).to_list()):
+    if not number_text.are_mostly_numbers(probe(cells).to_list()):
         return None
     numbers, words, decimal, is_percent = number_text.parse(cells)
     if words.is_empty():
@@ -103,12 +108,13 @@ def numbers_if_numeric(cells: Cells) -> Numbers | None:
             if are_codes
             else replace(_checked(cells, numbers), decimal=decimal, is_percent=is_percent)
         )
-    rare = len(words) <= max(1, len(series) / 100)
+    n_words, n_numbers = cells.count(words), cells.count(numbers.is_not_null().arg_true())
+    rare = n_words <= max(1, cells.count(range(len(series))) / 100)
     few_kinds = (
         series.gather(words).n_unique() <= min(20, numbers.n_unique() / 4)
         and numbers.n_unique() > 12
     )
-    if few_kinds or (rare and numbers.count() > len(words)):
+    if few_kinds or (rare and n_numbers > n_words):
         raise _stray_word(cells, words, "Correct or empty those cells, or name it in categorical.")
     return None
 
@@ -166,7 +172,8 @@ def check_readable(cells: Cells) -> None:
 
 
 def _stray_word(cells: Cells, rows: pl.Series, remedy: str) -> InputError:
-    others = f" ({counted(len(rows), 'such cell')} in all)" if len(rows) > 1 else ""
+    count = cells.count(rows)
+    others = f" ({counted(count, 'such cell')} were found)" if count > 1 else ""
     return InputError(f"{cells.where(rows[0])}, where a number is expected{others}. {remedy}")
 
 

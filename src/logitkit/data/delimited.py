@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from itertools import islice
 
 import polars as pl
@@ -22,13 +23,13 @@ _HEAD_ROWS = 50
 class DelimitedTable(Table):
     def __init__(self, content: bytes, source: str, options: ReadOptions) -> None:
         self._source, self.is_large = source, len(content) > 5 * LARGE_CELLS
-        self._content, encoding = _as_utf8(content, source, options.encoding)
+        self._content, encoding = as_utf8(content, source, options.encoding)
         self.notes = [f"The file was read as {encoding}."] if encoding else []
         lines = list(islice(_lines(self._content), 2 * _HEAD_ROWS))
         if any("\0" in line for line in lines):
             raise InputError(f"{source} is not a text file. Save it as CSV or Parquet.")
         self._delimiter = _delimiter(lines, options.delimiter)
-        self._padded = b'"' in self._content and f'{self._delimiter} "'.encode() in self._content
+        self._lines_before = 0
 
         head = list(islice(self._records(_lines(self._content), strict=False), _HEAD_ROWS))
         if not any(_filled(cells) for _, cells in head):
@@ -48,13 +49,21 @@ class DelimitedTable(Table):
         self._head = list(zip(*whole_rows, strict=True))
         self._decimal = options.decimal or number_text.decimal_mark(self._head, self._delimiter)
 
+    def over(self, content: bytes, lines_before: int, encoding: str | None) -> "DelimitedTable":
+        """A run of whole records from the file that this table is the head of."""
+        run = copy(self)
+        run._content, run._lines_before = as_utf8(content, self._source, encoding)[0], lines_before
+        run._header_lines = max(self._header_lines - lines_before, 0)
+        return run
+
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
         numbers = {
             name
             for name, cells in zip(self.names, self._head, strict=False)
             if name not in as_text and number_text.are_plain(cells, self._decimal)
         }
-        frame = None if self._padded else self._parse(self._content, self._header_lines, numbers)
+        is_padded = b'"' in self._content and f'{self._delimiter} "'.encode() in self._content
+        frame = None if is_padded else self._parse(self._content, self._header_lines, numbers)
         if frame is None or not self._is_regular(frame):
             frame = self._parse(self._tidied(), 0, numbers)
             assert frame is not None
@@ -100,7 +109,7 @@ class DelimitedTable(Table):
                 continue
             if (width > 1 and len(cells) < needed) or _filled(cells[width:]):
                 raise InputError(
-                    f"Line {line:,} of {self._source} has {counted(len(cells), 'cell')}, but the "
+                    f"{self._name_line(line)} has {counted(len(cells), 'cell')}, but the "
                     f"header has {width}. Mend or remove that line, and put quotes around any "
                     f"cell that holds {self._delimiter!r}."
                 )
@@ -121,12 +130,15 @@ class DelimitedTable(Table):
                 yield (line := reader.line_num), cells
         except csv.Error as error:
             raise InputError(
-                f"Line {line + 1:,} of {self._source} has a quotation mark that is not closed "
+                f"{self._name_line(line + 1)} has a quotation mark that is not closed "
                 f'where its cell ends ({error}). Close it, and double any " inside a quoted cell.'
             ) from error
 
+    def _name_line(self, line: int) -> str:
+        return f"Line {self._lines_before + line:,} of {self._source}"
 
-def _as_utf8(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str | None]:
+
+def as_utf8(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str | None]:
     """Also return the encoding, if it was another."""
     try:
         if encoding is None and content.isascii():

@@ -63,7 +63,7 @@ def _number_codes(series: pl.Series) -> tuple[list[str], pl.Series]:
 def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) -> Labels:
     """Merge the spellings of each label, and sort: by declared order, value or code point."""
     spelled = as_spelled(cells)
-    counts = spelled.totals()[:-1]
+    counts = spelled.totals(cells.counts)[:-1]
     present = {tidy(label) for label, count in zip(spelled.labels, counts, strict=True) if count}
     kind = _kind(present, cells.decimal)
     markers = missing_markers(kind) | (number_text.MISSING_LABELS if is_target else frozenset())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -94,6 +95,21 @@ def parse(cells: Cells) -> Parsed:
     return Parsed(numbers, unread.filter(~are_missing(text.gather(unread))), decimal, is_percent)
 
 
+def as_numbers_if_plain(cells: Cells) -> Cells:
+    """Text that holds nothing but plain numbers and missing markers, as floats."""
+    text = cells.series
+    if text.dtype != pl.String:
+        return cells
+    head = [cell or "" for cell in text.head(50)]
+    if not are_plain([c for c in head if c.strip().lower() not in MISSING_NUMBERS], cells.decimal):
+        return cells
+    numbers = text.cast(pl.Float64, strict=False)
+    is_plain = are_missing(text.filter(numbers.is_null()).unique()).all()
+    if is_plain and not text.str.contains(LEADING_ZERO).any():
+        return replace(cells, series=numbers)
+    return cells
+
+
 def are_missing(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().str.to_lowercase().is_in([*MISSING_NUMBERS]).fill_null(True)
 
@@ -138,6 +154,6 @@ def _check_units(cells: Cells, text: pl.Series, numbers: pl.Series) -> None:
         units = units.replace("", None)
     if len(firsts := units.is_not_null().arg_true().gather(units.drop_nulls().arg_unique())) > 1:
         raise InputError(
-            f"{cells.where(firsts[1])}, but {text[firsts[0]]!r} in row {firsts[0] + 1:,}. "
+            f"{cells.where(firsts[1])}, but {text[firsts[0]]!r} in row {cells.row(firsts[0]):,}. "
             "Write the whole column in one unit."
         )

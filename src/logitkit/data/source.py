@@ -27,18 +27,31 @@ class Block:
     weights: Floats | None = None
     offsets: Floats | None = None
     groups: Integers | None = None  # Rows of one group are not independent.
+    copies: Floats | None = None  # How often each row's group occurs, if not once.
+
+    @staticmethod
+    def joined(blocks: Sequence["Block"]) -> "Block":
+        first, *others = blocks
+        arrays = zip(*(block._by_row() for block in blocks), strict=True)
+        return Block(
+            first.matrix.followed_by([block.matrix for block in others]),
+            *(None if own[0] is None else np.concatenate(own) for own in arrays),  # type: ignore[arg-type]
+        )
 
     def pieces(self, size: int) -> Iterator["Block"]:
         return (self.take(slice(first, first + size)) for first in range(0, len(self.labels), size))
 
     def take(self, rows: Rows) -> "Block":
-        return Block(
-            self.matrix.take(rows),
-            self.labels[rows],
-            None if self.weights is None else self.weights[rows],
-            None if self.offsets is None else self.offsets[rows],
-            None if self.groups is None else self.groups[rows],
-        )
+        arrays = [None if own is None else own[rows] for own in self._by_row()]
+        return Block(self.matrix.take(rows), *arrays)  # type: ignore[arg-type]
+
+    def standing_for(self, chances: Floats) -> "Block":
+        """Reweighted to stand for all the rows from which these were drawn with these chances."""
+        weights = 1.0 if self.weights is None else self.weights
+        return replace(self, weights=weights / np.minimum(chances, 1))
+
+    def _by_row(self) -> tuple[Any, ...]:
+        return self.labels, self.weights, self.offsets, self.groups, self.copies
 
 
 class Blocks(Protocol[Item_co]):
@@ -47,7 +60,7 @@ class Blocks(Protocol[Item_co]):
 
 
 class Source(Blocks[Block], Protocol):
-    """A re-readable sequence of blocks. It holds no statistics."""
+    """A re-readable sequence of blocks. It knows no model."""
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -60,6 +73,12 @@ class Source(Blocks[Block], Protocol):
 
     @property
     def has_offsets(self) -> bool: ...
+
+    @property
+    def max_sample(self) -> int:
+        """The most rows that a sample may have."""
+
+    def class_totals(self, n_classes: int) -> Floats: ...
 
     def map(self, function: Callable[[Block], Result]) -> Blocks[Result]:
         """Make something from each block, to be reduced many times."""
@@ -76,6 +95,9 @@ class Source(Blocks[Block], Protocol):
 
     def probe(self, size: int) -> Floats:
         """Up to `size` evenly spread rows of positive weight, as an array."""
+
+    def even_sample(self, share: float) -> "Source":
+        """About this share of the rows, or as many as can be had without a pass."""
 
     def sample(self, chances: Callable[[Block], Floats]) -> "Source":
         """Keep each row with its own chance, and reweight those kept to stand for them all."""
@@ -102,7 +124,7 @@ class ListedBlocks(Generic[Item]):
         return add_up(in_parallel(lambda stripe: add_up(map(function, stripe)), stripes))
 
 
-def _draws(start: int, size: int) -> Floats:
+def draws(start: int, size: int) -> Floats:
     """Seeded by position: a sample only steers the solver, and a fit must be repeatable."""
     return np.random.default_rng(start).random(size, dtype=np.float32)
 
@@ -110,12 +132,10 @@ def _draws(start: int, size: int) -> Floats:
 class MemorySource:
     def __init__(self, whole: Block, min_rows: int = 0) -> None:
         if whole.matrix.shape[0] <= whole.matrix.block_rows:
-            whole = Block(
-                whole.matrix.loaded(), whole.labels, whole.weights, whole.offsets, whole.groups
-            )
+            whole = Block(whole.matrix.loaded(), *whole._by_row())
         self.whole = whole
         self.shape = whole.matrix.shape
-        n = self.shape[0]
+        self.max_sample = n = self.shape[0]
         n_blocks = -(-n // max(whole.matrix.block_rows, min_rows))
         if n_blocks <= 1:
             blocks = [whole]
@@ -135,6 +155,11 @@ class MemorySource:
     @property
     def has_offsets(self) -> bool:
         return self.whole.offsets is not None
+
+    def class_totals(self, n_classes: int) -> Floats:
+        source = self.with_blocks_of(2**16)
+        (totals,) = source.reduce(lambda b: [np.bincount(b.labels, b.weights, n_classes)])
+        return np.asarray(totals, dtype=np.float64)
 
     def reduce(self, function: Callable[[Block], Sums]) -> Sums:
         return self._blocks.reduce(function)
@@ -166,16 +191,17 @@ class MemorySource:
             rows = rows[:: -(-len(rows) // size)]
         return self.whole.matrix.take(rows).to_array()
 
+    def even_sample(self, share: float) -> "MemorySource":
+        return self.sample(lambda block: np.full(len(block.labels), share))
+
     def sample(self, chances: Callable[[Block], Floats]) -> "MemorySource":
         def choose(start: int, block: Block) -> tuple[Integers, Floats]:
             chance = chances(block)
-            kept = np.flatnonzero(_draws(start, len(chance)) < chance)
+            kept = np.flatnonzero(draws(start, len(chance)) < chance)
             return start + kept, chance[kept]
 
         blocks = self._blocks.items
         starts = accumulate((len(block.labels) for block in blocks[:-1]), initial=0)
         chosen = in_parallel(lambda pair: choose(*pair), zip(starts, blocks, strict=True))
         rows, chance = map(np.concatenate, zip(*chosen, strict=True))
-        sample = self.whole.take(rows)
-        sample.weights = (1.0 if sample.weights is None else sample.weights) / np.minimum(chance, 1)
-        return MemorySource(sample)
+        return MemorySource(self.whole.take(rows).standing_for(chance))

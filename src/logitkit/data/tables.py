@@ -15,6 +15,7 @@ import polars as pl
 from logitkit.data import frames
 from logitkit.data.cells import Table
 from logitkit.data.delimited import DelimitedTable
+from logitkit.data.folders import JoinedTable, find_files
 from logitkit.errors import InputError
 from logitkit.files import read_bytes
 from logitkit.options import ReadOptions
@@ -23,8 +24,7 @@ from logitkit.progress import announce
 STANDARD_INPUT = "-"
 MAX_UNPACKED_BYTES = 2**33
 
-_WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_SVMLIGHT = re.compile(rb"(?:\s*#.*\n|\s*[-+.\d]+[ \t\r]*\n)*\s*[-+.\de]+[ \t]+(?:qid|\d+):[-+.\d]")
+GZIP, TEXT = b"\x1f\x8b", "text"
 
 
 def _read_json(content: bytes) -> pl.DataFrame:
@@ -33,12 +33,31 @@ def _read_json(content: bytes) -> pl.DataFrame:
     return read(io.StringIO(text), infer_schema_length=None)
 
 
-_TYPED_FORMATS: list[tuple[str, bytes, Callable[[bytes], pl.DataFrame]]] = [
-    ("Parquet", rb"PAR1", pl.read_parquet),
-    ("Arrow", rb"ARROW1", pl.read_ipc),
-    ("Arrow", rb"\xff{4}", pl.read_ipc_stream),
-    ("JSON", rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"', _read_json),
-]
+_FORMATS = {
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "Parquet": rb"PAR1",
+    "Arrow": rb"ARROW1",
+    "Arrow stream": rb"\xff{4}",
+    "JSON": rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"',
+    "svmlight": rb"(?:\s*#.*\n|\s*[-+.\d]+[ \t\r]*\n)*\s*[-+.\de]+[ \t]+(?:qid|\d+):[-+.\d]",
+}
+_TYPED_READERS: dict[str, Callable[[bytes], pl.DataFrame]] = {
+    "Parquet": pl.read_parquet,
+    "Arrow": pl.read_ipc,
+    "Arrow stream": pl.read_ipc_stream,
+    "JSON": _read_json,
+}
+
+
+def format_of(content: bytes, options: ReadOptions) -> str:
+    found = next(
+        (name for name, start in _FORMATS.items() if re.match(start, content[:10_000])), TEXT
+    )
+    return TEXT if found == "svmlight" and options.delimiter is not None else found
+
+
+def is_in_memory(data: Any) -> bool:
+    return not isinstance(data, str | os.PathLike | io.IOBase | pl.LazyFrame)
 
 
 def open_table(data: Any, options: ReadOptions) -> Table:
@@ -52,7 +71,10 @@ def open_table(data: Any, options: ReadOptions) -> Table:
         if str(data) == STANDARD_INPUT:
             return _open_content(sys.stdin.buffer.read(), "Standard input", options)
         announce(f"Reading {Path(data).name}")
-        return _open_content(read_bytes(data), str(data), options)
+        members = find_files(data)
+        tables = [open_file(member.path, options) for member in members]
+        is_plain = len(members) == 1 and not members[0].constants
+        return tables[0] if is_plain else JoinedTable(members, tables)
     if isinstance(data, io.IOBase):
         content = data.read()
         return _open_content(
@@ -64,39 +86,44 @@ def open_table(data: Any, options: ReadOptions) -> Table:
     if isinstance(data, Mapping) or is_records:
         return frames.PolarsTable(frames.from_python(data), options)
     raise InputError(
-        f"The data must be a path or a pandas, Polars or Arrow frame, not {type(data).__name__}. "
-        "For arrays, use logitkit.LogisticRegression."
+        f"The data must be a path or a pandas, Polars, Arrow or Dask frame, not "
+        f"{type(data).__name__}. For arrays, use logitkit.LogisticRegression."
     )
 
 
+def open_file(path: Path, options: ReadOptions) -> Table:
+    return _open_content(read_bytes(path), str(path), options)
+
+
 def _open_content(content: bytes, source: str, options: ReadOptions) -> Table:
-    if content.startswith(b"\x1f\x8b"):
+    if content.startswith(GZIP):
         content = _unpacked(content, source)
-    if content.startswith(_WORKBOOKS):
+    if (kind := format_of(content, options)) == "workbook":
         from logitkit.data.workbooks import open_workbook
 
         return open_workbook(content, source, options)
     if options.sheet is not None:
         raise InputError(f"sheet chooses from a workbook, and {source} is not one. Remove it.")
-    for name, start, read in _TYPED_FORMATS:
-        if re.match(start, content[:1000]):
-            try:
-                return frames.PolarsTable(read(content), options)
-            except (
-                pl.exceptions.PolarsError,
-                pl.exceptions.PanicException,
-                OSError,
-                UnicodeError,
-            ) as error:
-                reason = str(error).splitlines()[0]
-                raise InputError(
-                    f"{source} is a damaged {name} file ({reason}). Write it again."
-                ) from error
-    if options.delimiter is None and _SVMLIGHT.match(content[:10_000]):
+    if kind == TEXT:
+        return DelimitedTable(content, source, options)
+    if kind == "svmlight":
         from logitkit.data.svmlight import SvmlightTable
 
         return SvmlightTable(content, source, getattr(options, "target", None))
-    return DelimitedTable(content, source, options)
+    try:
+        return frames.PolarsTable(_TYPED_READERS[kind](content), options)
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        UnicodeError,
+    ) as error:
+        raise damaged(source, kind, error) from error
+
+
+def damaged(source: str, kind: str, error: BaseException) -> InputError:
+    reason = str(error).partition("\n")[0]
+    return InputError(f"{source} is a damaged {kind} file ({reason}). Write it again.")
 
 
 def _unpacked(content: bytes, source: str) -> bytes:
@@ -108,4 +135,4 @@ def _unpacked(content: bytes, source: str) -> bytes:
                     raise InputError(f"{source} unpacks to more than 8 GB. Unpack it first.")
             return unpacked.getvalue()
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{source} is a damaged gzip file ({error}). Copy it again.") from error
+        raise damaged(source, "gzip", error) from error

@@ -19,7 +19,7 @@ def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
     has no leverage.
     """
     with on_training_rows(model, data, "influence", read_options) as restored:
-        rows, observed = restored.study.rows, restored.observed
+        rows, observed = restored.observed.rows, restored.observed
         weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
         logs = model.scorer.log_probabilities(rows.columns)
         own = logs[np.arange(len(logs)), rows.labels]

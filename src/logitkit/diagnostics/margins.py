@@ -11,7 +11,6 @@ from logitkit.arrays import Floats
 from logitkit.data.cells import check_has_rows
 from logitkit.data.columns import read_numbers
 from logitkit.data.source import Block, MemorySource, Sums
-from logitkit.data.tables import open_table
 from logitkit.data.weights import check_weights
 from logitkit.errors import InputError
 from logitkit.families import Family
@@ -24,6 +23,7 @@ from logitkit.model import Model, check_model
 from logitkit.model.coefficients import wald_columns
 from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
 from logitkit.options import ReadOptions
+from logitkit.parts.opening import whole_table
 from logitkit.threads import worker_threads
 
 # The most that any row's score moves in the central difference that gives a derivative.
@@ -196,8 +196,8 @@ class _Averages:
 
 def _weighted_rows(model: Model, data: Any, read_options: dict[str, Any]) -> tuple[Columns, Floats]:
     """The rows that count, and weights that sum to 1."""
-    table, roles = open_table(data, ReadOptions.checked(**read_options)), model.record.roles
-    columns = model.scorer.read(table)
+    table = whole_table(data, ReadOptions.checked(**read_options), "A diagnostic")
+    columns, roles = model.scorer.read(table), model.record.roles
     weights = np.ones(columns.n_rows)
     for cells in table.read(
         [name for name in (roles.weights, roles.trials) if name in table.names]

@@ -40,7 +40,7 @@ def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.D
         objectives, fits = [], []
         for cut, label in enumerate(model.classes[:-1]):
             source = study.source.changed(partial(_above, cut))
-            objective = Problem(source, Binomial(), study.design.order, True, None, None).objective(
+            objective = Problem(source, Binomial(), study.order, True, None, None).objective(
                 restored.aliased
             )
             if (
@@ -55,7 +55,7 @@ def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.D
         covariance = _joint_covariance(objectives, np.array(fits))
 
     def test(name: str, columns: Mask) -> tuple[Any, ...]:
-        chosen = np.eye(objective.size)[1:][(columns & ~restored.aliased)[study.design.order]]
+        chosen = np.eye(objective.size)[1:][(columns & ~restored.aliased)[study.order]]
         contrasts = np.kron(np.diff(np.eye(len(fits)), axis=0), chosen)
         differences = contrasts @ np.ravel(fits)
         statistic = float(

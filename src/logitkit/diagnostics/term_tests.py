@@ -10,7 +10,6 @@ from logitkit.diagnostics.training import on_training_rows
 from logitkit.errors import InputError
 from logitkit.inference.distributions import chi_square_p
 from logitkit.inference.firth import Firth
-from logitkit.inference.likelihood import trial_constants
 from logitkit.inference.submodels import Submodels
 from logitkit.model import Model
 from logitkit.solvers import Status
@@ -32,7 +31,7 @@ def lr_tests(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
                 "Likelihood-ratio tests trust the likelihood, which clusters, robust errors and "
                 "weights that are not whole numbers do not. Use the p-values of coefficients()."
             )
-        submodels, constant = Submodels(restored.problem), trial_constants(rows)[0]
+        submodels, constant = Submodels(restored.problem), rows.trial_constants[0]
         whole = submodels.without(restored.aliased)
         firth = Firth(restored.objective) if model.record.statistics.method == "firth" else None
         best = (firth or restored.objective).evaluate(restored.parameters, hessian=True)

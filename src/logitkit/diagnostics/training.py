@@ -10,11 +10,12 @@ import numpy as np
 from logitkit.arrays import Floats, Mask
 from logitkit.errors import InputError
 from logitkit.evaluation.observing import Observed, observe
+from logitkit.features.dataset import Dataset
 from logitkit.fitting.study import Study
-from logitkit.inference.likelihood import trial_constants
 from logitkit.inference.problem import Problem
-from logitkit.model import Model
-from logitkit.options import FitOptions
+from logitkit.model import Model, check_model
+from logitkit.options import FitOptions, ReadOptions
+from logitkit.parts.opening import whole_table
 from logitkit.solvers import Objective
 from logitkit.threads import worker_threads
 
@@ -39,7 +40,9 @@ class Restored:
 def on_training_rows(
     model: Model, data: Any, purpose: str, read_options: dict[str, Any]
 ) -> Iterator[Restored]:
-    observed, record = observe(model, data, as_in_training=True, **read_options), model.record
+    check_model(model)
+    table = whole_table(data, ReadOptions.checked(**read_options), "A diagnostic")
+    observed, record = observe(model, table, as_in_training=True), model.record
     fit, rows = record.statistics, observed.rows
     if fit.method not in ("ml", "firth") or not fit.converged:
         reason = f"is a {fit.method.replace('_', ' ')} fit" if fit.converged else "did not converge"
@@ -52,11 +55,11 @@ def on_training_rows(
     if rows.count() != fit.n:
         raise other_rows
     with np.errstate(all="ignore"), worker_threads():
-        study = Study(record.recipe, rows, FitOptions(), None)
+        study = Study(record.recipe, Dataset.of(rows), FitOptions(), None)
         aliased = np.isin(record.recipe.column_names, fit.aliased)
         parameters = study.problems[0].parameters(model.scorer.intercepts, model.scorer.coef)
         restored = Restored(observed, study, aliased, parameters)
-        loglik = trial_constants(rows)[0] - restored.objective.loss(parameters).value
+        loglik = study.rows.trial_constants[0] - restored.objective.loss(parameters).value
         if not abs(loglik - fit.loglik) <= 1e-6 * abs(fit.loglik):
             raise other_rows
         yield restored

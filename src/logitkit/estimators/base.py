@@ -1,5 +1,6 @@
 """What every fitted estimator does with its coefficients."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Floats, Integers, is_dask
+from logitkit.estimators.dask_arrays import lazily
 from logitkit.estimators.inputs import as_matrix, checked_features, class_ranks, explain_overflow
 from logitkit.estimators.training import Fit, Training
 from logitkit.families import Rule, choose_rule, make_link
@@ -51,8 +53,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         For an ordinal model or a cascade these scores are the log-probabilities.
         """
-        values = self._apply(X, "logits")
-        return values[:, 0] if values.shape[1] == 1 else values
+        return self._apply(X, "logits", lambda own: own[:, 0] if own.shape[1] == 1 else own)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Log-probabilities (n, classes), exact even where the probability rounds to 0 or 1."""
@@ -64,22 +65,30 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class of each row."""
-        values = self.decision_function(X)
-        return np.take(self.classes_, values > 0 if values.ndim == 1 else values.argmax(axis=1))
 
-    def _apply(self, X: Any, quantity: str) -> Floats:
+        def likeliest(logits: Floats) -> NDArray[Any]:
+            is_binary = logits.shape[1] == 1
+            return np.take(self.classes_, logits[:, 0] > 0 if is_binary else logits.argmax(axis=1))
+
+        return self._apply(X, "logits", likeliest)
+
+    def _apply(self, X: Any, quantity: str, finish: Callable[[Floats], Any] = np.asarray) -> Any:
         coef, intercepts = self._dense_coef(), np.atleast_1d(self.intercept_)
-        X, (rule, ranks) = checked_features(self, X), self._fitted_rule()
-        matrix, of_scores = as_matrix(X), getattr(make_link(rule, len(self.classes_)), quantity)
+        rule, ranks = self._fitted_rule()
+        of_scores = getattr(make_link(rule, len(self.classes_)), quantity)
 
-        def of_rows(rows: slice) -> Floats:
-            scores = matrix.take(rows).matmul(coef)
-            if not np.isfinite(scores.sum()):
-                explain_overflow(self, X)
-            values = of_scores(scores, intercepts)
-            return (values if ranks is None else values[ranks]).T
+        def of_checked(X: Any) -> Any:
+            def of_rows(rows: slice) -> Floats:
+                scores = matrix.take(rows).matmul(coef)
+                if not np.isfinite(scores.sum()):
+                    explain_overflow(self, X)
+                values = of_scores(scores, intercepts)
+                return (values if ranks is None else values[ranks]).T
 
-        return map_rows(of_rows, matrix.shape[0], matrix.block_rows)
+            matrix = as_matrix(X)
+            return finish(map_rows(of_rows, matrix.shape[0], matrix.block_rows))
+
+        return lazily(self, X, of_checked) if is_dask(X) else of_checked(checked_features(self, X))
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""

@@ -106,6 +106,7 @@ class LogisticRegressionCV(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows that share a value of `groups` stay in one fold. Scores are weighted too."""
         Cs, ratios = self._grid()
+        inputs.refuse_dask(X, "LogisticRegressionCV")
         training = Training(self, X, y, sample_weight)
         weights = inputs.row_weights(sample_weight, None, training.classes, training.block.labels)
         fits: list[list[Fit]] = []

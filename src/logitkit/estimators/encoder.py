@@ -75,7 +75,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         )
         self.mean_, self.scale_ = np.zeros(self.recipe_.n_columns), np.ones(self.recipe_.n_columns)
         if self.standardize:
-            values = self._encoded(rows.columns)
+            values = self._encoded(rows.outline.columns)
             self.mean_, self.scale_ = _moments(values)
             self.mean_ *= not self.sparse_output
         return self
@@ -85,7 +85,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "recipe_")
         replay, table = Replay(self.recipe_), _opened(X)
         columns = replay.read(table)
-        warn_of(list(replay.notices(table, columns, replay.prepare(columns))), stacklevel=3)
+        warn_of([*table.notes, *replay.notices(columns, replay.prepare(columns))], stacklevel=3)
         values = self._encoded(columns)
         if self.sparse_output:
             return values @ sparse.diags_array(1 / self.scale_)

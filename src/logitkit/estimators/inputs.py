@@ -14,7 +14,7 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Floats, Integers, is_dask
 from logitkit.data.weights import check_weights
 from logitkit.errors import InputError, listing
 from logitkit.matrix import DenseMatrix, Matrix
@@ -48,10 +48,15 @@ def _is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
-def as_matrix(X: Any) -> Matrix:
+def refuse_dask(X: Any, need: str) -> None:
+    if is_dask(X):
+        raise InputError(f"{need} needs all the rows in memory, and X is a Dask collection.")
+
+
+def as_matrix(X: Any, stays_sparse: bool = False) -> Matrix:
     if not sparse.issparse(X):
         return DenseMatrix(X if X.dtype.kind in "biuf" else X.astype(np.float64))
-    if X.shape[0] * X.shape[1] <= _SMALL_SPARSE_CELLS:
+    if X.shape[0] * X.shape[1] <= _SMALL_SPARSE_CELLS and not stays_sparse:
         return DenseMatrix(X.toarray())
     from logitkit.matrix.sparse import SparseMatrix
 
@@ -63,10 +68,14 @@ def explain_overflow(estimator: Any, X: Any) -> NoReturn:
     raise InputError("X or the weights hold values so large that sums overflow. Rescale them.")
 
 
-def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Integers]:
-    """Return the sorted classes, and each row's place among them."""
+def check_has_labels(y: Any) -> None:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Integers]:
+    """Return the sorted classes, and each row's place among them."""
+    check_has_labels(y)
     if type(y) is not np.ndarray or y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
@@ -126,19 +135,23 @@ def row_weights(
     """Multiply sample and class weights. Neither is rescaled."""
     weights = None
     if sample_weight is not None:
-        weights = np.asarray(sample_weight, dtype=np.float64)
-        if weights.ndim == 0:
-            weights = np.full(len(labels), weights)
-        if weights.shape != labels.shape:
-            raise InputError(f"sample_weight has shape {weights.shape}, expected {labels.shape}.")
-        check_weights(weights, "sample_weight")
+        check_weights(weights := as_row_weights(sample_weight, labels), "sample_weight")
     if class_weight is None:
         return weights
-    by_class = _class_weights(class_weight, classes, np.bincount(labels, weights, len(classes)))
+    by_class = class_weights(class_weight, classes, np.bincount(labels, weights, len(classes)))
     return by_class.take(labels) * (1.0 if weights is None else weights)
 
 
-def _class_weights(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any]) -> Floats:
+def as_row_weights(sample_weight: Any, labels: Integers) -> Floats:
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        return np.full(len(labels), weights)
+    if weights.shape != labels.shape:
+        raise InputError(f"sample_weight has shape {weights.shape}, expected {labels.shape}.")
+    return weights
+
+
+def class_weights(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any]) -> Floats:
     if isinstance(class_weight, str) and class_weight == "balanced":
         return np.divide(totals.mean(), totals, where=totals > 0, out=np.zeros(len(totals)))
     if not isinstance(class_weight, dict):

@@ -9,6 +9,7 @@ from logitkit.errors import InputError
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.batches import Memory
+from logitkit.estimators.dask_arrays import training_on
 from logitkit.estimators.training import Fit, Training, warn_unless_converged
 from logitkit.options import Solver, check_number, textbook_solver
 
@@ -108,13 +109,13 @@ class LogisticRegression(LinearClassifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a frame or a sparse matrix. None of the arguments is modified."""
+        """Fit to an array, a frame or a sparse matrix, or Dask's. No argument is modified."""
         C, l1_ratio = self._strength()
-        training = Training(self, X, y, sample_weight)
-        start = None
-        if self.warm_start and np.array_equal(getattr(self, "classes_", []), training.classes):
-            start = Fit(self.intercept_, self._dense_coef(), [])
-        (fit,) = training.fit([C], l1_ratio, start=start)
+        with training_on(self, X, y, sample_weight) as training:
+            start = None
+            if self.warm_start and np.array_equal(getattr(self, "classes_", []), training.classes):
+                start = Fit(self.intercept_, self._dense_coef(), [])
+            (fit,) = training.fit([C], l1_ratio, start=start)
         self._adopt(training, fit)
         self._progress: list[Memory] | None = None
         is_textbook = textbook_solver(self.solver) is not None
@@ -130,6 +131,7 @@ class LogisticRegression(LinearClassifier):
         all the rows. Gradient descent makes one pass over the batch.
         """
         C, l1_ratio = self._strength()
+        inputs.refuse_dask(X, "partial_fit")
         if isinstance(self.class_weight, str):
             raise InputError("class_weight='balanced' needs all the rows. Give partial_fit a dict.")
         start, weights_seen = None, None

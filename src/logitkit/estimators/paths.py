@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from logitkit.arrays import Floats, Mask
 from logitkit.errors import InputError
 from logitkit.estimators import settings
+from logitkit.estimators.dask_arrays import training_on
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.estimators.training import Training, warn_unless_converged
+from logitkit.estimators.training import warn_unless_converged
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,11 @@ def path(
         raise InputError(f"path does not take {unused.pop()}. Set Cs and l1_ratio.")
     estimator = LogisticRegression().set_params(**parameters)
     settings.check_common(estimator)
-    ratio, training = settings.l1_ratio("auto", l1_ratio), Training(estimator, X, y, sample_weight)
-    values = settings.given_Cs(Cs)
-    if values is None:
-        values = training.grid(int(Cs), ratio)
-    fits = training.fit(values.tolist(), ratio)
+    ratio, values = settings.l1_ratio("auto", l1_ratio), settings.given_Cs(Cs)
+    with training_on(estimator, X, y, sample_weight) as training:
+        if values is None:
+            values = training.grid(int(Cs), ratio)
+        fits = training.fit(values.tolist(), ratio)
     warn_unless_converged(fits, estimator.solver)
     return Path(
         values,

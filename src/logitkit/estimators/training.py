@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from logitkit.arrays import Floats, Integers, Mask
-from logitkit.data.source import Block, MemorySource
+from logitkit.data.source import Block, MemorySource, Source
 from logitkit.data.stages import stages
 from logitkit.errors import InputError, SeparationWarning
 from logitkit.estimators import inputs, settings
@@ -52,25 +52,29 @@ class Training:
     def __init__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any, classes: Any = None
     ) -> None:
-        self._estimator = estimator
         self.X, self.feature_names = inputs.training_features(X)
-        self.classes, labels = inputs.encode_labels(y, self.X.shape[0])
+        found, labels = inputs.encode_labels(y, self.X.shape[0])
         if classes is not None:
-            self.classes, labels = inputs.among(classes, self.classes, labels)
-        if len(self.classes) < 2:
-            only = self.classes.tolist()[0]
-            raise InputError(f"A fit needs 2 classes, but y has only one class: {only!r}.")
+            found, labels = inputs.among(classes, found, labels)
+        self._settle(estimator, X, found, self.X.shape)
         weights = inputs.row_weights(sample_weight, estimator.class_weight, self.classes, labels)
-        self.rule = choose_rule(estimator.multiclass, len(self.classes))
-        self.ranks = inputs.class_ranks(estimator.order, self.classes)
         labels = labels if self.ranks is None else self.ranks.take(labels)
         self.block = Block(inputs.as_matrix(self.X), labels, weights)
-        self.shrinkage = settings.shrinkage(
-            estimator,
-            self.feature_names,
-            self.X.shape[1],
-            hasattr(X, "columns") and list(X.columns) != list(range(self.X.shape[1])),
-        )
+
+    def _settle(
+        self, estimator: Any, X: Any, classes: NDArray[Any], shape: tuple[int, int]
+    ) -> None:
+        self._estimator, self.classes, self.shape = estimator, classes, shape
+        if len(classes) < 2:
+            only = classes.tolist()[0]
+            raise InputError(f"A fit needs 2 classes, but y has only one class: {only!r}.")
+        self.rule = choose_rule(estimator.multiclass, len(classes))
+        self.ranks = inputs.class_ranks(estimator.order, classes)
+        has_labels = hasattr(X, "columns") and list(X.columns) != list(range(shape[1]))
+        self.shrinkage = settings.shrinkage(estimator, self.feature_names, shape[1], has_labels)
+
+    def explain_overflow(self) -> NoReturn:
+        inputs.explain_overflow(self._estimator, self.X)
 
     @property
     def ranked_classes(self) -> NDArray[Any]:
@@ -89,11 +93,11 @@ class Training:
         return replace(block, weights=counts * (1.0 if block.weights is None else block.weights))
 
     def grid(self, size: int, l1_ratio: float) -> Floats:
-        objectives, _ = self._objectives(self.block, Penalty.none(self.X.shape[1]))
+        objectives, _ = self._objectives(None, Penalty.none(self.shape[1]))
         pulls = [self.shrinkage.largest_pull(objective) for objective in objectives]
         if not np.isfinite(pulls).all():
-            inputs.explain_overflow(self._estimator, self.X)
-        return default_grid(pulls, self.X.shape, l1_ratio, size)
+            self.explain_overflow()
+        return default_grid(pulls, self.shape, l1_ratio, size)
 
     def fit(
         self,
@@ -105,12 +109,12 @@ class Training:
         """Return a fit for each C, in the order given."""
         estimator, order = self._estimator, sorted(range(len(Cs)), key=Cs.__getitem__)
         penalties = [self.shrinkage.penalty(Cs[place], l1_ratio) for place in order]
-        objectives, present = self._objectives(block or self.block, penalties[-1])
+        objectives, present = self._objectives(block, penalties[-1])
         starts = _starts(objectives, start if present is None else None)
         threads, limits = settings.threads(estimator.n_jobs), (estimator.tol, estimator.max_iter)
         seed, solver = (
             settings.seed(estimator.random_state),
-            settings.solver(estimator, len(self.block.labels)),
+            settings.solver(estimator, self.shape[0]),
         )
         with announcing_to(partial(print, file=sys.stderr)) if estimator.verbose else nullcontext():
             by_stage = [
@@ -120,7 +124,7 @@ class Training:
         fits = {}
         for place, solutions in zip(order, zip(*by_stage, strict=True), strict=True):
             if any(solution.status is Status.NOT_FINITE for solution in solutions):
-                inputs.explain_overflow(estimator, self.X)
+                self.explain_overflow()
             fits[place] = _assembled(
                 objectives, solutions, present, textbook_solver(estimator.solver) is None
             )
@@ -131,7 +135,7 @@ class Training:
     ) -> Fit:
         """Go on from `start`, and bring `progress` up to date. A batch may lack some classes."""
         estimator, penalty = self._estimator, self.shrinkage.penalty(C, l1_ratio)
-        objectives = self._by_stage(self.block, len(self.classes), penalty)
+        objectives = self._by_stage(MemorySource(self.block), len(self.classes), penalty)
         solver = textbook_solver(estimator.solver)
         with np.errstate(all="ignore"), worker_threads(settings.threads(estimator.n_jobs)):
             solutions = [
@@ -141,31 +145,40 @@ class Training:
                 )
             ]
         if any(solution.status is Status.NOT_FINITE for solution in solutions):
-            inputs.explain_overflow(estimator, self.X)
+            self.explain_overflow()
         return _assembled(objectives, solutions, None, solver is None)
 
     def stage_weights(self) -> list[float]:
         """The total weight of the rows in each separate fit."""
         block = self.block
+        if block.weights is None and self.rule in ("binomial", "multinomial", "ordinal"):
+            return [len(block.labels)]
+        return self._stage_weights(np.bincount(block.labels, block.weights, len(self.classes)))
+
+    def _stage_weights(self, class_totals: NDArray[Any]) -> list[float]:
         if self.rule == "cascade":
-            totals = np.bincount(block.labels, block.weights, len(self.classes))
-            return totals[::-1].cumsum()[:0:-1].tolist()
-        total = len(block.labels) if block.weights is None else float(block.weights.sum())
-        return [total] * (len(self.classes) if self.rule == "ovr" else 1)
+            return class_totals[::-1].cumsum()[:0:-1].tolist()
+        return [float(class_totals.sum())] * (len(self.classes) if self.rule == "ovr" else 1)
 
-    def _objectives(self, block: Block, penalty: Penalty) -> tuple[list[Objective], Mask | None]:
+    def _source_of(self, block: Block | None) -> tuple[Source, bool]:
+        """Of these rows or else all, and whether a class may have no weight in them."""
+        block = block or self.block
+        return MemorySource(block), block.weights is not None
+
+    def _objectives(
+        self, block: Block | None, penalty: Penalty
+    ) -> tuple[list[Objective], Mask | None]:
         """Also return which classes have any weight, if not all."""
-        n_classes, present = len(self.classes), None
-        if block.weights is not None:
-            has_weight = np.bincount(block.labels, block.weights, n_classes) > 0
-            if not has_weight.all():
-                self._check_absent(present := has_weight)
-                n_classes = int(present.sum())
-                block = replace(block, labels=np.maximum(present.cumsum() - 1, 0)[block.labels])
-        return self._by_stage(block, n_classes, penalty), present
+        (source, is_weighted), n_classes = self._source_of(block), len(self.classes)
+        if not is_weighted or (present := source.class_totals(n_classes) > 0).all():
+            return self._by_stage(source, n_classes, penalty), None
+        self._check_absent(present)
+        places = np.maximum(present.cumsum() - 1, 0)
+        source = source.changed(lambda own: replace(own, labels=places[own.labels]))
+        return self._by_stage(source, int(present.sum()), penalty), present
 
-    def _by_stage(self, block: Block, n_classes: int, penalty: Penalty) -> list[Objective]:
-        parts = stages(make_link(self.rule, n_classes), MemorySource(block))
+    def _by_stage(self, source: Source, n_classes: int, penalty: Penalty) -> list[Objective]:
+        parts = stages(make_link(self.rule, n_classes), source)
         intercept = self._estimator.fit_intercept
         return [Objective(source, family, penalty, intercept) for family, source in parts]
 

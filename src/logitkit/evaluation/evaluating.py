@@ -1,19 +1,26 @@
 """Score a model on a table."""
 
-from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.columns import Numbers
+from logitkit.data.cells import Table, check_has_rows
+from logitkit.data.source import Sums
 from logitkit.errors import warn_of
-from logitkit.evaluation.observing import Observed, complete_rows, observe
+from logitkit.evaluation.observing import complete_rows, observe, outcome_columns
 from logitkit.evaluation.scores import Predictions, measure
+from logitkit.features.dataset import Dataset
+from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Observations
-from logitkit.model import Model
-from logitkit.model.record import Record
-from logitkit.threads import worker_threads
+from logitkit.model import Model, check_model
+from logitkit.options import ReadOptions
+from logitkit.parts import Parts
+from logitkit.parts.opening import open_data
+from logitkit.parts.tables import PartedTable, parts_of
+from logitkit.progress import begin
 
 IN_SAMPLE, OTHER_DATA = "in-sample", "other data"
 
@@ -28,42 +35,88 @@ class Judged:
     notices: list[str]
 
 
+class _Part(NamedTuple):
+    rows: Observations | None  # Only if they are in memory.
+    predictions: Predictions
+    tallies: Sums
+
+
 def evaluate(model: Model, data: Any, **read_options: Any) -> dict[str, Any]:
     """Measures of ranking, calibration and classification, weighted if the data has the weights."""
-    judged = judge(model, data, **read_options)
-    warn_of(judged.notices, stacklevel=2)
-    return judged.scores
+    scores, notices = scores_and_notices(model, data, **read_options)
+    warn_of(notices, stacklevel=2)
+    return scores
+
+
+def scores_and_notices(
+    model: Model, data: Any, **read_options: Any
+) -> tuple[dict[str, Any], list[str]]:
+    if isinstance(data, Judged):
+        return data.scores, data.notices
+    check_model(model)
+    with open_data(data, ReadOptions.checked(**read_options)) as table:
+        return _judged(model, table)[1:]
 
 
 def judge(model: Model, data: Any, **read_options: Any) -> Judged:
     if isinstance(data, Judged):
         return data
-    observed = observe(model, data, **read_options)
-    rows, replay, record = observed.rows, model.scorer.replay, model.record
-    with np.errstate(all="ignore"), worker_threads() if observed.table.is_large else nullcontext():
-        found = predictions(model, rows)
-        scores = measure(found, model.classes, record.statistics.level)
-        is_own = _is_training_data(record, observed, found)
-    header = {"n": rows.count(), "basis": IN_SAMPLE if is_own else OTHER_DATA}
-    notices = observed.notes + list(
-        replay.notices(observed.table, rows.columns, replay.prepare(rows.columns))
+    check_model(model)
+    with open_data(data, ReadOptions.checked(**read_options), "A report or a plot") as table:
+        parts, scores, notices = _judged(model, table)
+    rows, found, _ = parts.whole
+    assert rows is not None
+    return Judged(rows, found, scores, notices)
+
+
+def _judged(
+    model: Model, table: Table | PartedTable
+) -> tuple[Parts[_Part], dict[str, Any], list[str]]:
+    record = model.record
+    (inputs, labels), (outcomes, texts) = (
+        model.scorer.inputs(table.names),
+        outcome_columns(record, table),
     )
-    return Judged(rows, found, header | {"threshold": record.threshold} | scores, notices)
+    complete = {name: kind for name, kind in record.roles.complete.items() if name in table.names}
+    tables = parts_of(
+        table, [*inputs, *outcomes, *complete], [*labels, *texts, *filter(complete.get, complete)]
+    )
+    parts = tables.map(partial(_part, model, tables.is_whole)).kept()
+    begin("Scoring")
+    omissions, notices, count, loss, weight = parts.reduce(lambda own: deepcopy(own.tallies))
+    check_has_rows(omissions.n_rows)
+    notes = [*omissions.notes(record.target.name), *table.notes, *notices]
+    found, _ = parts.map(lambda own: own.predictions).kept_unless_empty(lambda own: len(own.labels))
+    # A model keeps no rows, but only its own would give it the same fit to so many digits.
+    is_own = np.isclose(loss / weight, record.log_loss, rtol=1e-7, atol=0)
+    header = {
+        "n": count,
+        "basis": IN_SAMPLE if is_own else OTHER_DATA,
+        "threshold": record.threshold,
+    }
+    return parts, header | measure(found, model.classes, record.statistics.level), notes
 
 
-def _is_training_data(record: Record, observed: Observed, found: Predictions) -> bool:
-    """A model keeps no rows, but only its own would give it the same fit to so many digits."""
-    weights = complete_rows(record, observed) * (1.0 if found.weights is None else found.weights)
-    loss = -weights.dot(found.observed_logs) / weights.sum()
-    return bool(np.isclose(loss, record.log_loss, rtol=1e-7, atol=0))
+def _part(model: Model, keeps_rows: bool, table: Table) -> _Part:
+    observed = observe(model, table)
+    rows, replay = observed.rows, model.scorer.replay
+    found = predictions(model, rows, prepared := replay.prepare(rows.columns))
+    weights = complete_rows(model.record, observed) * (
+        1.0 if rows.weights is None else rows.weights
+    )
+    loss, notices = -weights.dot(found.observed_logs), replay.notices(rows.columns, prepared)
+    tallies = observed.omissions, notices, rows.count(), loss, weights.sum()
+    return _Part(rows, found, tallies) if keeps_rows else _Part(None, replace(found), tallies)
 
 
-def predictions(model: Model, rows: Observations) -> Predictions:
-    columns, scorer, offset = rows.columns, model.scorer, model.record.offset
-    if offset is not None and rows.offsets is not None and offset.column not in columns.numbers:
-        given = Numbers(offset.column, rows.offsets, None, offset.kind)
-        columns = replace(columns, numbers=columns.numbers | {offset.column: given})
-    logs = ranks = scorer.log_probabilities(columns)
+def all_predictions(model: Model, rows: Dataset) -> Parts[Predictions]:
+    return rows.parts.map(partial(predictions, model)).kept()
+
+
+def predictions(model: Model, rows: Observations, prepared: Prepared | None = None) -> Predictions:
+    scorer = model.scorer
+    scores = scorer.row_scores.of(rows.columns, rows.offsets, prepared)
+    logs = ranks = scorer.by_class(scorer.link.log_probabilities, scores, rows.columns)
     if model.record.threshold is not None:
-        ranks = scorer.probabilities(columns)
+        ranks = scorer.by_class(scorer.link.probabilities, scores, rows.columns)
     return Predictions(logs, model.decide(ranks), rows.labels, rows.weights, rows.are_frequencies)

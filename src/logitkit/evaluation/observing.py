@@ -1,25 +1,23 @@
 """Read a table's outcomes as a fitted model knows them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Mask
-from logitkit.data.cells import Cells, Table, check_columns, check_has_rows
+from logitkit.data.cells import Cells, Table, check_columns
 from logitkit.data.columns import Labels, Numbers, read_numbers
 from logitkit.data.labels import find_label, read_labels
-from logitkit.data.tables import open_table
 from logitkit.errors import InputError, listing
 from logitkit.features.observations import Columns, Observations
 from logitkit.features.target import Target
 from logitkit.learning.classes import missing_as_written, target_cells
 from logitkit.learning.formula import Piece
 from logitkit.learning.lowering import uses
-from logitkit.learning.outcomes import Outcomes
-from logitkit.model import Model, check_model
+from logitkit.learning.outcomes import Omissions, Outcomes
+from logitkit.model import Model
 from logitkit.model.record import Record
-from logitkit.options import ReadOptions
+from logitkit.parts.tables import PartedTable
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,17 +25,19 @@ class Observed:
     table: Table
     rows: Observations  # Those with an outcome. Their labels are places in the model's classes.
     n_input_rows: int
-    notes: list[str]
+    omissions: Omissions
 
 
-def observe(model: Model, data: Any, as_in_training: bool = False, **read_options: Any) -> Observed:
-    """`as_in_training` needs the weights and clusters too, and drops the rows that the fit did."""
-    check_model(model)
-    target, roles = model.record.target, model.record.roles
-    table = open_table(data, ReadOptions.checked(**read_options))
-    columns = model.scorer.read(table)
-    response = Piece.expression(target.name) if target.is_expression else Piece.column(target.name)
-    needed = [*(name for name, _ in uses(response.tree)), roles.trials]
+def _response(target: Target) -> Piece:
+    return Piece.expression(target.name) if target.is_expression else Piece.column(target.name)
+
+
+def outcome_columns(
+    record: Record, table: Table | PartedTable, as_in_training: bool = False
+) -> tuple[list[str], list[str]]:
+    """The columns that say what happened, and those of them that are text."""
+    roles, needs = record.roles, list(uses(_response(record.target).tree))
+    needed = [*(name for name, _ in needs), roles.trials]
     if as_in_training:
         needed += [roles.weights, roles.cluster]
     elif roles.weights in table.names:
@@ -45,9 +45,16 @@ def observe(model: Model, data: Any, as_in_training: bool = False, **read_option
     names = list(dict.fromkeys(filter(None, needed)))
     if table.vectors is None:
         check_columns(names, table.names, ", which says what happened in each row")
-    as_text = [target.name] if target.kind == "text" else []
+    is_text = record.target.kind == "text"
+    return names, [name for name, use in needs if use == "label" or (use == "either" and is_text)]
+
+
+def observe(model: Model, table: Table, as_in_training: bool = False) -> Observed:
+    """`as_in_training` needs the weights and clusters too, and drops the rows that the fit did."""
+    target, roles = model.record.target, model.record.roles
+    columns, response = model.scorer.read(table), _response(target)
+    names, as_text = outcome_columns(model.record, table, as_in_training)
     cells = dict(zip(names, table.read(names, as_text)[1], strict=True))
-    check_has_rows(columns.n_rows)
 
     written = target_cells(response, cells, columns.n_rows, roles.case)
     found = read_numbers(written) if roles.trials else _as_classes(written, target, roles.case)
@@ -56,14 +63,12 @@ def observe(model: Model, data: Any, as_in_training: bool = False, **read_option
         given = columns.numbers[offset.column]
         filled = Numbers(offset.column, offset.filled(given), None)
         outcomes = replace(outcomes, offsets=given if as_in_training else filled)
-    notes: list[str] = []
     drops = as_in_training and bool(roles.complete)
     judged = _completeness(table, roles.complete, columns.n_rows) if drops else columns
-    markers = missing_as_written(written, found)
     n_input_rows = columns.n_rows
-    if (
-        kept := outcomes.usable_rows(judged, "drop" if drops else "impute", markers, notes)
-    ) is not None:
+    kept, omissions = outcomes.usable_rows(judged, "drop" if drops else "impute")
+    omissions.markers = missing_as_written(written, found)
+    if kept is not None:
         columns, outcomes = columns.take(kept), outcomes.take(kept)
     if isinstance(outcomes.target, Labels):
         rows = outcomes.observations(
@@ -71,7 +76,7 @@ def observe(model: Model, data: Any, as_in_training: bool = False, **read_option
         )
     else:
         rows = outcomes.counted_observations(columns)
-    return Observed(table, rows, n_input_rows, notes)
+    return Observed(table, rows, n_input_rows, omissions)
 
 
 def complete_rows(record: Record, observed: Observed) -> Mask:

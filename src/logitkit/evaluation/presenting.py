@@ -18,6 +18,8 @@ def score_sections(scores: dict[str, Any], with_confusion: bool = False) -> list
         parts.append(
             f"The AUC's interval is {scores['auc_ci_low']:.4f} to {scores['auc_ci_high']:.4f}."
         )
+    if scores["auc_error"]:
+        parts.append(f"Ranks are sketched, so the AUC may be off by {scores['auc_error']:.0e}.")
     if "by_class" in scores:
         parts.append(
             "AUC, precision and the like are means over the classes, each against the rest."

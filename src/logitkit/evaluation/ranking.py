@@ -1,5 +1,6 @@
 """How well a score ranks events above other rows. One sort serves every measure."""
 
+from collections.abc import Sequence
 from math import nan, sqrt
 
 import numpy as np
@@ -8,15 +9,26 @@ from logitkit.arrays import Floats, Mask
 
 
 class Ranking:
-    """The distinct scores from highest to lowest, with the weight of events and others at each."""
+    """The distinct scores from highest to lowest, with the weight of events and others at each.
 
-    def __init__(
-        self, scores: Floats, is_event: Mask, weights: Floats | None, are_frequencies: bool
-    ) -> None:
+    `sums` are those two, then their squared weights, or their weights again for frequencies.
+    """
+
+    error = 0.0  # The most by which the AUC may be off, if a threshold stands for several scores.
+
+    def __init__(self, thresholds: Floats, sums: Sequence[Floats]) -> None:
+        self.thresholds, self.sums = thresholds, sums
+        self.events, self.others, *self._squares = sums
+        self.hits, self.alarms = self.events.cumsum(), self.others.cumsum()
+        self.n_events, self.n_others = float(self.hits[-1]), float(self.alarms[-1])
+
+    @classmethod
+    def of(
+        cls, scores: Floats, is_event: Mask, weights: Floats | None, are_frequencies: bool
+    ) -> "Ranking":
         order = np.argsort(scores)[::-1]
         ranked, is_event = scores[order], is_event[order]
         firsts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
-        self.thresholds = ranked[firsts]
 
         def by_score(values: Floats) -> tuple[Floats, Floats]:
             events = values * is_event
@@ -25,10 +37,26 @@ class Ranking:
             return np.add.reduceat(events, firsts), np.add.reduceat(values - events, firsts)
 
         weights = np.ones(len(order)) if weights is None else weights[order]
-        self.events, self.others = by_score(weights)
-        self._squares = (self.events, self.others) if are_frequencies else by_score(weights**2)
-        self.hits, self.alarms = self.events.cumsum(), self.others.cumsum()
-        self.n_events, self.n_others = float(self.hits[-1]), float(self.alarms[-1])
+        totals = by_score(weights)
+        return cls(
+            ranked[firsts], (*totals, *(totals if are_frequencies else by_score(weights**2)))
+        )
+
+    def binned(self, edges: Floats) -> Floats:
+        """The sums (4, bins) below the first of ascending `edges`, at it, above it, and so on."""
+        bins = edges.searchsorted(self.thresholds) + edges.searchsorted(self.thresholds, "right")
+        return np.array([np.bincount(bins, own, 2 * len(edges) + 1) for own in self.sums], float)
+
+    @classmethod
+    def from_bins(cls, edges: Floats, sums: Floats) -> "Ranking":
+        """The rows between two edges count as tied."""
+        thresholds = np.interp(np.arange(-1, 2 * len(edges)) / 2, np.arange(len(edges)), edges)
+        used = np.flatnonzero(sums[:2].any(axis=0))[::-1]
+        ranking = cls(thresholds[used], list(sums[:, used]))
+        if ranking.is_defined:
+            tied = sums[0, ::2].dot(sums[1, ::2])
+            ranking.error = float(tied / ranking.n_events / ranking.n_others / 2)
+        return ranking
 
     @property
     def is_defined(self) -> bool:

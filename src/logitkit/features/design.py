@@ -27,20 +27,19 @@ class Design:
     matrix: Matrix
     order: Integers
 
-    def ranges(self) -> tuple[Floats, Floats]:
-        """Each column's least value, and how far above that its greatest lies."""
-        matrix = self.matrix
-        stacked = matrix.numeric if isinstance(matrix, CodedMatrix) else matrix
-        if not isinstance(stacked, StackedMatrix):
-            raise InputError("scaling='minmax' is not available for svmlight files. Remove it.")
-        limits = [np.array([[a.min(), a.max()] for a in stacked.arrays], float).reshape(-1, 2)]
-        for group in matrix.groups if isinstance(matrix, CodedMatrix) else ():
-            values, own = group.times(np.ones(len(group.codes))), np.zeros((group.width + 1, 2))
-            np.minimum.at(own[:, 0], group.codes, values)
-            np.maximum.at(own[:, 1], group.codes, values)
-            limits.append(own[1:])
-        low, high = np.vstack(limits).T
-        return low, high - low
+
+def extremes(matrix: Matrix) -> Floats:
+    """Each column's least and greatest value (p, 2), for a design's matrix."""
+    stacked = matrix.numeric if isinstance(matrix, CodedMatrix) else matrix
+    if not isinstance(stacked, StackedMatrix):
+        raise InputError("scaling='minmax' is not available for svmlight files. Remove it.")
+    limits = [np.array([[a.min(), a.max()] for a in stacked.arrays], float).reshape(-1, 2)]
+    for group in matrix.groups if isinstance(matrix, CodedMatrix) else ():
+        values, own = group.times(np.ones(len(group.codes))), np.zeros((group.width + 1, 2))
+        np.minimum.at(own[:, 0], group.codes, values)
+        np.maximum.at(own[:, 1], group.codes, values)
+        limits.append(own[1:])
+    return np.vstack(limits)
 
 
 def build_design(recipe: Recipe, columns: Columns) -> Design:

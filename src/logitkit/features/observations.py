@@ -20,15 +20,23 @@ class Columns:
     labels: dict[str, Labels]
     row_numbers: Integers | None = None  # Places in the user's table, once rows have been chosen.
     vectors: Any = None  # A sparse matrix, as in `Table`.
+    first_row: int = 0  # Where `row_numbers` count from, if this is a part of the user's table.
 
     @classmethod
-    def of(cls, n_rows: int, columns: Collection[Column], vectors: Any = None) -> Self:
+    def of(
+        cls, n_rows: int, columns: Collection[Column], vectors: Any = None, first_row: int = 0
+    ) -> Self:
         numbers = {column.name: column for column in columns if isinstance(column, Numbers)}
         labels = {column.name: column for column in columns if isinstance(column, Labels)}
-        return cls(n_rows, numbers, labels, None, vectors)
+        return cls(n_rows, numbers, labels, None, vectors, first_row)
 
     def all(self) -> list[Column]:
         return [*self.numbers.values(), *self.labels.values()]
+
+    def only(self, names: Collection[str]) -> "Columns":
+        numbers = {name: own for name, own in self.numbers.items() if name in names}
+        labels = {name: own for name, own in self.labels.items() if name in names}
+        return replace(self, numbers=numbers, labels=labels)
 
     def missing(self) -> dict[str, Mask]:
         return {c.name: mask for c in self.all() if (mask := c.missing) is not None}
@@ -40,13 +48,15 @@ class Columns:
             {name: column.take(rows) for name, column in self.labels.items()},
             rows if self.row_numbers is None else self.row_numbers[rows],
             None if self.vectors is None else self.vectors[rows],
+            self.first_row,
         )
 
     def name_rows(self, mask: Mask) -> str:
         """Say which rows these are, counting from 1 below the header."""
         rows = mask.nonzero()[0] if self.row_numbers is None else np.unique(self.row_numbers[mask])
         rest = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-        return f"row{'s' * (len(rows) > 1)} {', '.join(str(row + 1) for row in rows[:5])}{rest}"
+        named = ", ".join(map(str, rows[:5] + self.first_row + 1))
+        return f"row{'s' * (len(rows) > 1)} {named}{rest}"
 
 
 class Trials(NamedTuple):
@@ -76,14 +86,11 @@ class Observations:
         return weights is None or bool((weights == weights.round()).all())
 
     @property
-    def mean_weight(self) -> float:
-        weights = self.weights if self.trials is None else self.trials.copies
-        return 1.0 if weights is None else float(weights.mean())
-
-    @property
     def groups(self) -> Integers | None:
         """Which rows are not independent of each other."""
-        return self.trials.units if self.clusters is None and self.trials else self.clusters
+        if self.clusters is None and self.trials:
+            return self.trials.units + self.columns.first_row
+        return self.clusters
 
     def count(self, mask: Mask | None = None) -> int:
         """How many of the user's rows these are."""

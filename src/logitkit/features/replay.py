@@ -1,17 +1,18 @@
 """Apply a recipe's inputs and expressions to rows, in training and in prediction alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Mask
 from logitkit.data.cells import Table, check_columns
 from logitkit.data.columns import Column, read_numbers
 from logitkit.data.labels import as_spelled
-from logitkit.errors import InputError, counted, listing
+from logitkit.errors import InputError
 from logitkit.features.expressions import Expression, Prepared, Value
 from logitkit.features.inputs import LevelFinder
+from logitkit.features.notices import Notices
 from logitkit.features.observations import Columns
 from logitkit.features.recipe import Recipe
 from logitkit.threads import in_parallel
@@ -22,10 +23,17 @@ class Replay:
         self.recipe = recipe
         self._finders = {known.column: LevelFinder(known) for known in recipe.labels}
 
+    def inputs(
+        self, names: Sequence[str], other_numbers: Sequence[str] = ()
+    ) -> tuple[list[str], list[str]]:
+        """The numbers and the labels that are read, from a table with these names."""
+        numbers, labels = [*self.recipe.number_inputs, *other_numbers], [*self.recipe.label_inputs]
+        check_columns(numbers + labels, names, ", which the model needs")
+        return numbers, labels
+
     def read(self, table: Table, other_numbers: Sequence[str] = ()) -> Columns:
         """Each column is read as the kind that it was in training."""
-        numbers, labels = [*self.recipe.number_inputs, *other_numbers], [*self.recipe.label_inputs]
-        check_columns(numbers + labels, table.names, ", which the model needs")
+        numbers, labels = self.inputs(table.names, other_numbers)
         if self.recipe.vector is not None and table.vectors is None:
             raise InputError("This model was fitted to an svmlight file, so give it another.")
         n_rows, cells = table.read(numbers + labels, as_text=labels)
@@ -38,7 +46,8 @@ class Replay:
                 own = replace(own, decimal=known.decimal)
             return read_numbers(own)
 
-        return Columns.of(n_rows, list(in_parallel(read, range(len(cells)))), table.vectors)
+        columns = list(in_parallel(read, range(len(cells))))
+        return Columns.of(n_rows, columns, table.vectors, table.first_row)
 
     def prepare(self, columns: Columns) -> Prepared:
         rows = Prepared(columns.n_rows, {}, {}, {})
@@ -64,26 +73,20 @@ class Replay:
             for name, factor in self.recipe.numerics.items()
         }
 
-    def notices(self, table: Table, columns: Columns, rows: Prepared) -> Iterator[str]:
-        yield from table.notes
+    def notices(self, columns: Columns, rows: Prepared) -> Notices:
+        found = Notices()
         for number in self.recipe.numbers:
             given = columns.numbers[number.column]
             if given.is_percent != number.is_percent and not np.isnan(given.values).all():
-                yield f"{number.column} has % signs in only one of training and this data."
-                yield "12% is read as 12, not 0.12."
+                found.other_percent[number.column] = 1
         missing = {c.name: c.missing for c in columns.numbers.values() if c.missing is not None}
-        if missing := missing | rows.missing:
-            counts = ", ".join(f"{name} ({mask.sum():,})" for name, mask in missing.items())
-            yield f"Missing values were filled as in training: {counts}."
+        found.filled.update({name: int(m.sum()) for name, m in (missing | rows.missing).items()})
         for known in self.recipe.labels:
             if (unseen := rows.levels[known.column] == known.unseen).any():
                 column = columns.labels[known.column]
-                labels = [column.labels[code] for code in np.unique(column.codes[unseen])]
-                yield (
-                    f"{known.column} has a label not seen in training in "
-                    f"{counted(int(unseen.sum()), 'row')}: {listing(sorted(labels), 5)}. "
-                    "Such rows get the column's average effect."
-                )
+                labels = {column.labels[code] for code in np.unique(column.codes[unseen])}
+                found.add_unseen(known.column, int(unseen.sum()), labels)
+        return found
 
 
 def evaluate(expression: Expression, name: str, rows: Prepared, columns: Columns) -> Floats:
@@ -91,9 +94,13 @@ def evaluate(expression: Expression, name: str, rows: Prepared, columns: Columns
         return rows.numbers[expression.column]
     with np.errstate(all="ignore"):
         values = np.broadcast_to(expression.evaluate(rows), rows.n_rows)
-    if not (defined := np.isfinite(values)).all():
+    check_defined(name, np.isfinite(values), columns)
+    return values
+
+
+def check_defined(name: str, defined: Mask, columns: Columns) -> None:
+    if not defined.all():
         raise InputError(
             f"{name} is undefined or infinite in {columns.name_rows(~defined)}. Correct or remove "
             "them, or use a transform that covers them, such as log1p for zeros."
         )
-    return values

@@ -13,6 +13,7 @@ from logitkit.inference.estimates import Estimates
 from logitkit.learning.recipes import MAX_COEFFICIENTS, Plan
 from logitkit.model.record import Search
 from logitkit.options import textbook_solver
+from logitkit.progress import begin
 
 _PENALTIES = {0.0: "ridge", 1.0: "lasso"}
 # With so many more terms than rows, maximum likelihood is not even tried.
@@ -36,6 +37,7 @@ class Estimation:
 
 def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
     options, rows = study.options, study.rows
+    begin("Fitting")
     if options.is_penalised:
         check_named_terms(study)
         return _penalised(study, plan, options.C or inf, options.l1_ratio)
@@ -45,7 +47,7 @@ def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
     )
     if options.method == "firth" and obstacle:
         raise InputError(f"Firth's method cannot serve {obstacle}. Use a penalty: C='cv'.")
-    if len(terms) > max(len(rows.labels), _SURELY_TOO_MANY) and options.method == "auto":
+    if len(terms) > max(rows.n_rows, _SURELY_TOO_MANY) and options.method == "auto":
         return _by_ridge(study, plan, obstacle)
 
     if len(terms) > MAX_COEFFICIENTS:
@@ -83,7 +85,7 @@ def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
 def _doubts(
     study: Study, attempts: list[unpenalised.Attempt], stages: list[Estimates], cov: str
 ) -> list[str]:
-    doubts, clusters = [], study.rows.clusters
+    doubts, n_clusters = [], study.rows.n_clusters
     if any(attempt.is_flat for attempt in attempts) and study.options.method != "firth":
         doubts.append(
             "The likelihood is almost flat, from an outlier or near separation. Try method='firth'."
@@ -94,7 +96,7 @@ def _doubts(
         defined = np.isfinite(each.values)
         if cov != "model" and np.isnan(each.errors()[defined]).any():
             doubts.append("Some robust errors are null, as the model fits every group exactly.")
-        if clusters is not None and len(np.unique(clusters)) <= defined.sum():
+        if n_clusters is not None and n_clusters <= defined.sum():
             doubts.append(
                 "WARNING: with no more clusters than coefficients, the errors are too small."
             )
@@ -124,11 +126,7 @@ def _obstacle_to_firth(study: Study, n_terms: int) -> str:
         return "an ordinal model"
     if rows.rule == "multinomial" and rows.n_classes > _MAX_FIRTH_CLASSES:
         return f"more than {_MAX_FIRTH_CLASSES} classes"
-    n_rows = (
-        rows.weights.sum()
-        if rows.weights is not None and rows.are_frequencies
-        else len(rows.labels)
-    )
+    n_rows = rows.class_totals.sum() if rows.are_frequencies else rows.n_rows
     return "more terms than rows" if n_terms > n_rows else ""
 
 

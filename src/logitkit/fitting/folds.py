@@ -1,44 +1,117 @@
 """Split rows for cross-validation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Floats, Integers, Mask
+from logitkit.data.source import Sums
 from logitkit.errors import InputError
+from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 
-_TOO_FEW = "There are too few rows or clusters to cross-validate."
 # NumPy's limit for dealing exactly. Beyond it, chance alone makes hands as good as equal.
 _MAX_PACK = 10**9
 
+# From a part's place and rows to each row's fold (n,), or its copies in each fold (folds, n).
+Dealer = Callable[[int, Observations], Integers]
 
-def split(
-    rows: Observations, n_folds: int, seed: int
-) -> Iterator[tuple[Observations, Observations]]:
-    """Yield training and held-out rows. The copies that a frequency stands for are dealt singly."""
-    if rows.weights is None or rows.clusters is not None or not rows.are_frequencies:
-        numbers = fold_numbers(rows, n_folds, seed)
-        for fold in range(numbers.max() + 1):
-            yield (
-                rows.take(np.flatnonzero(numbers != fold)),
-                rows.take(np.flatnonzero(numbers == fold)),
-            )
-        return
-    random = np.random.default_rng(seed)
+
+def split(rows: Dataset, n_folds: int, seed: int) -> Iterator[tuple[Dataset, Dataset]]:
+    """Yield training and held-out rows. A class that lies in one fold is never held out."""
+    outline = rows.outline
+    if outline.weights is None or outline.clusters is not None or not rows.are_frequencies:
+        deal = row_dealer(rows, n_folds, seed)
+    else:
+        deal = partial(_dealt_copies, n_folds, seed)
+    dealt = rows.parts.numbered().map(lambda pair: (pair[1], deal(*pair))).kept()
+
+    def by_class(pair: tuple[Observations, Integers]) -> Sums:
+        (part, hands), k = pair, pair[0].n_classes
+        if hands.ndim == 1:
+            return [np.bincount(hands * k + part.labels, minlength=n_folds * k).reshape(-1, k)]
+        return [np.array([np.bincount(part.labels, hand, k) for hand in hands])]
+
+    (counts,) = dealt.reduce(by_class)
+    may_leave = np.count_nonzero(counts, axis=0) > 1
+    if not may_leave.any():
+        raise InputError("There are too few rows or clusters to cross-validate.")
+    for fold in np.flatnonzero(counts[:, may_leave].any(axis=1)).tolist():
+        training, held_out = (
+            Dataset.kept(dealt.map(partial(_side, fold, may_leave, is_held_out)))
+            for is_held_out in (False, True)
+        )
+        yield training, held_out
+
+
+def _side(
+    fold: int, may_leave: Mask, is_held_out: bool, dealt: tuple[Observations, Integers]
+) -> Observations:
+    rows, hands = dealt
+    if hands.ndim == 1:
+        return rows.take(np.flatnonzero(((hands == fold) & may_leave[rows.labels]) == is_held_out))
+    copies = 1.0 * hands[fold] * may_leave[rows.labels]
+    return weighted(rows, copies if is_held_out else np.asarray(rows.weights) - copies)
+
+
+def weighted(rows: Observations, weights: Floats) -> Observations:
+    return replace(rows, weights=weights, trials=None).take(np.flatnonzero(weights))
+
+
+def row_dealer(rows: Dataset, n_folds: int, seed: int) -> Dealer:
+    """Deal out each class's rows evenly, or whole groups. It matters not how rows are parted."""
+    keys = np.random.default_rng(seed).integers(2**63, size=(4, 2), dtype=np.uint64)
+    if (clusters := rows.cluster_codes) is not None:
+        folds = _shuffled(np.arange(len(clusters)), len(clusters), keys) % n_folds
+        return lambda _, part: folds[clusters.searchsorted(np.asarray(part.clusters))]
+
+    def strata(part: Observations) -> Integers:
+        return part.labels if part.trials is None else np.zeros(part.count(), dtype=np.intp)
+
+    (sizes,) = rows.parts.reduce(lambda p: [[np.bincount(strata(p), minlength=p.n_classes)]])
+    before, totals = np.cumsum(sizes, axis=0) - sizes, np.sum(sizes, axis=0)
+
+    def deal(place: int, part: Observations) -> Integers:
+        own, numbers = strata(part), np.empty(part.count(), dtype=np.intp)
+        for stratum in np.unique(own):
+            members = np.flatnonzero(own == stratum)
+            ranks = before[place, stratum] + np.arange(len(members))
+            numbers[members] = totals[:stratum].sum() + _shuffled(ranks, int(totals[stratum]), keys)
+        if part.trials is not None:
+            numbers = numbers[np.unique(part.trials.units, return_inverse=True)[1]]
+        return numbers % n_folds
+
+    return deal
+
+
+def _shuffled(ranks: Integers, size: int, keys: Integers) -> Integers:
+    """Where a shuffle of `size` things puts these, with no need to hold them all.
+
+    Each step permutes the numbers of so many bits. Those that land past the end go round again.
+    """
+    bits = max((size - 1).bit_length(), 4)
+    places, open_ = ranks.astype(np.uint64), np.arange(len(ranks))
+    while len(open_):
+        own = places[open_]
+        for shift, factor in keys:
+            own = ((own + shift) * (factor | 1)) & (2**bits - 1)
+            own ^= own >> bits // 2
+        places[open_], open_ = own, open_[own >= size]
+    return places.astype(np.intp)
+
+
+def _dealt_copies(n_folds: int, seed: int, place: int, rows: Observations) -> Integers:
+    """The copies that a frequency stands for are dealt singly."""
+    random, weights = np.random.default_rng([seed, place]), np.asarray(rows.weights)
     counts = np.zeros((n_folds, len(rows.labels)), dtype=np.int64)
     for members in (rows.labels == label for label in np.unique(rows.labels)):
-        counts[:, members] = list(_deal(rows.weights[members].astype(np.int64), n_folds, random))
-    by_class = np.array([np.bincount(rows.labels, own, rows.n_classes) for own in counts])
-    counts *= (np.count_nonzero(by_class, axis=0) > 1)[rows.labels]
-    if not counts.any():
-        raise InputError(_TOO_FEW)
-    for held_out in counts[counts.any(axis=1)] * 1.0:
-        yield weighted(rows, rows.weights - held_out), weighted(rows, held_out)
+        counts[:, members] = list(_hands(weights[members].astype(np.int64), n_folds, random))
+    return counts
 
 
-def _deal(copies: Integers, n_folds: int, random: np.random.Generator) -> Iterator[Integers]:
+def _hands(copies: Integers, n_folds: int, random: np.random.Generator) -> Iterator[Integers]:
     """Equal hands from a shuffled pack that has so many copies of each row."""
     for left in range(n_folds, 0, -1):
         if (total := copies.sum()) < _MAX_PACK:
@@ -49,32 +122,3 @@ def _deal(copies: Integers, n_folds: int, random: np.random.Generator) -> Iterat
             hand = random.binomial(copies, 1 / left)
         copies = copies - hand
         yield hand
-
-
-def weighted(rows: Observations, weights: Floats) -> Observations:
-    return replace(rows, weights=weights, trials=None).take(np.flatnonzero(weights))
-
-
-def fold_numbers(rows: Observations, n_folds: int, seed: int) -> Integers:
-    """Deal out each class's rows evenly, or whole groups if there are any.
-
-    A class is never held out whole: rows that would leave their fold's training without it get -1.
-    """
-    random = np.random.default_rng(seed)
-    if rows.groups is None:
-        shuffled = random.permutation(len(rows.labels))
-        numbers = np.empty_like(shuffled)
-        numbers[shuffled[np.argsort(rows.labels[shuffled], kind="stable")]] = np.arange(
-            len(numbers)
-        )
-    else:
-        distinct, places = np.unique(rows.groups, return_inverse=True)
-        numbers = random.permutation(len(distinct))[places]
-    numbers %= n_folds
-    counts = np.bincount(numbers * rows.n_classes + rows.labels, minlength=n_folds * rows.n_classes)
-    is_confined = np.count_nonzero(counts.reshape(n_folds, -1), axis=0) < 2
-    held_out = ~is_confined[rows.labels]
-    if not held_out.any():
-        raise InputError(_TOO_FEW)
-    numbers[held_out] = np.unique(numbers[held_out], return_inverse=True)[1]
-    return np.where(held_out, numbers, -1)

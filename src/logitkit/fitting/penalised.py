@@ -7,7 +7,9 @@ from math import inf
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.data.source import Sums, add_up
 from logitkit.errors import InputError, suggestion
+from logitkit.features.dataset import Dataset
 from logitkit.features.effects import RowScores, split_terms
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
@@ -22,7 +24,7 @@ from logitkit.solvers import FULL_PRECISION, Shrinkage, Solution, Status
 from logitkit.solvers.choice import solve_with
 from logitkit.solvers.shrinkage import checked_shrinkage, default_grid
 from logitkit.solvers.tuning import best_place, log_likelihoods, standard_errors
-from logitkit.threads import map_rows
+from logitkit.threads import in_parallel
 
 _GRID_SIZE = 40
 _KEPT_PATHS = 20
@@ -81,24 +83,30 @@ def _path_values(study: Study, Cs: Floats, l1_ratio: float) -> Floats:
 
 def _largest_paths(study: Study, Cs: Floats, l1_ratio: float) -> list[tuple[str, list[float]]]:
     names, values = study.recipe.column_names, _path_values(study, Cs, l1_ratio)
-    scales = study.spreads[np.argsort(study.design.order)] if study.options.standardize else 1.0
+    scales = study.spreads[np.argsort(study.order)] if study.options.standardize else 1.0
     values = (values[..., -len(names) :] * scales).reshape(len(Cs), -1)
     largest = np.argsort(-np.abs(values).sum(axis=0))[:_KEPT_PATHS]
     return [(names[j % len(names)], values[:, j].tolist()) for j in largest]
 
 
-def _held_out_scores(part: Study, values: Floats, rows: Observations) -> Floats:
+def _held_out_scores(part: Study, values: Floats, held_out: Dataset) -> Floats:
     """The mean log-likelihood of each of `values` (fits, k, terms)."""
-    p = part.recipe.n_columns
-    intercepts, coef = split_terms(values, p, part.link.n_intercepts)
-    coef = coef.reshape(len(values) * part.link.n_scores, p)
-    scores = RowScores(Replay(part.recipe), coef).of(rows.columns, rows.offsets)
+    p, link = part.recipe.n_columns, part.link
+    intercepts, coef = split_terms(values, p, link.n_intercepts)
+    coef = coef.reshape(len(values) * link.n_scores, p)
+    row_scores, step = RowScores(Replay(part.recipe), coef), _SCORED_CELLS // len(coef) + 1
 
-    def of_block(block: slice) -> Floats:
-        return log_likelihoods(part.link, scores(block), intercepts, rows.labels[block])
+    def sums(rows: Observations) -> Sums:
+        scores = row_scores.of(rows.columns, rows.offsets)
 
-    by_row = map_rows(of_block, len(rows.labels), _SCORED_CELLS // len(coef) + 1)
-    return np.average(by_row, axis=0, weights=rows.weights)
+        def of_block(block: slice) -> Sums:
+            logs = log_likelihoods(link, scores(block), intercepts, rows.labels[block])
+            return [logs.sum(axis=0) if rows.weights is None else rows.weights[block] @ logs]
+
+        starts = range(0, len(rows.labels), step)
+        return add_up(in_parallel(of_block, (slice(start, start + step) for start in starts)))
+
+    return held_out.parts.reduce(sums)[0] / held_out.class_totals.sum()
 
 
 def _paths(
@@ -118,7 +126,7 @@ def _paths(
 
 
 def _shrinkage(study: Study) -> Shrinkage:
-    order, names = study.design.order, study.recipe.column_names
+    order, names = study.order, study.recipe.column_names
     factors, lower, upper = (_by_column(study, option)[order] for option in _BY_TERM)
     shrinkage = checked_shrinkage(factors, lower, upper, [names[place] for place in order])
     if study.options.standardize:

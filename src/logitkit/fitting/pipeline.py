@@ -1,16 +1,14 @@
 """The steps of a fit, in order."""
 
-from contextlib import nullcontext
 from dataclasses import fields, replace
 from inspect import Parameter, signature
 from typing import Any
 
-import numpy as np
 from msgspec import structs
 
-from logitkit.data.tables import open_table
 from logitkit.errors import InputError
-from logitkit.evaluation.evaluating import predictions
+from logitkit.evaluation.evaluating import all_predictions
+from logitkit.evaluation.scores import rankings
 from logitkit.evaluation.thresholds import best_threshold
 from logitkit.features.target import Target
 from logitkit.fitting.estimation import estimate
@@ -24,21 +22,20 @@ from logitkit.learning.recipes import learn_recipe
 from logitkit.model import Model
 from logitkit.model.record import Record, intercept_names
 from logitkit.options import FitOptions, describe
-from logitkit.progress import announce
-from logitkit.threads import worker_threads
+from logitkit.parts.opening import open_data
+from logitkit.progress import begin
 
 
 def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
     """Fit a logistic regression to a table, by `target=` or by formula.
 
-    `data` is the path of a file, or a pandas, Polars or Arrow frame. `formula` is
-    like "low ~ log(lwt) + C(race) + smoke:age". A mistake in either raises `InputError`.
+    `data` is a file, a folder or a pattern, or a pandas, Polars, Arrow or Dask frame. `formula`
+    is like "low ~ log(lwt) + C(race) + smoke:age". A mistake in either raises `InputError`.
     """
     settings = FitOptions.checked(**options)
     if formula is not None and not isinstance(formula, str):
         raise InputError(f"formula must be text like 'y ~ x', not {type(formula).__name__}.")
-    table = open_table(data, settings)
-    with np.errstate(all="ignore"), worker_threads() if table.is_large else nullcontext():
+    with open_data(data, settings, settings.in_memory_only) as table:
         gathered = gather(table, formula, settings)
         model = _procedure(gathered, settings)
         if settings.validate is None:
@@ -66,13 +63,13 @@ def _procedure(gathered: Gathered, options: FitOptions) -> Model:
     if rule is None and options.cost_ratio is None:
         return model
     if rule is None or isinstance(rule, str):
-        ranking = predictions(model, gathered.rows).rankings[0]
+        ranking = rankings(all_predictions(model, gathered.rows))[0]
         rule = best_threshold(ranking, rule or "cost", options.cost_ratio or 1.0)
     return model.with_threshold(rule)
 
 
 def _estimate(gathered: Gathered, options: FitOptions) -> Record:
-    announce("Preparing the terms")
+    begin("Preparing the terms")
     rows, target, plan = gathered.rows, gathered.target, gathered.plan
     recipe, reference, selection = learn_recipe(plan, rows), _reference(target, options), None
     intercepts = intercept_names(target, rows.rule, recipe)

@@ -7,7 +7,7 @@ from logitkit.errors import counted
 from logitkit.fitting.estimation import Estimation
 from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.likelihood import fit_measures, trial_constants
+from logitkit.inference.likelihood import fit_measures
 from logitkit.learning.gathering import Gathered
 from logitkit.model.record import Equation, Record, Selection, Statistics
 from logitkit.model.uncertainty import MAX_KEPT, packed
@@ -25,7 +25,12 @@ def record(
     aliased = {recipe.column_names[j]: 0 for each in stages for j in np.flatnonzero(each.aliased)}
     statistics = Statistics(
         **fit_measures(
-            study.link, study.problems, stages, study.rows, found.method in ("ml", "firth")
+            study.link,
+            study.source,
+            study.problems,
+            stages,
+            study.rows,
+            found.method in ("ml", "firth"),
         ),
         method=found.method,
         cov=found.cov,
@@ -59,7 +64,7 @@ def record(
         ),
         left_out=gathered.left_out,
         notes=gathered.notes,
-        log_loss=(trial_constants(study.rows)[0] - statistics.loglik) / statistics.sum_weights,
+        log_loss=(study.rows.trial_constants[0] - statistics.loglik) / statistics.sum_weights,
         remarks=found.notes + _solver_notes(study, stages),
     )
 

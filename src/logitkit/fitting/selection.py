@@ -4,7 +4,6 @@ from math import log
 
 from logitkit.errors import InputError
 from logitkit.fitting.study import Study
-from logitkit.inference.likelihood import n_observations, trial_constants
 from logitkit.inference.submodels import Submodels
 from logitkit.model.record import Selection, Step
 from logitkit.progress import announce
@@ -19,13 +18,13 @@ def select_terms(study: Study) -> tuple[set[str], Selection]:
     assert options.select is not None
     if len(study.problems) > 1:
         raise InputError(f"select needs one likelihood, and multiclass={rows.rule!r} has several.")
-    if not rows.are_frequencies or rows.clusters is not None:
+    if not rows.are_frequencies or rows.outline.clusters is not None:
         raise InputError(
             "select trusts AIC or BIC, which mislead with clusters or with weights that are "
             "not whole numbers. Select with a lasso instead: C='cv', l1_ratio=1."
         )
-    price = 2.0 if options.criterion == "aic" else log(n_observations(rows))
-    constant, submodels = trial_constants(rows)[0], Submodels(study.problems[0])
+    price = 2.0 if options.criterion == "aic" else log(rows.n_observations)
+    constant, submodels = rows.trial_constants[0], Submodels(study.problems[0])
     kept = set() if options.select == "forward" else set(recipe.terms)
     current = submodels.without(~recipe.columns_of(kept))
     point = submodels.fit(current)

@@ -2,20 +2,22 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.data.source import Block, MemorySource, Sums
+from logitkit.arrays import Floats, Integers
+from logitkit.data.source import Block, Source, Sums
 from logitkit.data.stages import stages
 from logitkit.errors import InputError, listing
 from logitkit.families import make_link
-from logitkit.features.design import build_design
+from logitkit.features.dataset import Dataset
+from logitkit.features.design import build_design, extremes
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
 from logitkit.inference.problem import Problem
 from logitkit.options import FitOptions, textbook_solver
+from logitkit.parts.source import source_of
 from logitkit.solvers.conditioning import Standard, needed_standard
 
 # Less than this share of a column's mean square is rounding error, not variance.
@@ -26,20 +28,21 @@ class Study:
     """`source` holds the design's columns less `standard[0]`, divided by `standard[1]`."""
 
     def __init__(
-        self, recipe: Recipe, rows: Observations, options: FitOptions, reference: int | None
+        self, recipe: Recipe, rows: Dataset, options: FitOptions, reference: int | None
     ) -> None:
         self.recipe, self.rows, self.options = recipe, rows, options
         self.link = make_link(rows.rule, rows.n_classes)
-        self.design = design = build_design(recipe, rows.columns)
-        self._raw = MemorySource(
-            Block(design.matrix, rows.labels, rows.weights, rows.offsets, rows.groups)
-        )
+        designs = rows.parts.map(partial(_designed, recipe, rows.are_frequencies)).kept()
+        # The recipe's column for each of the source's.
+        self.order = designs.first(lambda design: design[0])
+        self._blocks = designs.map(lambda design: design[1])
+        self._raw = source_of(self._blocks, rows.n_classes)
         self._conditioning = standard = needed_standard(self._raw, recipe.intercept)
         if textbook_solver(options.solver):
             standard = self._scaling if options.standardize else None
         self.standard, self.source = standard, self._standardised(standard)
         self.problems = [
-            Problem(source, family, design.order, recipe.intercept, reference, standard)
+            Problem(source, family, self.order, recipe.intercept, reference, standard)
             for family, source in stages(self.link, self.source)
         ]
 
@@ -50,9 +53,13 @@ class Study:
 
     @cached_property
     def _scaling(self) -> Standard:
-        centre, spread = self.design.ranges() if self.options.scaling == "minmax" else self._moments
+        centre, spread = self._ranges() if self.options.scaling == "minmax" else self._moments
         centre[self._raw.n_centrable if self.recipe.intercept else 0 :] = 0.0
         return centre, np.where(spread > 0, spread, 1.0)
+
+    def _ranges(self) -> Standard:
+        (limits,) = self._blocks.reduce(lambda block: [[extremes(block.matrix)]])
+        return (low := np.min(limits, axis=(0, 2))), np.max(limits, axis=(0, 2)) - low
 
     @cached_property
     def _moments(self) -> Standard:
@@ -72,16 +79,24 @@ class Study:
         centre, scale = standard or (0.0, 1.0)
         return centre + scale * means, scale * deviations
 
-    def _standardised(self, standard: Standard | None) -> MemorySource:
+    def _standardised(self, standard: Standard | None) -> Source:
         return self._raw if standard is None else self._raw.standardised(*standard)
 
 
-def check_terms(rows: Observations, recipe: Recipe, terms: Sequence[str]) -> None:
+def _designed(recipe: Recipe, are_frequencies: bool, rows: Observations) -> tuple[Integers, Block]:
+    design = build_design(recipe, rows.columns)
+    block = Block(design.matrix, rows.labels, rows.weights, rows.offsets, rows.groups)
+    if rows.trials is not None and rows.clusters is None and are_frequencies:
+        block.copies = rows.trials.copies
+    return design.order, block
+
+
+def check_terms(rows: Dataset, recipe: Recipe, terms: Sequence[str]) -> None:
     if not terms:
         raise InputError("The formula has no terms and no intercept. Add one.")
     if rows.rule == "ordinal" and not recipe.intercept:
         raise InputError("An ordinal model needs its thresholds. Remove '- 1' or '0 +'.")
-    if rows.rule not in ("binomial", "ordinal") and rows.offsets is not None:
+    if rows.rule not in ("binomial", "ordinal") and rows.outline.offsets is not None:
         raise InputError("One offset cannot serve several classes. Remove it, or use two classes.")
     if repeated := [term for term, count in Counter(terms).items() if count > 1]:
         raise InputError(f"More than one term would be named {listing(repeated)}. Rename a column.")

@@ -3,47 +3,49 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.evaluation.evaluating import predictions
-from logitkit.evaluation.scores import Predictions, measure
+from logitkit.evaluation.evaluating import all_predictions, predictions
+from logitkit.evaluation.scores import Predictions, class_measures, measure
+from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 from logitkit.fitting.folds import split, weighted
 from logitkit.model import Model
 from logitkit.model.record import CLASS_MEASURES, Validation
 from logitkit.options import FitOptions
+from logitkit.parts import Parts
 from logitkit.progress import announce
 
 _MEASURES = (
     "auc", "gini", "ks", "average_precision", "log_loss", "brier", "calibration_intercept",
     "calibration_slope", *CLASS_MEASURES,
 )  # fmt: skip
-Procedure = Callable[[Observations], Model]
+Procedure = Callable[[Dataset], Model]
 
 
-def validate(
-    model: Model, rows: Observations, procedure: Procedure, options: FitOptions
-) -> Validation:
+def validate(model: Model, rows: Dataset, procedure: Procedure, options: FitOptions) -> Validation:
     assert options.validate is not None
-    apparent = _scores(model, predictions(model, rows))
+    apparent = _listed(_measures(model, all_predictions(model, rows)))
     if options.validate == "bootstrap":
-        found = list(_optimisms(rows, procedure, options))
+        found = list(_optimisms(rows.parts.whole, procedure, options))
         validated: Floats = apparent - _mean(found)
     else:
-        found, parts = [], []
+        found, confusion = [], np.zeros(2 * [rows.n_classes])
         for training, held_out in islice(
             split(rows, options.folds, options.seed), 1 if options.validate == "holdout" else None
         ):
             announce(f"Validating: fold {len(found) + 1}")
             refit = procedure(training)
-            parts.append(predictions(refit, held_out))
-            found.append(_scores(refit, parts[-1]))
+            measures = _measures(refit, all_predictions(refit, held_out))
+            found.append(_listed(measures))
+            confusion += measures["confusion_matrix"]
         # A small fold may predict no event, so these come from the folds' summed counts.
         by_counts = np.isin(_MEASURES, CLASS_MEASURES)
-        validated = np.where(by_counts, _scores(model, _pooled(parts)), _mean(found))
+        validated = np.where(by_counts, _listed(class_measures(confusion)), _mean(found))
     pairs = zip(_MEASURES, apparent.tolist(), validated.tolist(), strict=True)
     scores = {name: (own, new) for name, own, new in pairs if np.isfinite(own + new)}
     return Validation(options.validate, len(found), options.folds, scores)
@@ -61,7 +63,7 @@ def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) ->
         try:
             if not np.bincount(sample.labels, minlength=rows.n_classes).all():
                 raise InputError("A class is too rare to be in each resample.")
-            refit = procedure(sample)
+            refit = procedure(Dataset.of(sample))
         except InputError as error:
             if (n_failed := n_failed + 1) > options.resamples / 2:
                 raise InputError(f"Most resamples cannot be fitted. {error}") from error
@@ -70,7 +72,8 @@ def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) ->
         own = Predictions(
             whole.logs[drawn], whole.decisions[drawn], sample.labels, sample.weights, True
         )
-        yield _scores(refit, own) - _scores(refit, whole)
+        on_own, on_all = (_listed(_measures(refit, Parts.of(each))) for each in (own, whole))
+        yield on_own - on_all
 
 
 def _resampled_weights(rows: Observations, random: np.random.Generator) -> Floats:
@@ -86,20 +89,12 @@ def _resampled_weights(rows: Observations, random: np.random.Generator) -> Float
     return weights * np.bincount(random.integers(size, size=size), minlength=size)[units]
 
 
-def _scores(model: Model, found: Predictions) -> Floats:
-    scores = measure(found, model.classes, 0.95, with_tables=False)
-    return np.array([scores.get(name) for name in _MEASURES], dtype=float)
+def _measures(model: Model, found: Parts[Predictions]) -> dict[str, Any]:
+    return measure(found, model.classes, 0.95, with_tables=False)
 
 
-def _pooled(parts: list[Predictions]) -> Predictions:
-    weights = [part.weights for part in parts if part.weights is not None]
-    return Predictions(
-        np.concatenate([part.logs for part in parts]),
-        np.concatenate([part.decisions for part in parts]),
-        np.concatenate([part.labels for part in parts]),
-        np.concatenate(weights) if weights else None,
-        parts[0].are_frequencies,
-    )
+def _listed(measures: dict[str, Any]) -> Floats:
+    return np.array([measures.get(name) for name in _MEASURES], dtype=float)
 
 
 def _mean(scores: list[Floats]) -> Floats:

@@ -60,7 +60,7 @@ class Aliasing:
         share = max(_SAMPLE_ROWS_PER_COLUMN * (p + 1) / n, 0.1 if source.n_centrable < p else 0.001)
         if share >= 0.2:
             return False
-        sample = self._objective.on(source.sample(lambda block: np.full(len(block.labels), share)))
+        sample = self._objective.on(source.even_sample(share))
         free = (self._order > 0) | self._intercept
         return (
             sample.n_rows > 0

@@ -1,6 +1,7 @@
 """The covariance of the estimates: from the model's own information, or robust to its faults."""
 
-from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -8,21 +9,24 @@ from logitkit.arrays import Floats, Integers
 from logitkit.data.source import Block, Sums, add_up
 from logitkit.errors import InputError
 from logitkit.families import Likelihood
-from logitkit.features.observations import Observations
+from logitkit.features.dataset import Dataset
 from logitkit.inference.leverage import PIECE_CELLS, SURE_LEVERAGE, Rows, reduce_rows
 from logitkit.matrix import Matrix
 from logitkit.solvers import Cholesky, Objective
 
+_COPIES = 8  # Of the clusters' sums, while those of parts are merged.
+_ANY_ROOM = 5e7
+
 
 def covariance_root(
-    objective: Objective, at: Floats, factor: Cholesky, cov: str, rows: Observations
+    objective: Objective, at: Floats, factor: Cholesky, cov: str, rows: Dataset
 ) -> Floats:
     """Return R such that R'R is the covariance. It keeps twice the digits of that product."""
     root = factor.inverse_root()
     if cov == "model":
         return root
     inverse = root.T @ root if cov == "HC3" else None
-    if rows.groups is None:
+    if rows.outline.groups is None:
         meat, n_units = _by_row(objective, at, inverse, rows.are_frequencies)
     else:
         meat, n_units = _by_group(objective, at, inverse, rows)
@@ -72,61 +76,92 @@ def _by_row(
     return sums[0], float(sums[1])
 
 
-@dataclass
 class _GroupSums:
-    """A row of sums for each group that has been met. Adding two merges their groups."""
+    """A row of sums for each group: its rows, copies, weight and leverage, then its gradient.
 
-    groups: Integers
-    sums: Floats
+    If groups `are_runs` of ascending numbers, all but the first and last are whole, and are closed.
+    """
 
-    def __post_init__(self) -> None:
-        order = np.argsort(self.groups, kind="stable")
-        self.groups, firsts = np.unique(self.groups[order], return_index=True)
-        self.sums = np.add.reduceat(self.sums[order], firsts)
+    def __init__(self, groups: Integers, sums: Floats, are_runs: bool) -> None:
+        self.meat: Any = 0.0
+        self.n_units, self._are_runs = 0.0, are_runs
+        self._merge(groups, sums)
 
-    def __add__(self, other: "_GroupSums") -> "_GroupSums":
-        return _GroupSums(np.append(self.groups, other.groups), np.vstack([self.sums, other.sums]))
+    def __iadd__(self, other: Self) -> Self:
+        self.meat, self.n_units = self.meat + other.meat, self.n_units + other.n_units
+        places = self._groups.searchsorted(other._groups)
+        if len(self._groups) and (self._groups.take(places, mode="clip") == other._groups).all():
+            self._sums[places] += other._sums
+        else:
+            self._merge(
+                np.append(self._groups, other._groups), np.vstack([self._sums, other._sums])
+            )
+        return self
+
+    def _merge(self, groups: Integers, sums: Floats) -> None:
+        order = np.argsort(groups, kind="stable")
+        self._groups, firsts = np.unique(groups[order], return_index=True)
+        self._sums = np.add.reduceat(sums[order], firsts)
+        if self._are_runs and len(firsts) > 2:
+            self.close(slice(1, -1))
+
+    def close(self, groups: slice) -> None:
+        """Add these to the meat, and forget them."""
+        sums = self._sums[groups]
+        copies = sums[:, 1] / sums[:, 0] * (sums[:, 2] > 0)
+        shares = np.maximum(copies, 1)
+        _check_leverages(leverages := sums[:, 3] / shares)
+        scores = sums[:, 4:] / (np.sqrt(shares) * (1 - leverages))[:, None]
+        self.meat, self.n_units = self.meat + scores.T @ scores, self.n_units + copies.sum()
+        self._groups, self._sums = np.delete(self._groups, groups), np.delete(self._sums, groups, 0)
 
 
 def _by_group(
-    objective: Objective, at: Floats, inverse: Floats | None, rows: Observations
+    objective: Objective, at: Floats, inverse: Floats | None, rows: Dataset
 ) -> tuple[Floats, float]:
     """The same, where an observation is a cluster or a row of trials."""
-    step = PIECE_CELLS // objective.size + 1
+    step, are_runs = PIECE_CELLS // 4 // objective.size + 1, rows.n_clusters is None
+    # If there is no room for the sums of all clusters, each pass takes a share of them.
+    size = _COPIES * 8 * (objective.size + 4) * (rows.n_clusters or 0)
+    n_passes = int(size / max(rows.parts.keeper.room, _ANY_ROOM)) + 1
 
     def grouped(block: Block, matrix: Matrix, likelihood: Likelihood, leverages: Floats) -> Sums:
-        assert block.groups is not None
-        weights = np.ones(len(block.labels)) if block.weights is None else block.weights
-        extras = np.column_stack([weights, leverages, likelihood.intercept_residuals().T])
+        ones = np.ones(len(block.labels))
+        by_row = (ones if own is None else own for own in (block.copies, block.weights))
+        extras = np.column_stack([ones, *by_row, leverages, likelihood.intercept_residuals().T])
 
         def of_piece(piece: slice) -> Sums:
             X = matrix.take(piece).to_array()
-            by_score = (own[piece, None] * X for own in likelihood.residuals)
-            return [
-                _GroupSums(np.asarray(block.groups)[piece], np.hstack([extras[piece], *by_score]))
-            ]
+            sums = np.hstack(
+                [extras[piece], *(own[piece, None] * X for own in likelihood.residuals)]
+            )
+            return [_GroupSums(np.asarray(block.groups)[piece], sums, are_runs)]
 
-        return add_up(
-            of_piece(slice(first, first + step)) for first in range(0, len(weights), step)
-        )
+        return add_up(of_piece(slice(at, at + step)) for at in range(0, len(ones), step))
 
-    if inverse is None:
-        (found,) = objective.source.reduce(
-            lambda b: grouped(b, *objective.at_rows(b, at), 0.0 * b.labels)
-        )
-    else:
-        (found,) = reduce_rows(objective, at, inverse, lambda r: grouped(*r[:3], r.hats()[:, 0, 0]))
-    copies = 1.0 * (found.sums[:, 0] > 0)
-    if rows.clusters is None and rows.trials is not None and rows.are_frequencies:
-        copies = rows.trials.copies_by_unit()
-    shares = np.maximum(copies, 1)
-    _check_leverages(leverages := found.sums[:, 1] / shares)
-    scores = found.sums[:, 2:] / (np.sqrt(shares) * (1 - leverages))[:, None]
-    return scores.T @ scores, float(copies.sum())
+    def plain(turn: int, block: Block) -> Sums:
+        if n_passes > 1:
+            block = block.take(np.flatnonzero(np.asarray(block.groups) % n_passes == turn))
+        if not len(block.labels):
+            return [_GroupSums(block.labels, np.zeros((0, objective.size + 4)), are_runs)]
+        return grouped(block, *objective.at_rows(block, at), 0.0 * block.labels)
+
+    def totals(turn: int) -> Sums:
+        if inverse is None:
+            (found,) = objective.source.reduce(partial(plain, turn))
+        else:
+            (found,) = reduce_rows(
+                objective, at, inverse, lambda own: grouped(*own[:3], own.hats()[:, 0, 0])
+            )
+        found.close(slice(None))
+        return found.meat, found.n_units
+
+    meat, n_units = add_up(map(totals, range(n_passes)))
+    return meat, float(n_units)
 
 
 def _check_leverages(leverages: Floats) -> None:
-    if leverages.max() > SURE_LEVERAGE:
+    if leverages.max(initial=0) > SURE_LEVERAGE:
         raise InputError(
             "HC3 is not defined here: some row has a leverage of 1, so it alone decides a term. "
             "Use cov='HC1', or merge rare levels."

@@ -1,16 +1,15 @@
 """How well a model fits, beside the model with no predictors."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from math import expm1, lgamma, log
+from math import expm1, log
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.data.source import Block, Sums
+from logitkit.data.source import Block, Source, Sums
 from logitkit.families import Link, OneVsRest
-from logitkit.features.observations import Observations
+from logitkit.features.dataset import Dataset
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.problem import Problem
 from logitkit.solvers import FULL_PRECISION, Objective, solve
@@ -31,12 +30,9 @@ def _by_shares(totals: Floats, has_intercepts: bool) -> float:
     return float((totals * np.log(shares)).sum())
 
 
-def _combined_loglik(
-    link: Link, problems: Sequence[Problem], found: Sequence[Estimates], rows: Observations
-) -> float:
+def _combined_loglik(link: Link, source: Source, found: Sequence[Estimates]) -> float:
     """One-vs-rest fits are rescaled to give probabilities, so their likelihoods do not add up."""
     parameters = np.array([each.solution.parameters for each in found])
-    source = problems[0].source.changed(lambda block: replace(block, labels=rows.labels))
 
     def sums(block: Block) -> Sums:
         scores = block.matrix.matmul(parameters[:, 1:])
@@ -48,18 +44,16 @@ def _combined_loglik(
 
 def fit_measures(
     link: Link,
+    source: Source,
     problems: Sequence[Problem],
     found: Sequence[Estimates],
-    rows: Observations,
+    rows: Dataset,
     is_maximum: bool,
 ) -> dict[str, Any]:
     total = float(problems[0].objective().class_totals.sum())
     if isinstance(link, OneVsRest):
-        totals = np.bincount(rows.labels, rows.weights) * 1.0
-        loglik, null = (
-            _combined_loglik(link, problems, found, rows),
-            _by_shares(totals, problems[0].intercept),
-        )
+        loglik = _combined_loglik(link, source, found)
+        null = _by_shares(rows.class_totals, problems[0].intercept)
     else:
         loglik = sum(each.loglik for each in found)
         null = sum(null_loglik(problem.objective()) for problem in problems)
@@ -67,15 +61,15 @@ def fit_measures(
     n_parameters = sum(int(np.count_nonzero(count)) for count in counts)
     # Weights that are not frequencies have no natural scale, so neither has their likelihood.
     comparable = is_maximum and rows.are_frequencies and not isinstance(link, OneVsRest)
-    constant, saturated = trial_constants(rows)
+    constant, saturated = rows.trial_constants
     return {
-        "n": rows.count(),
+        "n": rows.count,
         "sum_weights": total,
-        "n_clusters": None if rows.clusters is None else len(np.unique(rows.clusters)),
+        "n_clusters": rows.n_clusters,
         "n_parameters": n_parameters,
         "loglik": loglik + constant,
         "aic": 2 * (n_parameters - loglik - constant) if comparable else None,
-        "bic": log(n_observations(rows)) * n_parameters - 2 * (loglik + constant)
+        "bic": log(rows.n_observations) * n_parameters - 2 * (loglik + constant)
         if comparable
         else None,
         "deviance": 2 * (saturated - loglik),
@@ -85,22 +79,3 @@ def fit_measures(
         if null
         else None,
     }
-
-
-def n_observations(rows: Observations) -> float:
-    """For BIC: the user's rows, each as often as its weight says."""
-    if rows.trials is not None:
-        return float(rows.trials.copies_by_unit().sum())
-    return len(rows.labels) if rows.weights is None else float(rows.weights.sum())
-
-
-def trial_constants(rows: Observations) -> tuple[float, float]:
-    """The log binomial coefficients of rows of trials, and the loglik that fits each exactly."""
-    if rows.trials is None or rows.weights is None:
-        return 0.0, 0.0
-    counts = np.round(rows.weights / rows.trials.copies)
-    trials = np.bincount(rows.trials.units, counts)[rows.trials.units]
-    distinct, places = np.unique([trials, counts], return_inverse=True)
-    factorials = np.array([lgamma(count + 1) for count in distinct])[places.reshape(2, -1)]
-    constant = rows.trials.copies.dot(factorials[0] * counts / trials - factorials[1])
-    return float(constant), float(rows.weights.dot(np.log(counts / trials)))

@@ -4,7 +4,7 @@ Each is a set of piecewise polynomials. Their columns are those of R's functions
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from math import factorial
 from typing import Any
@@ -15,6 +15,7 @@ from numpy.polynomial import polynomial
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.features.expressions import Expression, Piecewise
+from logitkit.learning.values import Sample
 from logitkit.options import check_choice, check_number
 
 MAX_DEGREE = 10
@@ -23,42 +24,13 @@ MAX_PIECES = 100
 Basis = tuple[list[Expression], list[str] | None]  # Columns, and their names if not numbers.
 
 
-@dataclass(frozen=True)
-class Sample:
-    """An expression, and its values in the training rows that have one."""
-
-    expression: Expression
-    values: Floats
-    weights: Floats | None
-
-    def mean(self, values: Floats) -> float:
-        return float(np.average(values, weights=self.weights))
-
-    @property
-    def size(self) -> float:
-        return len(self.values) if self.weights is None else float(self.weights.sum())
-
-    def quantiles(self, n_parts: int) -> Floats:
-        """Those of the rows repeated by their weights, from the least value to the greatest."""
-        shares = np.linspace(0, 1, n_parts + 1)
-        if self.weights is None:
-            return np.quantile(self.values, shares)
-        order = self.values.argsort()
-        ends = (self.weights[order] / min(self.weights.min(), 1)).cumsum()
-        runs = np.column_stack([np.append(0, ends[:-1]), ends - 1]).ravel()
-        return np.interp(shares * runs[-1], runs, self.values[order].repeat(2))
-
-    def polynomial(self, centre: float, coefficients: Floats) -> Piecewise:
-        return Piecewise(self.expression, [], [centre], [coefficients.tolist()])
-
-
 def center(x: Sample) -> Basis:
-    return [x.polynomial(x.mean(x.values), np.array([0.0, 1.0]))], None
+    return [x.polynomial(x.mean(), np.array([0.0, 1.0]))], None
 
 
 def scale(x: Sample) -> Basis:
-    mean = x.mean(x.values)
-    deviation = np.sqrt(x.mean((x.values - mean) ** 2) / (1 - 1 / max(x.size, 2)))
+    mean = x.mean()
+    deviation = np.sqrt(x.mean(lambda values: (values - mean) ** 2) / (1 - 1 / max(x.size, 2)))
     return [x.polynomial(mean, np.array([0.0, 1 / (deviation or 1)]))], None
 
 
@@ -68,18 +40,19 @@ def poly(x: Sample, degree: Any = 1, raw: Any = False) -> Basis:
     check_choice("raw", raw, (True, False))
     if raw:
         return [x.polynomial(0.0, np.eye(power + 1)[-1]) for power in range(1, degree + 1)], None
-    if len(np.unique(x.values[:10_000])) <= degree and len(np.unique(x.values)) <= degree:
+    if not x.has_more_values_than(degree):
         raise InputError(f"A polynomial of degree {degree} needs more distinct values than that.")
-    centre = x.mean(x.values)
-    centred, basis = x.values - centre, [np.array([x.size**-0.5])]
+    centre, basis = x.mean(), [np.array([x.size**-0.5])]
+
+    def product(first: Floats, second: Floats, values: Floats) -> Floats:
+        centred = values - centre
+        return polynomial.polyval(centred, first) * polynomial.polyval(centred, second)
+
     for _ in range(degree):
         new = polynomial.polymulx(basis[-1])
         for earlier in basis[:-3:-1]:
-            overlap = x.mean(
-                polynomial.polyval(centred, new) * polynomial.polyval(centred, earlier)
-            )
-            new = polynomial.polysub(new, overlap * x.size * earlier)
-        basis.append(new / np.sqrt(x.size * x.mean(polynomial.polyval(centred, new) ** 2)))
+            new = polynomial.polysub(new, x.mean(partial(product, new, earlier)) * x.size * earlier)
+        basis.append(new / np.sqrt(x.size * x.mean(partial(product, new, new))))
     return [x.polynomial(centre, each) for each in basis[1:]], None
 
 
@@ -103,10 +76,10 @@ def _cubic_pieces(x: Sample, df: Any, knots: Any, extra: int) -> tuple[Floats, F
 
     if (df is None) == (knots is None):
         raise InputError("A spline takes either df or knots, as in ns(x, df=3).")
-    low, high = x.values.min(), x.values.max()
+    low, high = x.low, x.high
     if knots is None:
         check_number("The df of a spline", df, whole=True, at_least=extra, at_most=MAX_PIECES)
-        inner = x.quantiles(df - extra + 1)[1:-1]
+        inner = x.quantiles(df - extra + 1)
     else:
         inner = _ascending("knots", knots)
         if not ((low < inner) & (inner < high)).any():
@@ -132,8 +105,8 @@ def cut(x: Sample, breaks: Any = 4) -> Basis:
         edges = _ascending("breaks", breaks)
     else:
         check_number("The bins of cut", breaks, whole=True, at_least=2, at_most=MAX_PIECES)
-        edges = np.unique(x.quantiles(breaks)[1:-1])
-    edges = edges[(x.values.min() <= edges) & (edges < x.values.max())]
+        edges = np.unique(x.quantiles(breaks))
+    edges = edges[(x.low <= edges) & (edges < x.high)]
     if not len(edges):
         raise InputError("cut has no break within the values of its column.")
     digits = next(d for d in range(6, 18) if len({f"{edge:.{d}g}" for edge in edges}) == len(edges))

@@ -5,20 +5,20 @@ import ast
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Floats
 from logitkit.data.cells import Cells
 from logitkit.data.columns import TRUTHS, Column, LabelKind, Labels, numbers_if_numeric, probe
 from logitkit.data.labels import find_label, read_labels
 from logitkit.errors import InputError, listing, suggestion
-from logitkit.features.expressions import Piecewise
-from logitkit.features.observations import Observations
+from logitkit.features.expressions import Expression
+from logitkit.features.observations import Columns
 from logitkit.features.recipe import Recipe
-from logitkit.features.replay import evaluate
+from logitkit.features.replay import Replay, check_defined
 from logitkit.features.target import Target
 from logitkit.learning.formula import Piece
+from logitkit.learning.inputs import Gap, label_input, number_input
 from logitkit.learning.lowering import Lowering, uses
 from logitkit.learning.reading import read_columns
-from logitkit.learning.recipes import label_input, number_input
 from logitkit.options import MAX_CLASSES, FitOptions, Label, split_commas
 
 # Numbers with more distinct values than this are measurements, unless they look like class codes.
@@ -26,27 +26,39 @@ _FEW_VALUES = 20
 _SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "average", "mean", "合计", "总计"}
 
 
-def target_cells(piece: Piece, cells: dict[str, Cells], n_rows: int, case: str | None) -> Cells:
-    """Work out a left side such as I(delay > 15), which is missing wherever an input is."""
+def target_cells(
+    piece: Piece, cells: dict[str, Cells], n_rows: int, case: str | None, lenient: bool = True
+) -> Cells:
+    """Work out a left side such as I(delay > 15), which is missing wherever an input is.
+
+    Unless `lenient`, each label that it names must be among these cells.
+    """
     if isinstance(piece.tree, ast.Name):
         return cells[piece.name]
+    expression, inputs, columns = lowered_target(piece, cells, n_rows, case, lenient)
+    rows = Replay(inputs).prepare(columns)
+    with np.errstate(all="ignore"):
+        values = np.array(np.broadcast_to(expression.evaluate(rows), n_rows), dtype=float)
+    is_missing = np.any([np.zeros(n_rows, bool), *rows.missing.values()], axis=0)
+    check_defined(piece.name, np.isfinite(values) | is_missing, columns)
+    values[is_missing] = np.nan
+    return Cells(piece.name, pl.Series(values), first_row=columns.first_row)
+
+
+def lowered_target(
+    piece: Piece, cells: dict[str, Cells], n_rows: int, case: str | None, lenient: bool
+) -> tuple[Expression, Recipe, Columns]:
     columns, categories = read_columns(uses(piece.tree), cells, n_rows, case)
-    numbers = [number_input(column, None) for column in columns.numbers.values()]
-    labels = [label_input(column, None, case == "merge") for column in columns.labels.values()]
-    lowering = Lowering(Recipe(numbers, labels, [], False), columns, categories)
-    expression, rows = lowering.expression(piece.tree), lowering.rows
-    if any(isinstance(node, Piecewise) for node in expression.nodes()):
-        raise InputError(f"The target {piece.name} would change with the rows. Use fixed numbers.")
-    values = evaluate(expression, piece.name, rows, columns).copy()
-    for missing in rows.missing.values():
-        values[missing] = np.nan
-    return Cells(piece.name, pl.Series(values))
+    numbers = [number_input(column, 0.0) for column in columns.numbers.values()]
+    labels = [label_input(c, c.totals(), case == "merge", Gap()) for c in columns.labels.values()]
+    inputs = Recipe(numbers, labels, [], False)
+    return Lowering(inputs, categories, None, lenient).expression(piece.tree), inputs, columns
 
 
 def read_target(cells: Cells, options: FitOptions) -> Labels:
-    if probe(cells.series).n_unique() > _FEW_VALUES:
-        distinct = cells.series.n_unique()
-        if distinct > min(MAX_CLASSES, len(cells.series) / 2):
+    if probe(cells).n_unique() > _FEW_VALUES:
+        distinct = cells.n_distinct
+        if distinct > min(MAX_CLASSES, cells.n_rows / 2):
             raise _not_classes(cells, distinct)
     if cells.series.dtype == pl.String and cells.name not in options.categorical:
         numbers_if_numeric(cells)  # A stray word must not become a class.
@@ -55,32 +67,32 @@ def read_target(cells: Cells, options: FitOptions) -> Labels:
         for place, label in enumerate(column.labels):
             if label == cells.name or label.casefold() in _SUMMARY_WORDS:
                 rows = np.flatnonzero(column.codes == place)
-                if label == cells.name or rows.tolist() == [len(column.codes) - 1]:
+                is_last = cells.count(rows) == 1 and cells.row(rows[0]) == cells.n_rows
+                if label == cells.name or is_last:
                     raise InputError(
                         f"{cells.where(int(rows[0]))}, like a header or a total. Remove that row."
                     )
     return column
 
 
-def missing_as_written(cells: Cells, column: Column) -> str:
-    """Name the markers that were taken as missing, since one of them may be meant as a class."""
+def missing_as_written(cells: Cells, column: Column) -> set[str]:
+    """The markers that were taken as missing, since one of them may be meant as a class."""
     if column.missing is None or cells.series.dtype.is_numeric():
-        return ""
+        return set()
     written = cells.series.filter(column.missing).drop_nulls().cast(pl.String).str.strip_chars()
-    markers = sorted(set(written.unique()) - {""})
-    return f" ({listing(markers)} counts as missing)" if markers else ""
+    return set(written.unique()) - {""}
 
 
 def choose_classes(
     cells: Cells,
     column: Labels,
-    weights: Floats | None,
+    totals: Floats,
+    counts: Floats,
     options: FitOptions,
     is_expression: bool,
     notes: list[str],
-) -> tuple[Target, Integers]:
-    """Return the target, and each row's class number."""
-    totals = column.totals(weights)[:-1]
+) -> tuple[Target, list[int]]:
+    """From each label's weight and rows, return the target and each label's class number."""
     present = np.flatnonzero(totals).tolist()
     labels = [column.labels[place] for place in present]
     if len(labels) < 2:
@@ -89,28 +101,27 @@ def choose_classes(
             + " ".join(["A fit needs rows of at least two.", *notes])
         )
     if len(labels) > MAX_CLASSES or (
-        cells.series.dtype != pl.Enum and _is_continuous(column, labels, options)
+        cells.series.dtype != pl.Enum and _is_continuous(column, labels, counts, options)
     ):
         raise _not_classes(cells, len(labels))
     order = [present[place] for place in _class_order(cells, labels, column.kind, options)]
     places = [order.index(old) if old in order else -1 for old in range(len(column.labels))]
     classes = _typed([column.labels[old] for old in order], column.kind, cells.series.dtype)
     target = Target(column.name, is_expression, column.kind, classes, totals[order].tolist())
-    return target, column.recoded(places)
+    return target, places
 
 
-def counted_target(name: str, is_expression: bool, rows: Observations) -> Target:
-    totals = np.bincount(rows.labels, rows.weights, 2)
+def counted_target(name: str, is_expression: bool, totals: Floats) -> Target:
     if not totals.all():
         found = "no events" if totals[0] else "nothing but events"
         raise InputError(f"{name!r} counts {found}. A fit needs both events and failures.")
     return Target(name, is_expression, "number", [0, 1], totals.tolist())
 
 
-def _is_continuous(column: Labels, labels: list[str], options: FitOptions) -> bool:
+def _is_continuous(column: Labels, labels: list[str], counts: Floats, options: FitOptions) -> bool:
     if column.kind != "number" or len(labels) == 2 or column.name in options.categorical:
         return False
-    values, counts = np.array(labels, dtype=float), column.totals()
+    values = np.array(labels, dtype=float)
     rarest = counts[counts > 0].min()
     if len(labels) <= _FEW_VALUES:
         is_whole, are_shares = (

@@ -3,40 +3,38 @@
 import ast
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from msgspec import structs
 
-from logitkit.data.cells import UNNAMED, Cells, Table, check_columns, check_has_rows
-from logitkit.data.columns import Column, Labels, read_numbers
-from logitkit.data.labels import read_labels
+from logitkit.data.cells import Table, check_columns
+from logitkit.data.columns import Labels
+from logitkit.data.source import Sums
 from logitkit.errors import InputError, listing
 from logitkit.families import choose_rule
+from logitkit.features.dataset import Dataset
 from logitkit.features.inputs import NumberInput
 from logitkit.features.observations import Columns, Observations
 from logitkit.features.target import Roles, Target
 from logitkit.learning import screening
-from logitkit.learning.classes import (
-    choose_classes,
-    counted_target,
-    missing_as_written,
-    read_target,
-    target_cells,
-)
+from logitkit.learning.classes import choose_classes, counted_target, missing_as_written
 from logitkit.learning.formula import Formula, Piece, parse_formula
+from logitkit.learning.inputs import Gap, fills, number_input
+from logitkit.learning.interpreting import interpret, predictors, read_cells, roles_of
 from logitkit.learning.lowering import uses
-from logitkit.learning.outcomes import Outcomes
-from logitkit.learning.reading import read_columns
-from logitkit.learning.recipes import Plan, can_estimate, number_input
+from logitkit.learning.outcomes import Omissions, Outcomes
+from logitkit.learning.recipes import Plan
+from logitkit.learning.stand_ins import Meaning
 from logitkit.options import MAX_CLASSES, FitOptions, split_commas
-from logitkit.threads import in_parallel
+from logitkit.parts import Parts
+from logitkit.parts.tables import PartedTable
 
 
 @dataclass(frozen=True, slots=True)
 class Gathered:
     plan: Plan
-    rows: Observations
+    rows: Dataset
     target: Target
     roles: Roles
     offset: NumberInput | None
@@ -47,7 +45,7 @@ class Gathered:
 def choose_formula(names: list[str], text: str | None, options: FitOptions) -> Formula:
     if (text is None) == (options.target is None):
         raise InputError("Give either a target column or a formula such as 'y ~ age + group'.")
-    roles = _roles(options).columns()
+    roles = roles_of(options).columns()
     check_columns([*roles, *options.exclude, *options.categorical], names)
     candidates = [name for name in names if name not in {*roles, *options.exclude}]
     if text is None:
@@ -75,53 +73,90 @@ def _columns_of(piece: Piece) -> list[str]:
     return [name for name, _ in uses(piece.tree)]
 
 
-def gather(table: Table, text: str | None, options: FitOptions) -> Gathered:
-    options = _with_names_split(options, table)
+def gather(table: Table | PartedTable, text: str | None, options: FitOptions) -> Gathered:
+    options = _with_names_split(options, table.names)
     if table.vectors is not None:
         if text is not None or options.select:
             raise InputError("An svmlight file has no named terms, for a formula or for select.")
         options = replace(options, target=table.names[0])
     if options.target is not None:
         check_columns([options.target], table.names, hint=table.hint)
-    formula = choose_formula(table.names, text, options)
-    n_rows, cells = _read(table, [formula.response, *formula.pieces()], options)
-    response = target_cells(formula.response, cells, n_rows, options.case)
-    outcome = read_numbers(response) if options.trials else read_target(response, options)
-    outcomes = Outcomes.read(outcome, cells, roles := _roles(options))
-
-    columns, categories, left_out = _predictors(
-        formula, cells, n_rows, options, screens=text is None
-    )
-    columns = replace(columns, vectors=table.vectors)
-    notes = list(table.notes)
-    markers = missing_as_written(response, outcome)
+    formula, roles = choose_formula(table.names, text, options), roles_of(options)
+    meaning, readings = interpret(table, formula, options, screens=text is None)
     if options.missing == "drop":
-        complete = {column.name: isinstance(column, Labels) for column in columns.all()}
+        complete = {column.name: isinstance(column, Labels) for column in meaning.columns.all()}
         roles = structs.replace(roles, complete=complete)
-    if (kept := outcomes.usable_rows(columns, options.missing, markers, notes)) is not None:
-        columns, outcomes = columns.take(kept), outcomes.take(kept)
-    is_expression = not isinstance(formula.response.tree, ast.Name)
-    if isinstance(outcomes.target, Labels):
-        target, labels = choose_classes(
-            response, outcomes.target, outcomes.by_row, options, is_expression, notes
-        )
-        rule = choose_rule(options.multiclass, len(target.classes))
-        rows = outcomes.observations(columns, labels, len(target.classes), rule)
-    else:
-        rows = outcomes.counted_observations(columns)
-        target = counted_target(response.name, is_expression, rows)
+    notes, left_out = list(table.notes), meaning.left_out
+    rows, target = _observed(meaning, readings, formula.response, options, notes)
     if text is None and table.vectors is None:
         rows, formula = _without_constants(rows, formula, left_out)
-    plan = Plan(formula, categories, options.case == "merge", options.rare)
-    offset = number_input(outcomes.offsets, outcomes.by_row) if outcomes.offsets else None
+    plan, offset = Plan(formula, meaning.categories, options.case == "merge", options.rare), None
+    if meaning.outcomes.offsets is not None:
+        (fill,) = fills(rows, lambda part: [np.asarray(part.offsets)], [Gap()])
+        offset = number_input(meaning.outcomes.offsets, fill)
     return Gathered(plan, rows, target, roles, offset, left_out, notes)
+
+
+def _observed(
+    meaning: Meaning,
+    readings: Parts[tuple[Outcomes, Columns]],
+    response: Piece,
+    options: FitOptions,
+    notes: list[str],
+) -> tuple[Dataset, Target]:
+    """The rows that can be used, with their classes."""
+    cells, outcome = meaning.cells[response.name], meaning.outcomes.target
+    is_expression = not isinstance(response.tree, ast.Name)
+    usable = readings.map(partial(_usable, options.missing)).kept()
+    omissions, *by_label = usable.reduce(_tallies)
+    omissions.markers = missing_as_written(cells, outcome)
+    notes += omissions.notes(response.name)
+    if not isinstance(outcome, Labels):
+        rows = Dataset.kept(usable.map(lambda own: own.outcomes.counted_observations(own.columns)))
+        return rows, counted_target(response.name, is_expression, rows.class_totals)
+    totals, counts = by_label
+    target, places = choose_classes(cells, outcome, totals, counts, options, is_expression, notes)
+    n_classes = len(target.classes)
+    rule = choose_rule(options.multiclass, n_classes)
+
+    def classified(own: _Usable) -> Observations:
+        labels = cast(Labels, own.outcomes.target).recoded(places)
+        return own.outcomes.observations(own.columns, labels, n_classes, rule)
+
+    return Dataset.kept(usable.map(classified)), target
+
+
+class _Usable(NamedTuple):
+    outcomes: Outcomes
+    columns: Columns
+    omissions: Omissions
+
+
+def _usable(missing: str, reading: tuple[Outcomes, Columns]) -> _Usable:
+    outcomes, columns = reading
+    kept, omissions = outcomes.usable_rows(columns, missing)
+    if kept is None:
+        return _Usable(outcomes, columns, omissions)
+    return _Usable(outcomes.take(kept), columns.take(kept), omissions)
+
+
+def _tallies(usable: _Usable) -> Sums:
+    target, weights = usable.outcomes.target, usable.outcomes.by_row
+    if not isinstance(target, Labels):
+        return [usable.omissions]
+    counts = target.totals()[:-1]
+    return (
+        usable.omissions,
+        counts.copy() if weights is None else target.totals(weights)[:-1],
+        counts,
+    )
 
 
 def gather_predictors(
     table: Table, text: str | None, options: FitOptions, y: Any
-) -> tuple[Plan, Observations, dict[str, str]]:
+) -> tuple[Plan, Dataset, dict[str, str]]:
     """The same for a table with no target. Also return the columns left out, and why."""
-    options = _with_names_split(options, table)
+    options = _with_names_split(options, table.names)
     # A stand-in for the target lets the formula and the table be read as they are for a fit.
     target = "_" * (1 + max(map(len, table.names), default=0))
     if text is not None and "~" in text.strip().removeprefix("~"):
@@ -129,10 +164,8 @@ def gather_predictors(
     whole = None if text is None else f"{target} ~ {text.rpartition('~')[2]}"
     options = replace(options, target=target if text is None else None)
     formula = choose_formula([*table.names, target], whole, options)
-    n_rows, cells = _read(table, list(formula.pieces()), options)
-    columns, categories, left_out = _predictors(
-        formula, cells, n_rows, options, screens=text is None
-    )
+    n_rows, cells = read_cells(table, list(formula.pieces()), options)
+    columns, categories, left_out = predictors(formula, cells, n_rows, options, text is None)
     classes, labels = np.unique(
         np.zeros(n_rows) if y is None else _sortable(np.ravel(y)), return_inverse=True
     )
@@ -142,7 +175,7 @@ def gather_predictors(
         )
     if len(classes) > MAX_CLASSES or (classes.dtype.kind == "f" and (classes % 1).any()):
         classes, labels = classes[:1], labels * 0
-    rows = Observations(columns, labels, len(classes), "binomial", None, None)
+    rows = Dataset.of(Observations(columns, labels, len(classes), "binomial", None, None))
     if text is None:
         rows, formula = _without_constants(rows, formula, left_out)
     return Plan(formula, categories, options.case == "merge", options.rare), rows, left_out
@@ -152,72 +185,21 @@ def _sortable(labels: Any) -> Any:
     return labels.astype(str) if labels.dtype == object else labels
 
 
-def _with_names_split(options: FitOptions, table: Table) -> FitOptions:
-    exclude, categorical = (
-        split_commas(n, table.names) for n in (options.exclude, options.categorical)
-    )
+def _with_names_split(options: FitOptions, names: list[str]) -> FitOptions:
+    exclude, categorical = (split_commas(n, names) for n in (options.exclude, options.categorical))
     return replace(options, exclude=exclude, categorical=categorical)
 
 
-def _predictors(
-    formula: Formula, cells: dict[str, Cells], n_rows: int, options: FitOptions, screens: bool
-) -> tuple[Columns, set[str], dict[str, str]]:
-    """The columns, those that are labels when named bare, and those left out."""
-    left_out: dict[str, str] = {}
-    if screens:
-        columns = _screened(formula, cells, n_rows, options, left_out)
-        return columns, set(columns.labels), left_out
-    needs = (need for piece in formula.pieces() for need in uses(piece.tree))
-    return *read_columns(needs, cells, n_rows, options.case, options.categorical), left_out
-
-
-def _roles(options: FitOptions) -> Roles:
-    return Roles(options.weights, options.trials, options.offset, options.cluster, options.case, {})
-
-
-def _read(table: Table, pieces: list[Piece], options: FitOptions) -> tuple[int, dict[str, Cells]]:
-    needs = [need for piece in pieces for need in uses(piece.tree)]
-    names = list(dict.fromkeys([name for name, _ in needs] + _roles(options).columns()))
-    as_text = {name for name, use in needs if use == "label"}.union(options.categorical)
-    as_text.update([options.cluster] if options.cluster else [])
-    as_text.update(filter(screening.is_named_as_identifier, names))
-    n_rows, cells = table.read(names, as_text)
-    check_has_rows(n_rows)
-    return n_rows, dict(zip(names, cells, strict=True))
-
-
-def _screened(
-    formula: Formula,
-    cells: dict[str, Cells],
-    n_rows: int,
-    options: FitOptions,
-    left_out: dict[str, str],
-) -> Columns:
-    def read(name: str) -> Column | str:
-        if name in options.categorical:
-            return read_labels(cells[name], options.case)
-        return screening.read_or_reject(cells[name], options.case)
-
-    names = [piece.name for piece in formula.pieces()]
-    results = dict(zip(names, in_parallel(read, names), strict=True))
-    for name, result in results.items():
-        if isinstance(result, str) and not (result == "empty" and name.startswith(UNNAMED)):
-            left_out[name] = result
-    return Columns.of(n_rows, [c for c in results.values() if not isinstance(c, str)])
-
-
 def _without_constants(
-    rows: Observations, formula: Formula, left_out: dict[str, str]
-) -> tuple[Observations, Formula]:
-    may_matter = partial(can_estimate, rows=rows)
-    kept = [c for c in rows.columns.all() if not screening.is_constant(c, may_matter)]
-    names = {column.name for column in kept}
-    left_out |= {c.name: "constant" for c in rows.columns.all() if c.name not in names}
-    if not kept:
+    rows: Dataset, formula: Formula, left_out: dict[str, str]
+) -> tuple[Dataset, Formula]:
+    left_out |= dict.fromkeys(constants := screening.constants(rows), "constant")
+    names = {column.name for column in rows.outline.columns.all()}.difference(constants)
+    if not names:
         reasons = "".join(f" {name!r} is left out: {why}." for name, why in [*left_out.items()][:8])
         raise InputError(
             f"No column is left to predict from.{reasons} A formula uses what it names."
         )
-    columns = replace(Columns.of(rows.columns.n_rows, kept), row_numbers=rows.columns.row_numbers)
-    terms = [term for term in formula.terms if term[0].name in names]
-    return replace(rows, columns=columns), replace(formula, terms=terms)
+    if constants:
+        rows = Dataset(rows.parts.map(lambda part: replace(part, columns=part.columns.only(names))))
+    return rows, replace(formula, terms=[term for term in formula.terms if term[0].name in names])

@@ -2,15 +2,13 @@
 
 import ast
 from collections.abc import Iterator, Mapping
-from functools import cached_property, reduce
+from functools import reduce
 from inspect import signature
 from typing import Any, Literal
 
-import numpy as np
-
-from logitkit.arrays import Floats
 from logitkit.data.labels import find_label
 from logitkit.errors import InputError, listing, suggestion
+from logitkit.features.dataset import Dataset
 from logitkit.features.expressions import (
     FUNCTIONS,
     Call,
@@ -18,14 +16,12 @@ from logitkit.features.expressions import (
     Expression,
     Lookup,
     Missing,
-    Prepared,
     Value,
 )
-from logitkit.features.observations import Columns
 from logitkit.features.recipe import Categorical, Factor, Numeric, Recipe
-from logitkit.features.replay import Replay, evaluate
-from logitkit.learning.bases import BASES, Basis, Sample
+from logitkit.learning.bases import BASES, Basis
 from logitkit.learning.formula import Piece
+from logitkit.learning.values import Sample
 
 # How a piece needs a column to be read. "either" leaves it to the column's content.
 Use = Literal["number", "label", "either"]
@@ -70,23 +66,15 @@ def _text_labels(node: ast.expr) -> list[str]:
 class Lowering:
     """`categories` are the columns that are labels when a formula names them bare.
 
-    If `lenient`, a label that the rows lack matches nothing and is no reference.
+    With no `rows`, as for a target, nothing can be learnt. If `lenient`, a label that the rows
+    lack matches nothing and is no reference.
     """
 
     def __init__(
-        self,
-        inputs: Recipe,
-        columns: Columns,
-        categories: set[str],
-        weights: Floats | None = None,
-        lenient: bool = False,
+        self, inputs: Recipe, categories: set[str], rows: Dataset | None, lenient: bool = False
     ) -> None:
-        self._inputs, self._columns, self._weights = inputs, columns, weights
-        self._labels, self._categories, self._lenient = inputs.label_inputs, categories, lenient
-
-    @cached_property
-    def rows(self) -> Prepared:
-        return Replay(self._inputs).prepare(self._columns)
+        self._inputs, self._rows, self._labels = inputs, rows, inputs.label_inputs
+        self._categories, self._lenient = categories, lenient
 
     def factor(self, piece: Piece) -> Factor:
         match piece.tree:
@@ -104,20 +92,10 @@ class Lowering:
         return Numeric(piece.name, [self.expression(piece.tree)])
 
     def _basis(self, function: str, call: ast.Call) -> Basis:
-        """It learns from the rows that have values, not from those that were filled in."""
-        expression, name = self.expression(call.args[0]), ast.unparse(call)
-        values, is_filled = (
-            evaluate(expression, name, self.rows, self._columns),
-            np.zeros(self.rows.n_rows, bool),
-        )
-        for node in expression.nodes():
-            is_filled |= (
-                self.rows.missing.get(node.column, False) if isinstance(node, Value) else False
-            )
-        kept = ~is_filled | is_filled.all()
-        sample = Sample(
-            expression, values[kept], None if self._weights is None else self._weights[kept]
-        )
+        name = ast.unparse(call)
+        if self._rows is None:
+            raise InputError(f"In a target, {name} would change with the rows. Use fixed numbers.")
+        sample = Sample.of(self.expression(call.args[0]), name, self._inputs, self._rows)
         try:
             given = signature(BASES[function]).bind(
                 sample,

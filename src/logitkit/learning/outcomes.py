@@ -1,7 +1,9 @@
 """The columns that say what happened in each row, and how much the row counts."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +16,39 @@ from logitkit.errors import InputError, counted, listing
 from logitkit.families import Rule
 from logitkit.features.observations import Columns, Observations, Trials
 from logitkit.features.target import Roles
+
+
+@dataclass
+class Omissions:
+    """The rows that are left out, by reason. Those of several parts add up."""
+
+    n_rows: int
+    counts: Counter[str] = field(default_factory=Counter)
+    lacking: set[str] = field(default_factory=set)  # The columns that some of them lack.
+    markers: set[str] = field(default_factory=set)  # How missing targets were written.
+
+    def __add__(self, other: "Omissions") -> "Omissions":
+        return Omissions(
+            self.n_rows + other.n_rows,
+            self.counts + other.counts,
+            self.lacking | other.lacking,
+            self.markers | other.markers,
+        )
+
+    def notes(self, target: str) -> list[str]:
+        """Refuse to go on if no rows are left."""
+        markers = f" ({listing(sorted(self.markers))} counts as missing)" if self.markers else ""
+        reasons = {
+            "target": f"no value for {target}{markers}",
+            "no weight": "no weight",
+            "a weight of zero": "a weight of zero",
+            "values": f"a missing value in {listing(sorted(self.lacking), 4)}",
+            "no trials": "no trials",
+        }
+        found = {reason: self.counts[key] for key, reason in reasons.items() if self.counts[key]}
+        if self.counts.total() == self.n_rows:
+            raise InputError(f"No rows are left once those with {[*found][-1]} are left out.")
+        return [f"Left out: {counted(n, 'row')} with {reason}." for reason, n in found.items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,41 +68,40 @@ class Outcomes:
         clusters = read_labels(cells[roles.cluster], "keep") if roles.cluster in cells else None
         return cls(target, weights, trials, offsets, clusters)
 
+    def changed(self, change: Callable[[Any], Any]) -> "Outcomes":
+        columns: tuple[Any, ...] = self.weights, self.trials, self.offsets, self.clusters
+        return Outcomes(change(self.target), *(own and change(own) for own in columns))
+
     def take(self, rows: Integers) -> "Outcomes":
-        others = self.weights, self.trials, self.offsets
-        weights, trials, offsets = (column and column.take(rows) for column in others)
-        clusters = self.clusters and self.clusters.take(rows)
-        return Outcomes(self.target.take(rows), weights, trials, offsets, clusters)
+        return self.changed(lambda column: column.take(rows))
 
     @property
     def by_row(self) -> Floats | None:
         return None if self.weights is None else self.weights.values
 
-    def usable_rows(
-        self, columns: Columns, missing: str, markers: str, notes: list[str]
-    ) -> Integers | None:
-        """Return None if all are. Each kind of row that is left out adds a note."""
-        usable = np.ones(columns.n_rows, dtype=bool)
+    def usable_rows(self, columns: Columns, missing: str) -> tuple[Integers | None, Omissions]:
+        """The first is None if all rows are."""
+        usable, omissions = np.ones(columns.n_rows, dtype=bool), Omissions(columns.n_rows)
 
         def leave_out(mask: Mask | None, reason: str) -> None:
-            if mask is not None and (count := np.count_nonzero(mask & usable)):
+            if mask is not None:
+                omissions.counts[reason] = int(np.count_nonzero(mask & usable))
                 usable[mask] = False
-                notes.append(f"Left out: {counted(int(count), 'row')} with {reason}.")
-                if not usable.any():
-                    raise InputError(f"No rows are left once those with {reason} are left out.")
 
-        leave_out(self.target.missing, f"no value for {self.target.name}{markers}")
+        leave_out(self.target.missing, "target")
         if (weights := self.weights) is not None:
             if missing == "drop":
                 leave_out(weights.missing, "no weight")
-            check_weights(weights.values[usable], f"column {weights.name!r}")
+            if (given := weights.values[usable]).any():
+                check_weights(given, f"column {weights.name!r}")
             leave_out(weights.values == 0, "a weight of zero")
         masks = {} if missing == "impute" else columns.missing()
         for column in self.trials, self.offsets, self.clusters:
             if column is not None and column.missing is not None:
                 masks[column.name] = column.missing
         if missing == "drop" and masks:
-            leave_out(np.any([*masks.values()], axis=0), f"a missing value in {listing(masks, 4)}")
+            leave_out(np.any([*masks.values()], axis=0), "values")
+            omissions.lacking = set(masks)
         for name, mask in masks.items():
             if (mask & usable).any():
                 raise InputError(
@@ -77,7 +111,7 @@ class Outcomes:
         if self.trials is not None:
             self._check_counts(columns, usable)
             leave_out(self.trials.values == 0, "no trials")
-        return None if usable.all() else np.flatnonzero(usable)
+        return None if usable.all() else np.flatnonzero(usable), omissions
 
     def _counts(self) -> tuple[Floats, Floats]:
         assert isinstance(self.target, Numbers)

@@ -34,4 +34,5 @@ def read_columns(
         for (name, use), column in zip(needs, columns, strict=True)
         if use == "either" and isinstance(column, Labels)
     }
-    return Columns.of(n_rows, columns), categories
+    first_row = cells[needs[0][0]].first_row if needs else 0
+    return Columns.of(n_rows, columns, first_row=first_row), categories

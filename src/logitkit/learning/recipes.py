@@ -1,29 +1,22 @@
-"""Learn a recipe from training rows: fills, levels, indicators of missing values, and coding."""
+"""Learn a recipe from training rows: its inputs, indicators of missing values, and coding."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
-from msgspec.structs import replace
 
-from logitkit.arrays import Floats, Mask
-from logitkit.data.columns import Column, Labels, NumberKind, Numbers
 from logitkit.errors import InputError
+from logitkit.features.dataset import Dataset
 from logitkit.features.expressions import Missing, Value
-from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
-from logitkit.features.observations import Observations
+from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Factor, Numeric, Recipe, Vector
 from logitkit.learning.coding import code_terms
 from logitkit.learning.formula import Formula
+from logitkit.learning.inputs import Gap, fills, gaps, label_inputs, number_input
 from logitkit.learning.lowering import Lowering
-from logitkit.threads import in_parallel
 
 MAX_COEFFICIENTS = 20_000
 MAX_DEGREE = 8
-MANY_LEVELS = 100
-# Fewer missing rows than this say too little about the effect of being missing.
-_ROWS_FOR_INDICATOR = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,32 +32,29 @@ class Plan:
     guesses: dict[str, float] | None = None  # Where a refit may start, by term.
 
 
-def learn_recipe(plan: Plan, rows: Observations) -> Recipe:
-    columns = rows.columns
-    if not plan.is_fold:
-        for column in columns.all():
-            _check_not_empty(column)
-    numbers = list(in_parallel(lambda c: number_input(c, rows.weights), columns.numbers.values()))
-    labels = [
-        label_input(
-            column, rows.weights, plan.ignore_case, can_estimate(column.missing, rows), plan.rare
-        )
-        for column in columns.labels.values()
-    ]
-    if rows.trials is not None:
-        counts = {name: rows.count(mask) for name, mask in columns.missing().items()}
-        numbers = [replace(known, n_missing=counts.get(known.column, 0)) for known in numbers]
-        labels = [replace(known, n_missing=counts.get(known.column, 0)) for known in labels]
+def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
+    columns = rows.outline.columns
     if columns.vectors is not None:
         return Recipe([], [], [], True, Vector(np.unique(columns.vectors.indices).tolist() or [0]))
-    inputs = Recipe(numbers, labels, [], False)
-    lowering = Lowering(inputs, columns, plan.categories, rows.weights, plan.is_fold)
+    found, n_numbers = gaps(rows), len(columns.numbers)
+    missing = {c.name: gap for c, gap in zip(columns.all(), found, strict=True) if gap.n_rows}
+    for name, gap in missing.items():
+        if gap.n_rows == rows.n_rows and not plan.is_fold:
+            raise InputError(f"Column {name!r} has no values in the rows used. Leave it out.")
+    middles = fills(
+        rows, lambda part: [c.values for c in part.columns.numbers.values()], found[:n_numbers]
+    )
+    numbers = list(
+        map(number_input, columns.numbers.values(), middles, (g.n_missing for g in found))
+    )
+    labels = label_inputs(rows, found[n_numbers:], plan.ignore_case, plan.rare)
+    lowering = Lowering(Recipe(numbers, labels, [], False), plan.categories, rows, plan.is_fold)
     factors = {piece: lowering.factor(piece) for piece in plan.formula.pieces()}
     terms = [[factors[piece] for piece in term] for term in plan.formula.terms]
     if any(len(term) > MAX_DEGREE for term in terms):
         raise InputError(f"An interaction may have at most {MAX_DEGREE} factors.")
     _check_bins(terms, plan.formula.intercept)
-    terms += [[indicator] for indicator in _indicators(plan, rows, list(factors.values()))]
+    terms += [[indicator] for indicator in _indicators(plan, missing, numbers, [*factors.values()])]
     intercept = plan.formula.intercept
     recipe = Recipe(numbers, labels, list(code_terms(terms, intercept)), intercept)
     n_equations = 1 if rows.rule in ("binomial", "ordinal") else rows.n_classes
@@ -89,97 +79,16 @@ def _check_bins(terms: list[list[Factor]], intercept: bool) -> None:
                 )
 
 
-def number_input(column: Numbers, weights: Floats | None) -> NumberInput:
-    if column.missing is None:
-        return NumberInput(column.name, median(column.values, weights), 0, *_form(column))
-    present, fill = ~column.missing, 0.0
-    if present.any():
-        fill = median(column.values[present], None if weights is None else weights[present])
-    return NumberInput(column.name, fill, int(column.missing.sum()), *_form(column))
-
-
-def _form(column: Numbers) -> tuple[NumberKind, str | None, bool]:
-    return column.kind, column.decimal, column.is_percent
-
-
-def median(values: Floats, weights: Floats | None) -> float:
-    """With whole-number weights, that of the rows repeated."""
-    if weights is None:
-        middle = len(values) // 2
-        parted = np.partition(values, middle)
-        below = parted[middle] if len(values) % 2 else parted[:middle].max()
-        return float(below / 2 + parted[middle] / 2)
-    order = values.argsort()
-    running = weights[order].cumsum()
-    half = running[-1] / 2
-    below, above = running.searchsorted(half, "left"), running.searchsorted(half, "right")
-    return float(values[order[below]] / 2 + values[order[above]] / 2)
-
-
-def label_input(
-    column: Labels,
-    weights: Floats | None,
-    ignore_case: bool,
-    own_level: bool = False,
-    rare: int = 0,
-) -> LabelInput:
-    totals = column.totals(weights)
-    present = np.flatnonzero(totals[:-1])
-    levels, shares = [column.labels[place] for place in present], list(totals[present])
-    pooled: list[str] = []
-    if len(levels) > MANY_LEVELS:
-        is_rare = column.totals(None if weights is None else _as_counts(weights))[present] < rare
-        if is_rare.sum() > 1:
-            is_rare |= np.array(levels) == POOLED_LEVEL
-            pooled = list(compress(levels, is_rare))
-            levels = [*compress(levels, ~is_rare), POOLED_LEVEL]
-            shares = [*compress(shares, ~is_rare), sum(compress(shares, is_rare))]
-    fill = int(np.argmax(shares or 0))
-    if own_level or not levels:
-        if MISSING_LEVEL not in levels:
-            levels, shares = [*levels, MISSING_LEVEL], [*shares, 0.0]
-        fill = levels.index(MISSING_LEVEL)
-    shares[fill] += totals[-1]
-    n_missing = int(np.count_nonzero(column.codes < 0)) if totals[-1] else 0
-    shares = (np.array(shares) / totals.sum()).tolist()
-    return LabelInput(
-        column.name, levels, shares, fill, n_missing, column.kind, ignore_case, pooled
-    )
-
-
-def _as_counts(weights: Floats) -> Floats:
-    """Only frequencies say how many observations a row is."""
-    return weights if (weights == weights.round()).all() else np.ones(len(weights))
-
-
-def _check_not_empty(column: Column) -> None:
-    if (missing := column.missing) is not None and missing.all():
-        raise InputError(f"Column {column.name!r} has no values in the rows used. Leave it out.")
-
-
-def can_estimate(missing: Mask | None, rows: Observations) -> bool:
-    """Whether an effect of being missing would have a finite and useful estimate."""
-    if missing is None:
-        return False
-    weights = None if rows.weights is None else _as_counts(rows.weights)[missing]
-    by_class = np.bincount(rows.labels[missing], weights, rows.n_classes)
-    classes_needed = 2 if rows.rule == "ordinal" else rows.n_classes
-    has_classes = np.count_nonzero(by_class) >= classes_needed
-    return bool(has_classes and by_class.sum() >= _ROWS_FOR_INDICATOR)
-
-
-def _indicators(plan: Plan, rows: Observations, factors: list[Factor]) -> Iterator[Numeric]:
+def _indicators(
+    plan: Plan, missing: dict[str, Gap], numbers: list[NumberInput], factors: list[Factor]
+) -> Iterator[Numeric]:
     """One for each pattern of missing rows that no other term already marks."""
     expressions = (e for f in factors if isinstance(f, Numeric) for e in f.columns)
     nodes = [node for expression in expressions for node in expression.nodes()]
     written = {node.column for node in nodes if isinstance(node, Missing)}
     in_use = {node.column for node in nodes if isinstance(node, Value)}
-    missing = rows.columns.missing()
-    marked = {
-        missing[name].tobytes() for name in missing if name in written or name in plan.categories
-    }
-    for name in rows.columns.numbers:
-        is_useful = name in in_use and can_estimate(missing.get(name), rows)
-        if is_useful and (pattern := missing[name].tobytes()) not in marked:
-            marked.add(pattern)
+    marked = {gap.pattern for name, gap in missing.items() if name in written | plan.categories}
+    for name in (known.column for known in numbers if known.column in in_use):
+        if (gap := missing.get(name, Gap())).can_estimate and gap.pattern not in marked:
+            marked.add(gap.pattern)
             yield Numeric(f"missing({name})", [Missing(name)])

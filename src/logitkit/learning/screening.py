@@ -1,12 +1,10 @@
 """Which columns a fit by `target` leaves out, because they cannot predict new rows."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Mask
 from logitkit.data.cells import UNNAMED, Cells
 from logitkit.data.columns import (
     Column,
@@ -18,6 +16,8 @@ from logitkit.data.columns import (
     probe,
 )
 from logitkit.data.labels import read_labels
+from logitkit.features.dataset import Dataset
+from logitkit.learning.inputs import gaps
 
 _INDEX_NAME = re.compile(
     rf"{UNNAMED}\d+|\.\.\.1|(?i:row_?names?|row_?number|index)|__index_level_\d+__"
@@ -34,14 +34,14 @@ def read_or_reject(cells: Cells, case: str | None) -> Column | str:
         return "neither numbers nor labels"
     if holds_dates(cells):
         return "dates"
-    named_index = _INDEX_NAME.fullmatch(cells.name) and _is_discrete(series)
-    if named_index and series.count() == len(series) == series.n_unique():
+    named_index = is_named_as_index(cells.name) and _is_discrete(series)
+    if named_index and cells.n_present == cells.n_rows == cells.n_distinct:
         return "a row index"
-    if named_id and _is_discrete(series) and (distinct := series.n_unique()) > 2:
-        is_category = _ROWS_PER_LEVEL * distinct <= len(series)
+    if named_id and _is_discrete(series) and (distinct := cells.n_distinct) > 2:
+        is_category = _ROWS_PER_LEVEL * distinct <= cells.n_rows
         return read_labels(cells, case) if is_category else "an identifier"
-    column = numbers_if_numeric(cells) or _reason_for_text(series) or read_labels(cells, case)
-    if isinstance(column, Numbers) and _is_serial(column):
+    column = numbers_if_numeric(cells) or _reason_for_text(cells) or read_labels(cells, case)
+    if isinstance(column, Numbers) and _is_serial(column, cells):
         return "a serial number"
     if not isinstance(column, str) and column.missing is not None and column.missing.all():
         return "empty"
@@ -52,38 +52,56 @@ def is_named_as_identifier(name: str) -> bool:
     return _IDENTIFIER_NAME.search(name) is not None
 
 
+def is_named_as_index(name: str) -> bool:
+    return _INDEX_NAME.fullmatch(name) is not None
+
+
 def _is_discrete(series: pl.Series) -> bool:
     return not series.dtype.is_float() or bool((series == series.round()).all())
 
 
-def _reason_for_text(series: pl.Series) -> str | None:
+def _reason_for_text(cells: Cells) -> str | None:
     """Labels that seldom repeat."""
-    sample = probe(series)
+    sample = probe(cells)
     if 2 * sample.n_unique() <= len(sample):
         return None
-    distinct = series.drop_nulls().n_unique()
-    if 2 * distinct <= series.count() or distinct <= min(10, len(series) - 1):
+    distinct = cells.n_distinct - (cells.n_present < cells.n_rows)
+    if 2 * distinct <= cells.n_present or distinct <= min(10, cells.n_rows - 1):
         return None
     words = np.mean([len(label.split()) for label in sample.cast(pl.String)])
     return "free text" if words > 3 else "labels that seldom repeat"
 
 
-def is_constant(column: Column, may_matter: Callable[[Mask], bool]) -> bool:
-    """One value and blanks, as in a tick box, is no constant if being missing `may_matter`."""
+def constants(rows: Dataset) -> list[str]:
+    """One value and blanks, as in a tick box, is no constant if being missing may matter."""
+    columns = rows.outline.columns.all()
+    values = rows.parts.reduce(lambda part: [_two_values(own) for own in part.columns.all()])
+    if all(len(set(own)) > 1 for own in values):
+        return []
+    return [
+        column.name
+        for column, own, gap in zip(columns, values, gaps(rows), strict=True)
+        if len(set(own)) < 2 - gap.can_estimate
+    ]
+
+
+def _two_values(column: Column) -> list[float]:
+    """They differ, if any two do."""
     values = column.codes if isinstance(column, Labels) else column.values
     if (missing := column.missing) is not None:
-        if may_matter(missing):
-            return bool(missing.all())
         values = values[~missing]
-    return bool((values[:100] == values[:1]).all() and (values == values[:1]).all())
+    for some in values[:100], values:
+        if (differs := some != some[:1]).any():
+            return [some[0], some[differs.argmax()]]
+    return values[:1].tolist()
 
 
-def _is_serial(column: Numbers) -> bool:
+def _is_serial(column: Numbers, cells: Cells) -> bool:
     """Whole numbers packed so closely that measurements would have repeated."""
-    values, n = column.values, len(column.values)
+    values, n = column.values, cells.n_rows
     head = values[:1000]
     if column.missing is not None or (head != head.round()).any() or len(set(head)) < len(head):
         return False
-    expected_repeats = n * n / (2 * np.ptp(values) + 2)
-    counts_rows = values[0] in (0, 1) and n >= 20 and (np.diff(values) == 1).all()
-    return bool(counts_rows or (expected_repeats > 25 and len(np.unique(values)) == n))
+    expected_repeats = len(values) * n / (2 * np.ptp(values) + 2)
+    counts_rows = values[0] in (0, 1) and len(values) == n >= 20 and (np.diff(values) == 1).all()
+    return bool(counts_rows or (expected_repeats > 25 and cells.n_distinct == n))

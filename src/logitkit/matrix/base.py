@@ -1,6 +1,7 @@
 """What every kind of design matrix can do."""
 
-from typing import NamedTuple, Protocol, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, Self
 
 from logitkit.arrays import Floats, Integers, Rows
 
@@ -34,6 +35,9 @@ class Matrix(Protocol):
 
     def take(self, rows: Rows) -> Self:
         """Select rows. A slice shares memory."""
+
+    def followed_by(self, others: Sequence[Any]) -> Self:
+        """These rows, then those of other matrices that differ from this one in nothing else."""
 
     def columns(self, chosen: Integers) -> Self:
         """Select columns, given in ascending order."""

@@ -1,5 +1,6 @@
 """Numeric columns beside category codes, with products that never expand many levels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,12 @@ class CodedColumns:
     codes: Integers
     width: int
     values: Floats | None = None  # None stands for ones
+
+    @staticmethod
+    def joined(parts: Sequence["CodedColumns"]) -> "CodedColumns":
+        values = [part.values for part in parts if part.values is not None]
+        codes = np.concatenate([part.codes for part in parts])
+        return CodedColumns(codes, parts[0].width, np.concatenate(values) if values else None)
 
     def take(self, rows: Rows) -> "CodedColumns":
         values = None if self.values is None else self.values[rows]
@@ -82,6 +89,11 @@ class CodedMatrix:
 
     def take(self, rows: Rows) -> "CodedMatrix":
         return CodedMatrix(self.numeric.take(rows), tuple(g.take(rows) for g in self.groups))
+
+    def followed_by(self, others: Sequence["CodedMatrix"]) -> "CodedMatrix":
+        groups = zip(self.groups, *(other.groups for other in others), strict=True)
+        numeric = self.numeric.followed_by([other.numeric for other in others])
+        return CodedMatrix(numeric, tuple(map(CodedColumns.joined, groups)))
 
     def columns(self, chosen: Integers) -> "CodedMatrix":
         groups = []

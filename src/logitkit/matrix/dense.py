@@ -1,5 +1,6 @@
 """A NumPy array of any layout and number type."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -76,6 +77,9 @@ class DenseMatrix:
 
         list(in_parallel(gather, range(0, len(rows), step)))
         return DenseMatrix(taken, self.standard, self.chosen)
+
+    def followed_by(self, others: Sequence["DenseMatrix"]) -> "DenseMatrix":
+        return DenseMatrix(np.concatenate([each.to_array() for each in (self, *others)]))
 
     def columns(self, chosen: Integers) -> "DenseMatrix":
         standard = self.standard and (self.standard[0][chosen], self.standard[1][chosen])

@@ -1,5 +1,6 @@
 """Compressed sparse rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,6 +56,9 @@ class SparseMatrix:
             start, stop, _ = rows.indices(self.shape[0])
             return replace(self, starts=self.starts[start : stop + 1])
         return SparseMatrix.from_scipy(self._to_scipy()[rows])
+
+    def followed_by(self, others: Sequence["SparseMatrix"]) -> "SparseMatrix":
+        return SparseMatrix.from_scipy(sparse.vstack([m._to_scipy() for m in (self, *others)]))
 
     def columns(self, chosen: Integers) -> "SparseMatrix":
         places = np.full(self.n_columns, -1, dtype=np.int32)

@@ -1,5 +1,6 @@
 """Columns that lie apart in memory, as a frame's do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,6 +44,10 @@ class StackedMatrix:
         else:
             n_rows, arrays = len(rows), list(in_parallel(lambda c: c[rows], self.arrays))
         return replace(self, n_rows=n_rows, arrays=arrays)
+
+    def followed_by(self, others: Sequence["StackedMatrix"]) -> "StackedMatrix":
+        arrays = map(np.concatenate, zip(self.arrays, *(m.arrays for m in others), strict=True))
+        return replace(self, n_rows=sum(m.n_rows for m in (self, *others)), arrays=list(arrays))
 
     def columns(self, chosen: Integers) -> "StackedMatrix":
         arrays = [self.arrays[j] for j in chosen]

@@ -1,7 +1,9 @@
 """The object that `fit` returns."""
 
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from operator import attrgetter
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -9,17 +11,21 @@ import polars as pl
 from numpy.typing import NDArray
 
 from logitkit.arrays import Floats, Integers
-from logitkit.data.tables import open_table
+from logitkit.data.cells import Table
 from logitkit.errors import InputError, warn_of
+from logitkit.features.notices import Notices
 from logitkit.files import PathLike
 from logitkit.model import layout, storage
+from logitkit.model.batch import Batch, decide
 from logitkit.model.coefficients import coefficient_table
-from logitkit.model.contributions import contributions, top_reasons, towards
 from logitkit.model.record import CLASS_MEASURES, Record
 from logitkit.model.scoring import Scorer
 from logitkit.model.summary import summarise
-from logitkit.model.uncertainty import probability_limits
 from logitkit.options import Label, ReadOptions, check_number
+from logitkit.parts.opening import open_data
+from logitkit.parts.tables import PartedTable, parts_of
+
+Result = TypeVar("Result")
 
 
 class Model:
@@ -64,28 +70,25 @@ class Model:
         """Measures of the fit, and how it was made."""
         return dict(msgspec.to_builtins(self.record.statistics))
 
-    def predict_proba(self, data: Any, **read_options: str | None) -> Floats:
-        """Probabilities (rows, classes) for a file or a frame. Columns are matched by name."""
-        return self._probabilities(data, read_options)
+    def predict_proba(self, data: Any, **read_options: Any) -> Floats:
+        """Probabilities (rows, classes) for files or a frame. Columns are matched by name."""
+        return _stacked(self._collected(data, read_options, attrgetter("probabilities")))
 
-    def predict(self, data: Any, **read_options: str | None) -> NDArray[Any]:
+    def predict(self, data: Any, **read_options: Any) -> NDArray[Any]:
         """The likeliest class of each row, or that which the threshold gives."""
-        return np.array(self.classes).take(self.decide(self._probabilities(data, read_options)))
+        decisions = _stacked(self._collected(data, read_options, attrgetter("decisions")))
+        return np.array(self.classes).take(decisions)
 
     def predict_interval(
-        self, data: Any, level: float | None = None, **read_options: str | None
+        self, data: Any, level: float | None = None, **read_options: Any
     ) -> tuple[Floats, Floats]:
         """Lower and upper confidence limits of `predict_proba`. `level` defaults to the fit's."""
-        level = self.record.statistics.level if level is None else level
-        check_number("level", level, above=0, below=1)
-        columns = self.scorer.read(open_table(data, ReadOptions.checked(**read_options)))
-        return probability_limits(self.record, self.scorer, columns, level)
+        parts = self._collected(data, read_options, lambda batch: batch.limits(level), False)
+        return _stacked([low for low, _ in parts]), _stacked([high for _, high in parts])
 
     def decide(self, probabilities: Floats) -> Integers:
         """For each row of probabilities, the place in `classes` of the predicted class."""
-        if self.record.threshold is not None:
-            return (probabilities[:, 1] > self.record.threshold).astype(np.intp)
-        return np.argmax(probabilities, axis=1)
+        return decide(probabilities, self.record.threshold)
 
     def with_threshold(self, threshold: float) -> "Model":
         """The same model, predicting the event above this probability."""
@@ -98,24 +101,13 @@ class Model:
             found = replace(found, scores=kept)
         return Model(replace(self.record, threshold=float(threshold), validation=found))
 
-    def contributions(self, data: Any, **read_options: str | None) -> pl.DataFrame:
+    def contributions(self, data: Any, **read_options: Any) -> pl.DataFrame:
         """How far each column moves each row's log-odds from those of a typical row."""
-        return pl.DataFrame(self._explained(data, read_options)[0])
+        return pl.concat(self._collected(data, read_options, Batch.contributions, False))
 
-    def reasons(self, data: Any, top: int = 3, **read_options: str | None) -> pl.DataFrame:
+    def reasons(self, data: Any, top: int = 3, **read_options: Any) -> pl.DataFrame:
         """For each row, the columns that push it hardest towards its predicted class."""
-        check_number("The number of reasons", top, whole=True, at_least=1, at_most=100)
-        return top_reasons(self.record, *self._explained(data, read_options), top)
-
-    def _explained(
-        self, data: Any, read_options: dict[str, str | None]
-    ) -> tuple[dict[str, Floats], Integers]:
-        scorer = self.scorer
-        columns = scorer.read(open_table(data, ReadOptions.checked(**read_options)))
-        decisions = self.decide(scorer.probabilities(columns))
-        return towards(
-            self.record, contributions(self.record, scorer, columns), decisions
-        ), decisions
+        return pl.concat(self._collected(data, read_options, lambda own: own.reasons(top), False))
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. A file already there is replaced whole, or not at all."""
@@ -125,11 +117,37 @@ class Model:
     def scorer(self) -> Scorer:
         return Scorer(self.record)
 
-    def _probabilities(self, data: Any, read_options: dict[str, str | None]) -> Floats:
-        table = open_table(data, ReadOptions.checked(**read_options))
-        probabilities, notices = self.scorer.score(table)
-        warn_of(notices, stacklevel=3)
-        return probabilities
+    def in_batches(
+        self,
+        table: Table | PartedTable,
+        function: Callable[[Batch], Result],
+        notices: Notices,
+        passed_on: Sequence[str] = (),
+    ) -> Iterator[Result]:
+        """Apply `function` to each run of rows in turn, and add to `notices`."""
+
+        def of_part(part: Table) -> tuple[Result, Notices]:
+            batch = Batch(self.record, self.scorer, part)
+            return function(batch), batch.notices()
+
+        names, labels = self.scorer.inputs(table.names)
+        for result, own in parts_of(table, [*names, *passed_on], [*labels, *passed_on]).each(
+            of_part
+        ):
+            notices += own
+            yield result
+
+    def _collected(
+        self,
+        data: Any,
+        read_options: dict[str, Any],
+        function: Callable[[Batch], Result],
+        warns: bool = True,
+    ) -> list[Result]:
+        with open_data(data, ReadOptions.checked(**read_options)) as table:
+            results = list(self.in_batches(table, function, notices := Notices()))
+        warn_of([*table.notes, *notices] if warns else [], stacklevel=3)
+        return results
 
     def __repr__(self) -> str:
         return layout.as_text(summarise(self.record, self.coefficients()))
@@ -139,6 +157,10 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.record,)
+
+
+def _stacked(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def load(path: PathLike) -> Model:

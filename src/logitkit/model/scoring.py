@@ -1,8 +1,6 @@
 """Probabilities for new rows."""
 
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -16,19 +14,15 @@ from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
 from logitkit.features.replay import Replay
 from logitkit.model.record import Record
-from logitkit.threads import map_rows, worker_threads
+from logitkit.threads import map_rows
 
 _BLOCK_CELLS = 2**16
-
-
-class Scored(NamedTuple):
-    probabilities: Floats  # (n, classes)
-    notices: list[str]
 
 
 class Scorer:
     def __init__(self, record: Record) -> None:
         self._record, self._recipe, self._offset = record, record.recipe, record.offset
+        self._offset_names = [record.offset.column] if record.offset else []
         self.replay = Replay(record.recipe)
         self.link = make_link(record.rule, len(record.target.classes))
         estimates = [
@@ -43,34 +37,28 @@ class Scorer:
         full[:, [equation.outcome or 0 for equation in self._record.equations]] = values
         return split_terms(full, self._recipe.n_columns, self.link.n_intercepts)
 
-    def score(self, table: Table) -> Scored:
-        with worker_threads() if table.is_large else nullcontext():
-            columns = self.read(table)
-            rows = self.replay.prepare(columns)
-        return Scored(
-            self.probabilities(columns, rows), list(self.replay.notices(table, columns, rows))
-        )
-
     def probabilities(self, columns: Columns, rows: Prepared | None = None) -> Floats:
-        rows = rows or self.replay.prepare(columns)
-        return self._by_class(self.link.probabilities, columns, rows)
+        return self.by_class(self.link.probabilities, self.scores(columns, rows), columns)
 
     def log_probabilities(self, columns: Columns) -> Floats:
-        return self._by_class(self.link.log_probabilities, columns, self.replay.prepare(columns))
+        return self.by_class(self.link.log_probabilities, self.scores(columns), columns)
 
-    def _by_class(
-        self, of_scores: Callable[[Floats, Floats], Floats], columns: Columns, rows: Prepared
+    def by_class(
+        self,
+        of_scores: Callable[[Floats, Floats], Floats],
+        scores: Callable[[slice], Floats],
+        columns: Columns,
     ) -> Floats:
-        scores, size = self.scores(columns, rows), _BLOCK_CELLS // self.link.n_scores
-        probabilities = map_rows(
-            lambda block: of_scores(scores(block), self.intercepts).T, rows.n_rows, size
+        size = _BLOCK_CELLS // self.link.n_scores
+        values = map_rows(
+            lambda block: of_scores(scores(block), self.intercepts).T, columns.n_rows, size
         )
-        if np.isnan(probabilities.sum()):
-            where = columns.name_rows(np.isnan(probabilities.sum(axis=1)))
+        if np.isnan(values.sum()):
+            where = columns.name_rows(np.isnan(values.sum(axis=1)))
             raise InputError(f"The values in {where} are so large that scores overflow.")
-        return probabilities
+        return values
 
-    def scores(self, columns: Columns, rows: Prepared) -> Callable[[slice], Floats]:
+    def scores(self, columns: Columns, rows: Prepared | None = None) -> Callable[[slice], Floats]:
         return self.row_scores.of(columns, self.offsets(columns), rows)
 
     def offsets(self, columns: Columns) -> Floats | None:
@@ -90,5 +78,10 @@ class Scorer:
             read.append(Labels(known.column, np.full(n, np.argmax(known.shares)), known.levels))
         return self.probabilities(Columns.of(n, read))
 
+    def inputs(self, names: Sequence[str]) -> tuple[list[str], list[str]]:
+        """The columns that are read from a table with these names, and the labels among them."""
+        numbers, labels = self.replay.inputs(names, self._offset_names)
+        return numbers + labels, labels
+
     def read(self, table: Table) -> Columns:
-        return self.replay.read(table, [self._offset.column] if self._offset else [])
+        return self.replay.read(table, self._offset_names)

@@ -9,9 +9,10 @@ from logitkit.options.solver import (
     checked_solver,
     textbook_solver,
 )
-from logitkit.options.table import MAX_CLASSES, MULTICLASS, FitOptions, Label, ReadOptions
+from logitkit.options.table import LOCAL, MAX_CLASSES, MULTICLASS, FitOptions, Label, ReadOptions
 
 __all__ = [
+    "LOCAL",
     "MAX_CLASSES",
     "MULTICLASS",
     "FitOptions",

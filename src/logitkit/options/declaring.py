@@ -1,5 +1,6 @@
 """How an option is declared: its default, its help, and how its value is read."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
@@ -54,6 +55,19 @@ def number(*words: str, whole: bool = False, **limits: float) -> Reader:
         return int(value) if whole else float(value)
 
     return read
+
+
+def size(option: str, value: Any) -> float:
+    """Bytes, or text such as 1GB or 512 MiB."""
+    if isinstance(value, str):
+        if not (
+            match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", value.lower())
+        ):
+            raise InputError(f"{option} must be a size such as '1GB' or '500MB', not {value!r}.")
+        power = " kmgt".index(match[2] or " ")
+        value = float(match[1]) * (1024 if match[3] else 1000) ** power
+    check_number(f"{option}, in bytes or with a unit as in '1GB',", value, at_least=1000)
+    return float(value)
 
 
 def by_term(option: str, values: Any) -> dict[str, float]:

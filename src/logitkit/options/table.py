@@ -5,9 +5,25 @@ from dataclasses import dataclass
 from math import inf
 
 from logitkit.errors import InputError
-from logitkit.options.declaring import Options, by_term, column, label, many, number, option, text
-from logitkit.options.solver import Solver, checked_solver, textbook_solver
+from logitkit.options.declaring import (
+    Options,
+    by_term,
+    column,
+    label,
+    many,
+    number,
+    option,
+    size,
+    text,
+)
+from logitkit.options.solver import (
+    Solver,
+    StochasticGradientDescent,
+    checked_solver,
+    textbook_solver,
+)
 
+LOCAL = "local"
 MAX_CLASSES = 1000
 MULTICLASS = ("multinomial", "ordinal", "ovr", "cascade")
 
@@ -16,6 +32,7 @@ ByTerm = Mapping[str, float] | None
 
 _TEXT, _COLUMNS, _CLASSES = "Files", "Columns", "Classes"
 _PENALTY, _ESTIMATION, _JUDGING = "Penalty", "Estimation", "Validation"
+_LARGE = "Large data"
 _YES_NO = (True, False)
 _LIST = list[str]
 
@@ -36,6 +53,15 @@ class ReadOptions(Options):
     sheet: str | None = option(None, _TEXT, "The sheet of a workbook, if not the first.", text)
     decimal: str | None = option(
         None, _TEXT, "The decimal mark, where a number like 1,234 is ambiguous.", (".", ",")
+    )
+    memory_limit: float | None = option(
+        None, _LARGE, "Stream files that would need more memory than this, as in 1GB.", size
+    )
+    scheduler: str | None = option(
+        None,
+        _LARGE,
+        f"Work on the Dask cluster at this address, or start one with {LOCAL!r}.",
+        text,
     )
 
 
@@ -206,6 +232,14 @@ class FitOptions(ReadOptions):
     def is_penalised(self) -> bool:
         """Bounds count too: an estimate on its bound has no standard error."""
         return self.C not in (None, inf) or bool(self.lower_bounds or self.upper_bounds)
+
+    @property
+    def in_memory_only(self) -> str:
+        """The first thing asked for that takes all the rows in memory, if any."""
+        is_per_row = isinstance(textbook_solver(self.solver), StochasticGradientDescent)
+        if self.validate == "bootstrap":
+            return "The bootstrap"
+        return "Per-row descent" if is_per_row else ""
 
     def _need(self, what: str, is_there: bool, *names: str) -> None:
         if not is_there and (changed := self.changed(*names)):

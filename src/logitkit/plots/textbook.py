@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from logitkit.arrays import Floats, Integers
 from logitkit.errors import InputError, listing
-from logitkit.evaluation.observing import observe
+from logitkit.evaluation.evaluating import judge
 from logitkit.families import Binomial
 from logitkit.model import Model
 from logitkit.plots.axes import GREY, colour, plain, prepared
@@ -137,7 +137,7 @@ class _TablePlane:
         ]
         if not set(self.names) <= set(numbers):
             raise InputError(f"Choose two of the model's numeric columns: {listing(numbers)}.")
-        rows = observe(model, data).rows
+        rows = judge(model, data).rows
         self.points = np.column_stack([rows.columns.numbers[name].values for name in self.names])
         self.classes, self.labels = model.classes, rows.labels
 

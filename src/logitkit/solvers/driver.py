@@ -81,6 +81,7 @@ def minimise(
 
     Neither that gap nor the steps depend on the units of the columns or of the weights.
     """
+    announce(f"Fitting {objective.n_rows:,} rows")
     point = method.evaluate(start)
     trace = [point.value]
 

@@ -36,13 +36,13 @@ def ladder(objective: Objective) -> list[Rung]:
     rungs = [Rung(partial(curvature.diagonal, objective), 2.5)]
     if objective.n_columns <= MAX_MATRIX_SIZE:
         if sampling.suits_gram(objective):
-            cost = 1 + sampling.SHARE * gram
+            cost = 1 + sampling.share(objective) * gram
             rungs.append(Rung(lambda at: curvature.shared_gram(sample(), at), cost, False, fitted))
         if has_classes:
             rungs.append(Rung(partial(curvature.shared_gram, objective), gram))
     if objective.size <= MAX_MATRIX_SIZE:
         if has_classes and fitted:
-            cost = 1 + sampling.SHARE * hessian
+            cost = 1 + sampling.share(objective) * hessian
             rungs.append(Rung(lambda at: curvature.exact(sample(), at), cost, False, fitted))
         if objective.n_columns >= _ROUGH_FROM and not has_classes:
             rungs.append(Rung(partial(curvature.exact, objective, rough=True), hessian / 2))

@@ -60,6 +60,10 @@ class Objective:
         self.free = free
         self._factorised: tuple[Floats, Cholesky] | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        """A worker that sums over blocks has no use for the latest factor, which may be large."""
+        return vars(self) | {"_factorised": None}
+
     def on(self, source: Source, penalty: Penalty | None = None) -> "Objective":
         return Objective(
             source, self.family, penalty or self.penalty, self.has_intercepts, self.free
@@ -130,10 +134,7 @@ class Objective:
 
     @cached_property
     def class_totals(self) -> Floats:
-        n_classes = self.family.n_classes
-        source = self.source.with_blocks_of(2**16)
-        (totals,) = source.reduce(lambda b: [np.bincount(b.labels, b.weights, n_classes)])
-        return np.asarray(totals, dtype=np.float64)
+        return self.source.class_totals(self.family.n_classes)
 
     @cached_property
     def column_sizes(self) -> Floats:

@@ -6,7 +6,7 @@ from logitkit.arrays import Floats
 from logitkit.data.source import Block
 from logitkit.solvers.objective import Objective
 
-SHARE = 1 / 7
+_SHARE = 1 / 7
 # The rows per parameter that make a sample worth fitting, and its Gram matrix worth using.
 _ROWS_TO_FIT = 30
 _ROWS_FOR_GRAM = 4
@@ -16,12 +16,16 @@ _PROBE_CELLS = 2**18
 _FEW_ROWS = 12
 
 
+def share(objective: Objective) -> float:
+    return min(_SHARE, objective.source.max_sample / objective.n_rows)
+
+
 def suits_fit(objective: Objective) -> bool:
-    return SHARE * objective.n_rows >= max(_ROWS_TO_FIT * objective.size, 2000)
+    return share(objective) * objective.n_rows >= max(_ROWS_TO_FIT * objective.size, 2000)
 
 
 def suits_gram(objective: Objective) -> bool:
-    return SHARE * objective.n_rows > _ROWS_FOR_GRAM * objective.n_columns
+    return share(objective) * objective.n_rows > _ROWS_FOR_GRAM * objective.n_columns
 
 
 def sample(objective: Objective) -> tuple[Objective, bool]:
@@ -31,7 +35,7 @@ def sample(objective: Objective) -> tuple[Objective, bool]:
     stand out. Finding the second kind costs a pass, which evenly filled columns are spared.
     Return the sample, and whether the columns were even.
     """
-    totals, size = objective.class_totals, SHARE * objective.n_rows
+    totals, size = objective.class_totals, share(objective) * objective.n_rows
     by_class = size / np.sqrt(totals).sum() / np.sqrt(totals)
     by_column = _column_importance(objective)
 

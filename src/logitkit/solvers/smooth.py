@@ -23,7 +23,8 @@ def minimise_smooth(
     if start is None:
         start = objective.null_parameters()
     newton_fits = costs.allow_matrix(objective.size, costs.newton)
-    if inverse is not None:
+    # Where a pass is mostly the fetching of rows, it may as well find the Hessian.
+    if inverse is not None and not (newton_fits and costs.newton < 1.5 * costs.gradient):
         patience = 3 * costs.newton / costs.gradient if newton_fits else MAX_MATRIX_PASSES
         quasi_newton = QuasiNewton(objective, inverse, tolerance, patience)
         solution = minimise(objective, quasi_newton, start, tolerance, max_steps)
@@ -75,7 +76,7 @@ def _fit_sample(objective: Objective, start: Floats | None) -> tuple[Floats, New
     noise = sample.size / sample.n_rows
     # A sample of the sample would lose the rows that stand out, and start far off because of it.
     if start is None and is_even and (smaller := _fit_sample(sample, None)):
-        start, noise = smaller[0], 2 * noise / sampling.SHARE
+        start, noise = smaller[0], 2 * noise / sampling.share(sample)
     tolerance = min(noise, 0.05)
     newton = Newton(sample, tolerance)
     start = sample.null_parameters() if start is None else start

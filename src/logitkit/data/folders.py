@@ -1,0 +1,166 @@
+"""Several files as one table: those in a folder, or those that match a pattern."""
+
+import glob
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import polars as pl
+
+from logitkit.data import number_text
+from logitkit.data.cells import Cells, HeldTable, Table
+from logitkit.errors import InputError, listing
+from logitkit.files import PathLike, expanded
+
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Member(NamedTuple):
+    path: Path
+    constants: Mapping[str, str | None]  # Columns that are written as folders, like year=2024.
+
+
+def find_files(given: PathLike) -> list[Member]:
+    """In the order of their names, with part-2 before part-10."""
+    path = expanded(given)
+    if path.is_dir():
+        root, found = path, glob.glob(f"{glob.escape(str(path))}/**", recursive=True)  # noqa: PTH207
+    elif not path.exists() and glob.has_magic(str(path)):
+        root = next(parent for parent in path.parents if not glob.has_magic(str(parent)))
+        found = glob.glob(str(path), recursive=True)  # noqa: PTH207
+    else:
+        return [Member(Path(given), {})]
+    members = []
+    for file in map(Path, sorted(found, key=_in_natural_order)):
+        *folders, _ = steps = file.relative_to(root).parts or ("",)
+        is_bookkeeping = any(step.startswith("_") and "=" not in step for step in steps)
+        if file.is_file() and file.stat().st_size and not is_bookkeeping:
+            pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+            members.append(Member(file, {k: None if v == _NO_VALUE else v for k, v in pairs}))
+    if not members:
+        raise InputError(f"Cannot read {given}: it has no files with data. Check the path.")
+    return members
+
+
+def _in_natural_order(name: str) -> list[str | int]:
+    return [int(run) if at % 2 else run for at, run in enumerate(re.split("([0-9]+)", name))]
+
+
+def shared_names(members: Sequence[Member], names: Iterable[Sequence[str]]) -> list[str]:
+    """The first file's columns. The others must have the same, in any order."""
+    each = (
+        list(dict.fromkeys([*own, *m.constants])) for m, own in zip(members, names, strict=True)
+    )
+    first = next(each)
+    for member, own in zip(members[1:], each, strict=True):
+        lacking, extra = [n for n in first if n not in own], [n for n in own if n not in first]
+        if lacking or extra:
+            faults = [f"lacks {listing(lacking)}"] * bool(lacking)
+            faults += [f"has {listing(extra)} besides"] * bool(extra)
+            raise InputError(
+                f"{member.path} has other columns than {members[0].path}: it "
+                f"{' and '.join(faults)}. Mend it, or choose files with a pattern like '*.csv'."
+            )
+    return first
+
+
+def held(
+    table: Table,
+    names: Sequence[str],
+    as_text: Collection[str],
+    constants: Mapping[str, str | None],
+) -> HeldTable:
+    """Text that is plainly numbers becomes numbers, so that parts with an NA match the others."""
+    if table.vectors is not None:
+        raise InputError("svmlight is read as one file in memory, not from a folder or in parts.")
+    n_rows, read = table.read([name for name in names if name in table.names], as_text)
+    cells = {own.name: own for own in read}
+    for name in names:
+        if name not in cells:
+            cells[name] = Cells(
+                name, pl.repeat(constants[name], n_rows, dtype=pl.String, eager=True)
+            )
+        if name not in as_text:
+            cells[name] = number_text.as_numbers_if_plain(cells[name])
+    return HeldTable(n_rows, cells)
+
+
+class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
+    """For each column, the types and decimal marks that it has in the parts that have values."""
+
+    @classmethod
+    def of(cls, table: HeldTable) -> "Forms":
+        return cls(
+            (name, {(own.series.dtype, own.decimal)} if own.series.count() else set())
+            for name, own in table.cells.items()
+        )
+
+    def __add__(self, other: "Forms") -> "Forms":
+        return Forms((name, own | other[name]) for name, own in self.items())
+
+    def partly_text(self) -> set[str]:
+        """Where 1 was read as a number, only the file can say how it was written."""
+        types = {name: {dtype for dtype, _ in own} for name, own in self.items()}
+        return {name for name, own in types.items() if own >= {pl.String(), pl.Float64()}}
+
+    def aligned(self, table: HeldTable, first_row: int = 0) -> HeldTable:
+        """The part with each column in a form that all parts can take."""
+        cells = {name: self._aligned(own, first_row) for name, own in table.cells.items()}
+        return HeldTable(table.n_rows, cells, first_row)
+
+    def _aligned(self, cells: Cells, first_row: int) -> Cells:
+        forms, series = self[cells.name], cells.series
+        marks = {mark for dtype, mark in forms if dtype == pl.String}
+        if marks >= {".", ","}:
+            raise InputError("Some files have decimal points, and some commas. Write them alike.")
+        if series.dtype != (dtype := _common_type({dtype for dtype, _ in forms})):
+            try:
+                series = (series if dtype != pl.Categorical else series.cast(pl.String)).cast(dtype)
+            except pl.exceptions.PolarsError as error:
+                raise InputError(
+                    f"Column {cells.name!r} holds different kinds of value in different parts: "
+                    f"{listing(sorted({str(own) for own, _ in forms}))}. Write them alike."
+                ) from error
+        decimal = max(marks, key=bool, default=cells.decimal)
+        is_ordered = cells.ordered and dtype == pl.Enum
+        return replace(
+            cells, series=series, ordered=is_ordered, decimal=decimal, first_row=first_row
+        )
+
+
+def _common_type(types: set[pl.DataType]) -> pl.DataType:
+    if len(types) < 2:
+        return next(iter(types), pl.String())
+    if all(dtype.is_numeric() for dtype in types):
+        return pl.Int64() if all(dtype.is_integer() for dtype in types) else pl.Float64()
+    if all(dtype in (pl.Date, pl.Datetime) for dtype in types):
+        return pl.Datetime()
+    is_category = any(dtype in (pl.Enum, pl.Categorical) for dtype in types)
+    return pl.Categorical() if is_category else pl.String()
+
+
+class JoinedTable(Table):
+    def __init__(self, members: Sequence[Member], tables: Sequence[Table]) -> None:
+        self._files = list(zip(members, tables, strict=True))
+        self.names = shared_names(members, (table.names for table in tables))
+        self.notes = list(dict.fromkeys(note for table in tables for note in table.notes))
+        self.is_large, self.hint = len(tables) > 8 or tables[0].is_large, tables[0].hint
+
+    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+        parts = [held(table, names, as_text, member.constants) for member, table in self._files]
+        forms = sum(map(Forms.of, parts[1:]), Forms.of(parts[0]))
+        if again := forms.partly_text().difference(as_text):
+            return self.read(names, {*as_text, *again})
+        whole = joined([forms.aligned(part) for part in parts])
+        return whole.read(names)
+
+
+def joined(parts: Sequence[HeldTable]) -> HeldTable:
+    cells = {
+        name: replace(own, series=pl.concat([part.cells[name].series for part in parts]))
+        for name, own in parts[0].cells.items()
+    }
+    return HeldTable(sum(part.n_rows for part in parts), cells)

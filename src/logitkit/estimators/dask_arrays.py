@@ -1,0 +1,126 @@
+"""Dask arrays and frames as an estimator's data."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from logitkit.arrays import is_dask
+from logitkit.data.source import Block, Source
+from logitkit.data.weights import check_weights
+from logitkit.errors import InputError
+from logitkit.estimators import inputs
+from logitkit.estimators.training import Training
+from logitkit.options import ReadOptions, StochasticGradientDescent, textbook_solver
+from logitkit.parts import Parts
+from logitkit.parts.source import source_of
+from logitkit.threads import worker_threads
+
+
+@contextmanager
+def training_on(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Training]:
+    if not is_dask(X):
+        yield Training(estimator, X, y, sample_weight)
+        return
+    if isinstance(textbook_solver(estimator.solver), StochasticGradientDescent):
+        inputs.refuse_dask(X, "Per-row descent")
+    from logitkit.parts.cluster import computed, row_partitions
+    from logitkit.parts.opening import keeping
+
+    inputs.check_has_labels(y)
+    is_by_row = is_dask(sample_weight) or np.ndim(sample_weight) > 0
+    read = _chunk if is_by_row else partial(_chunk, weights=sample_weight)
+    partitions = row_partitions(X, y, *[sample_weight] * is_by_row)
+    with keeping(ReadOptions(), for_dask=True) as keeper, worker_threads():
+        yield _DaskTraining(estimator, X, computed(keeper, read, *partitions))
+
+
+class _Chunk(NamedTuple):
+    block: Block  # Its labels are places in its own classes.
+    classes: NDArray[Any]
+
+
+def _chunk(X: Any, y: Any, weights: Any) -> _Chunk | None:
+    if not X.shape[0] + len(y):
+        return None
+    X = inputs.training_features(X)[0]
+    classes, labels = inputs.encode_labels(np.asarray(y), X.shape[0])
+    if weights is not None:
+        weights = inputs.as_row_weights(weights, labels)
+        if weights.any():
+            check_weights(weights, "sample_weight")
+    return _Chunk(Block(inputs.as_matrix(X, stays_sparse=True), labels, weights), classes)
+
+
+class _DaskTraining(Training):
+    def __init__(self, estimator: Any, X: Any, raw: Parts[_Chunk | None]) -> None:
+        kept, sizes = raw.kept_unless_empty(lambda own: len(own.block.labels) if own else 0)
+        if not sizes[0]:
+            raise InputError("X has no rows.")
+        chunks: Parts[_Chunk] = kept  # type: ignore[assignment]
+        (found,) = chunks.reduce(lambda chunk: [[chunk.classes]])
+        classes = inputs.encode_labels(every := np.concatenate(found), len(every))[0]
+        self.feature_names = _feature_names(BaseEstimator(), X, reset=True)
+        self._settle(estimator, X, classes, (sum(sizes), chunks.first(_width)))
+        blocks, ranks = chunks.map(partial(_numbered, classes)), self.ranks
+        if estimator.class_weight is not None:
+            (totals,) = blocks.reduce(lambda b: [np.bincount(b.labels, b.weights, len(classes))])
+            by_class = inputs.class_weights(estimator.class_weight, classes, totals)
+            blocks = blocks.map(partial(_weighted, by_class))
+        if ranks is not None:
+            blocks = blocks.map(lambda block: replace(block, labels=ranks.take(block.labels)))
+        self._source = source_of(blocks.kept(), len(classes))
+
+    def _source_of(self, block: Block | None) -> tuple[Source, bool]:
+        return self._source, True
+
+    def stage_weights(self) -> list[float]:
+        return self._stage_weights(self._source.class_totals(len(self.classes)))
+
+    def explain_overflow(self) -> NoReturn:
+        (zeros,) = self._source.reduce(lambda b: [b.matrix.rmatmul(0.0 * b.labels[None])])
+        if np.isnan(zeros).any():
+            raise InputError("Input X contains NaN or infinity. Fill or remove those rows.")
+        inputs.explain_overflow(self._estimator, zeros)
+
+
+def _width(chunk: _Chunk) -> int:
+    return chunk.block.matrix.shape[1]
+
+
+def _numbered(classes: NDArray[Any], chunk: _Chunk) -> Block:
+    places = classes.searchsorted(chunk.classes).astype(np.int16)
+    return replace(chunk.block, labels=places.take(chunk.block.labels))
+
+
+def _weighted(by_class: NDArray[Any], block: Block) -> Block:
+    own = 1.0 if block.weights is None else block.weights
+    return replace(block, weights=by_class.take(block.labels) * own)
+
+
+def _feature_names(estimator: Any, X: Any, reset: bool) -> Any:
+    """Unless they are to be `reset`, they are checked."""
+    empty = X._meta if hasattr(X, "columns") else np.empty((0, X.shape[-1]))
+    validate_data(estimator, empty, reset=reset, skip_check_array=True)
+    return getattr(estimator, "feature_names_in_", None)
+
+
+def lazily(estimator: Any, X: Any, function: Callable[[Any], NDArray[Any]]) -> Any:
+    """A Dask array of what `function` makes of each chunk of rows."""
+    from logitkit.parts.cluster import by_rows
+
+    _feature_names(estimator, X, reset=False)
+    example = function(np.zeros((1, estimator.n_features_in_)))
+
+    def of_chunk(rows: Any) -> NDArray[Any]:
+        return function(inputs.training_features(rows)[0]) if rows.shape[0] else example[:0]
+
+    rows, width = by_rows(X), example.shape[1:]
+    axes = {"chunks": (rows.chunks[0], width)} if width else {"drop_axis": 1}
+    return rows.map_blocks(of_chunk, meta=example[:0], dtype=example.dtype, **axes)

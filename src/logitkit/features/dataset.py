@@ -1,0 +1,89 @@
+"""All the rows of a fit, wherever they lie, and the totals that describe them."""
+
+from functools import cached_property
+from math import lgamma
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.data.source import Sums
+from logitkit.features.observations import Observations
+from logitkit.parts import Parts
+
+
+class Dataset:
+    """`outline` has the form of every part: its rule, its labels, whether it has weights."""
+
+    def __init__(self, parts: Parts[Observations]) -> None:
+        self.parts = parts
+        self.outline = (
+            parts.whole if parts.is_whole else parts.first(lambda rows: rows.take(np.arange(0)))
+        )
+        self.rule, self.n_classes = self.outline.rule, self.outline.n_classes
+        n_rows, count, totals, copies, self._units, *fractions = parts.reduce(_totals)
+        self.n_rows: int = n_rows
+        self.count: int = count  # Of the user's rows.
+        self.class_totals: Floats = totals
+        self.mean_weight: float = copies / n_rows
+        self.has_whole_weights, self.are_frequencies = not fractions[0], not fractions[1]
+
+    @classmethod
+    def of(cls, rows: Observations) -> "Dataset":
+        return cls(Parts.of(rows))
+
+    @classmethod
+    def kept(cls, parts: Parts[Observations]) -> "Dataset":
+        return cls(parts.kept_unless_empty(lambda rows: len(rows.labels))[0])
+
+    @property
+    def n_observations(self) -> float:
+        """For BIC: the user's rows, each as often as its weight says."""
+        return float(self._units)
+
+    @cached_property
+    def cluster_codes(self) -> Integers | None:
+        if self.outline.clusters is None:
+            return None
+        return self.parts.reduce(lambda rows: [_Distinct(rows.clusters)])[0].values
+
+    @property
+    def n_clusters(self) -> int | None:
+        return None if self.cluster_codes is None else len(self.cluster_codes)
+
+    @cached_property
+    def trial_constants(self) -> tuple[float, float]:
+        """The log binomial coefficients of rows of trials, and the loglik of an exact fit."""
+        if self.outline.trials is None:
+            return 0.0, 0.0
+        constant, saturated = self.parts.reduce(_trial_constants)
+        return constant, saturated
+
+
+def _totals(rows: Observations) -> Sums:
+    n, weights = len(rows.labels), rows.weights
+    totals = np.bincount(rows.labels, weights, rows.n_classes) * 1.0
+    if weights is None:
+        return n, n, totals, n, n, 0, 0
+    copies = weights if rows.trials is None else rows.trials.copies
+    units = weights if rows.trials is None else rows.trials.copies_by_unit()
+    fractions = (np.count_nonzero(own != own.round()) for own in (weights, copies))
+    return n, len(units), totals, copies.sum(), units.sum(), *fractions
+
+
+def _trial_constants(rows: Observations) -> Sums:
+    assert rows.trials is not None
+    assert rows.weights is not None
+    counts = np.round(rows.weights / rows.trials.copies)
+    trials = np.bincount(rows.trials.units, counts)[rows.trials.units]
+    distinct, places = np.unique([trials, counts], return_inverse=True)
+    factorials = np.array([lgamma(count + 1) for count in distinct])[places.reshape(2, -1)]
+    constant = rows.trials.copies.dot(factorials[0] * counts / trials - factorials[1])
+    return float(constant), float(rows.weights.dot(np.log(counts / trials)))
+
+
+class _Distinct:
+    def __init__(self, values: Integers | None) -> None:
+        self.values = np.unique(np.asarray(values))
+
+    def __add__(self, other: "_Distinct") -> "_Distinct":
+        return _Distinct(np.append(self.values, other.values))

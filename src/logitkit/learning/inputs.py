@@ -1,0 +1,120 @@
+"""Learn what a model must know of each column: its fill, its levels, and where it is missing."""
+
+from collections.abc import Callable, Sequence
+from hashlib import blake2b
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats, Mask
+from logitkit.data.columns import Labels, Numbers
+from logitkit.data.source import Sums
+from logitkit.features.dataset import Dataset
+from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
+from logitkit.features.observations import Observations
+from logitkit.parts.quantiles import median, medians
+from logitkit.threads import in_parallel
+
+MANY_LEVELS = 100
+# Fewer missing rows than this say too little about the effect of being missing.
+_ROWS_FOR_INDICATOR = 10
+
+
+class Gap(NamedTuple):
+    """The rows in which one column is missing."""
+
+    n_rows: int = 0
+    n_missing: int = 0  # Of the user's rows.
+    weight: float = 0.0
+    pattern: int = 0  # Equal for two columns only if they lack the same rows.
+    can_estimate: bool = False  # Whether an effect of being missing is finite and of use.
+
+
+def gaps(rows: Dataset) -> list[Gap]:
+    """One for each of `columns.all()`."""
+    are_counts = rows.has_whole_weights
+
+    def sums(part: Observations) -> Sums:
+        return [
+            own for column in part.columns.all() for own in _gap(part, column.missing, are_counts)
+        ]
+
+    def gap(n_rows: int, n_missing: int, weight: float, pattern: int, by_class: Floats) -> Gap:
+        has_classes = np.count_nonzero(by_class) >= (
+            2 if rows.rule == "ordinal" else rows.n_classes
+        )
+        can_estimate = bool(has_classes and by_class.sum() >= _ROWS_FOR_INDICATOR)
+        return Gap(n_rows, n_missing, weight, pattern, can_estimate)
+
+    found = rows.parts.reduce(sums)
+    return [gap(*found[at : at + 5]) if found[at] else Gap() for at in range(0, len(found), 5)]
+
+
+def _gap(rows: Observations, missing: Mask | None, are_counts: bool) -> Sums:
+    if missing is None:
+        return 0, 0, 0.0, 0, 0.0
+    n_rows, weights = int(missing.sum()), None if rows.weights is None else rows.weights[missing]
+    digest = blake2b(np.packbits(missing).tobytes(), salt=rows.columns.first_row.to_bytes(8))
+    by_class = np.bincount(rows.labels[missing], weights if are_counts else None, rows.n_classes)
+    weight = n_rows if weights is None else weights.sum()
+    return n_rows, rows.count(missing), weight, int.from_bytes(digest.digest()), by_class * 1.0
+
+
+def fills(
+    rows: Dataset, values: Callable[[Observations], list[Floats]], gaps: Sequence[Gap]
+) -> list[float]:
+    """The median of each of `values`, or 0 if it has none."""
+    if rows.parts.is_whole and rows.outline.weights is None:
+        pairs = zip(values(rows.outline), gaps, strict=True)
+        return list(in_parallel(median, (v[~np.isnan(v)] if g.n_rows else v for v, g in pairs)))
+    totals = [(rows.class_totals.sum() - gap.weight) * (gap.n_rows < rows.n_rows) for gap in gaps]
+    series = rows.parts.map(lambda part: [(own, part.weights) for own in values(part)])
+    return medians(series, rows.n_rows, totals)
+
+
+def number_input(column: Numbers, fill: float, n_missing: int = 0) -> NumberInput:
+    return NumberInput(column.name, fill, n_missing, column.kind, column.decimal, column.is_percent)
+
+
+def label_inputs(
+    rows: Dataset, gaps: Sequence[Gap], ignore_case: bool, rare: int
+) -> list[LabelInput]:
+    # Only frequencies say how many observations a row is.
+    columns, are_counts = rows.outline.columns.labels.values(), rows.has_whole_weights
+
+    def sums(part: Observations) -> Sums:
+        own = part.columns.labels.values()
+        weighed = [column.totals(part.weights) for column in own]
+        return weighed if are_counts else weighed + [column.totals() for column in own]
+
+    totals = rows.parts.reduce(sums) if columns else []
+    counts = totals if are_counts else totals[len(columns) :]
+    return [
+        label_input(column, own, ignore_case, gap, count[:-1] < rare)
+        for column, own, count, gap in zip(columns, totals, counts, gaps, strict=False)
+    ]
+
+
+def label_input(
+    column: Labels, totals: Floats, ignore_case: bool, gap: Gap, is_rare: Mask | None = None
+) -> LabelInput:
+    """`totals` has the weight of each label, then that of the missing rows."""
+    present = np.flatnonzero(totals[:-1])
+    levels, shares = [column.labels[place] for place in present], list(totals[present])
+    pooled: list[str] = []
+    if is_rare is not None and len(levels) > MANY_LEVELS and is_rare[present].sum() > 1:
+        is_pooled = is_rare[present] | (np.array(levels) == POOLED_LEVEL)
+        pooled = list(compress(levels, is_pooled))
+        levels = [*compress(levels, ~is_pooled), POOLED_LEVEL]
+        shares = [*compress(shares, ~is_pooled), sum(compress(shares, is_pooled))]
+    fill = int(np.argmax(shares or 0))
+    if gap.can_estimate or not levels:
+        if MISSING_LEVEL not in levels:
+            levels, shares = [*levels, MISSING_LEVEL], [*shares, 0.0]
+        fill = levels.index(MISSING_LEVEL)
+    shares[fill] += totals[-1]
+    shares = (np.array(shares) / totals.sum()).tolist()
+    return LabelInput(
+        column.name, levels, shares, fill, gap.n_missing, column.kind, ignore_case, pooled
+    )

@@ -1,0 +1,108 @@
+"""A sequence of parts that is worked on wherever it is kept."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import inf
+from typing import Any, Generic, Protocol, TypeVar
+
+from logitkit.data.source import Sums, add_up
+
+Item = TypeVar("Item", covariant=True)
+Result = TypeVar("Result")
+Task = Callable[[int, Any], Result]  # Takes a part's place, and the part.
+
+
+class Keeper(Protocol):
+    """Runs a task on each of some parts. A handle is the keeper's own note of where one lies."""
+
+    room: float  # The bytes that this process may hold at once.
+    sample_bytes: float  # The most that a sample of the rows may take.
+    nanoseconds_per_byte: float  # What it roughly costs to come by a part.
+
+    def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]: ...
+
+    def add_up(self, handles: Iterable[Any], task: Task[Sums]) -> Sums: ...
+
+    def keep(self, handles: Iterable[Any], task: Task[Any]) -> list[Any]: ...
+
+
+class _Memory:
+    room, sample_bytes, nanoseconds_per_byte = inf, inf, 0.0
+
+    def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:
+        return (task(*pair) for pair in enumerate(handles))
+
+    def add_up(self, handles: Iterable[Any], task: Task[Sums]) -> Sums:
+        return add_up(self.each(handles, task))
+
+    def keep(self, handles: Iterable[Any], task: Task[Any]) -> list[Any]:
+        return list(self.each(handles, task))
+
+
+_MEMORY = _Memory()
+
+
+class StaysHere:
+    """A function that is sent to a worker arrives with None in place of any such object."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+
+def _as_it_is(place: int, part: Any) -> Any:
+    return part
+
+
+class Parts(StaysHere, Generic[Item]):
+    """Changes are made anew in each pass, until they are `kept`."""
+
+    def __init__(
+        self, keeper: Keeper, handles: Iterable[Any], change: Task[Item] = _as_it_is
+    ) -> None:
+        self.keeper, self._handles, self._change = keeper, handles, change
+
+    @staticmethod
+    def of(whole: Result) -> "Parts[Result]":
+        return Parts(_MEMORY, [whole])
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether there is one part, and it is in memory."""
+        return self.keeper is _MEMORY
+
+    @property
+    def whole(self) -> Item:
+        assert self.is_whole
+        return self.first(lambda part: part)
+
+    def map(self, function: Callable[[Item], Result]) -> "Parts[Result]":
+        return Parts(self.keeper, self._handles, self._then(function))
+
+    def numbered(self) -> "Parts[tuple[int, Item]]":
+        change = self._change
+        return Parts(self.keeper, self._handles, lambda place, part: (place, change(place, part)))
+
+    def kept(self) -> "Parts[Item]":
+        return Parts(self.keeper, self.keeper.keep(self._handles, self._change))
+
+    def kept_unless_empty(self, size: Callable[[Item], int]) -> tuple["Parts[Item]", Sequence[int]]:
+        """Also return the size of each part that is left."""
+        handles = self.keeper.keep(self._handles, self._change)
+        (sizes,) = Parts[Item](self.keeper, handles).reduce(lambda part: [[size(part)]])
+        left = [handle for handle, own in zip(handles, sizes, strict=True) if own]
+        return Parts(self.keeper, left or handles[:1]), [own for own in sizes if own] or [0]
+
+    def each(self, function: Callable[[Item], Result]) -> Iterator[Result]:
+        """In order, with only a few results in memory at a time."""
+        return self.keeper.each(self._handles, self._then(function))
+
+    def first(self, function: Callable[[Item], Result]) -> Result:
+        (result,) = self.keeper.each([next(iter(self._handles))], self._then(function))
+        return result
+
+    def reduce(self, function: Callable[[Item], Sums]) -> Sums:
+        """Add up, place by place and in a fixed order, the fresh values made from each part."""
+        return self.keeper.add_up(self._handles, self._then(function))
+
+    def _then(self, function: Callable[[Item], Result]) -> Task[Result]:
+        change = self._change
+        return lambda place, part: function(change(place, part))

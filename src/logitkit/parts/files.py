@@ -1,0 +1,258 @@
+"""Read a file a run of rows at a time."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from logitkit.data.cells import Table, column_names
+from logitkit.data.delimited import DelimitedTable, as_utf8
+from logitkit.data.frames import PolarsTable
+from logitkit.data.tables import GZIP, TEXT, damaged, format_of, open_file
+from logitkit.errors import InputError
+from logitkit.files import expanded, reading
+from logitkit.options import ReadOptions
+
+Piece = Callable[[], Table]  # It holds no rows, so it can be sent to a worker to read them.
+
+_HEAD_BYTES = 2**18
+_MAX_RECORD_BYTES = 2**25
+_FEWEST_ROWS = 512
+# Terms can be many times as wide as the columns that they are made from.
+_NARROWEST_ROW = 160
+# In memory, a fit or its scores take about this much for each cell, and for each row besides.
+_CELL_BYTES, _ROW_BYTES = 24, 100
+_UTF_16 = b"\xff\xfe", b"\xfe\xff"
+# A quote opens a cell only after a delimiter or a line end. Any other is text, as in 5" disk.
+_RECORD = rb'(?:[^"%s]++|(?<![^,;\t|\r\n ])"(?:[^"]++|"")*+"|(?<=[^,;\t|\r\n ])")*+%s'
+_RECORDS = {end: re.compile(b"(?:%s)*+" % (_RECORD % (end, end))) for end in (b"\n", b"\r")}
+
+
+def open_in_parts(path: Path, options: ReadOptions) -> "WholeFile":
+    with reading(path), expanded(path).open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if is_zipped := head.startswith(GZIP):
+        with _stream(path, True, None) as (read, _):
+            head = read(_HEAD_BYTES)
+    kind = format_of(head, options) if options.sheet is None else None
+    if kind == TEXT:
+        return TextFile(path, options, is_zipped, head)
+    return (ParquetFile if kind == "Parquet" and not is_zipped else WholeFile)(path, options)
+
+
+def _rows_in(part_bytes: float, row_bytes: float) -> int:
+    return max(int(part_bytes / max(row_bytes, _NARROWEST_ROW)), _FEWEST_ROWS)
+
+
+class WholeFile:
+    """A file of a format that has no parts."""
+
+    can_stream = False
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path, self._options = expanded(path).absolute(), options
+        self.name, self.size = str(path), self.path.stat().st_size
+        self.notes: list[str] = []  # What is guessed while it is read.
+
+    def footprint(self) -> float:
+        """About the bytes that it takes to work on the file in memory."""
+        return 8 * self.size
+
+    def outline(self) -> Table:
+        """A table with the file's columns, and perhaps no rows."""
+        return open_file(self.path, self._options)
+
+    def tables(self, names: Sequence[str], part_bytes: float) -> Iterator[tuple[Table, float]]:
+        """Yield each run of rows, and the share of the file that has been read."""
+        yield self.outline(), 1.0
+
+    def pieces(self, names: Sequence[str], part_bytes: float) -> Iterator[Piece]:
+        yield partial(open_file, self.path, self._options)
+
+
+class ParquetFile(WholeFile):
+    can_stream = True
+
+    def footprint(self) -> float:
+        with self._reporting_damage():
+            frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+            n_rows, n_columns = frame.select(pl.len()).collect().item(), len(frame.collect_schema())
+        return 2 * self.size + n_rows * (_CELL_BYTES * n_columns + _ROW_BYTES)
+
+    def outline(self) -> Table:
+        with self._reporting_damage():
+            schema = pl.scan_parquet(
+                self.path, glob=False, hive_partitioning=False
+            ).collect_schema()
+        return PolarsTable(schema.to_frame(), self._options)
+
+    def tables(self, names: Sequence[str], part_bytes: float) -> Iterator[tuple[Table, float]]:
+        with self._opened(names) as (file, columns):
+            n_rows, done = file.metadata.num_rows, 0
+            step = _rows_in(part_bytes, _row_bytes(file, columns))
+            for batch in file.iter_batches(step, columns=columns):
+                done += len(batch)
+                yield PolarsTable(pl.DataFrame(batch), self._options), done / n_rows
+        if not n_rows:
+            yield self.outline(), 1.0
+
+    def pieces(self, names: Sequence[str], part_bytes: float) -> Iterator[Piece]:
+        with self._opened(names) as (file, columns):
+            n_groups, n_rows = file.num_row_groups, max(file.metadata.num_rows, 1)
+            step = _rows_in(part_bytes, _row_bytes(file, columns)) * n_groups // n_rows or 1
+        for start in range(0, n_groups or 1, step):
+            yield partial(self._row_groups, range(start, min(start + step, n_groups)), names)
+
+    def _row_groups(self, groups: range, names: Sequence[str]) -> Table:
+        with self._opened(names) as (file, columns):
+            rows = file.read_row_groups(groups, columns, use_threads=False)
+            return PolarsTable(pl.DataFrame(rows), self._options)
+
+    @contextmanager
+    def _opened(self, names: Sequence[str]) -> Iterator[tuple[Any, list[str]]]:
+        """With a buffer, Arrow reads a page at a time, however large a row group is."""
+        from pyarrow import parquet
+
+        with (
+            self._reporting_damage(),
+            parquet.ParquetFile(self.path, buffer_size=2**16, pre_buffer=False) as file,
+        ):
+            written = file.schema_arrow.names
+            pairs = zip(written, column_names(written), strict=True)
+            yield file, [own for own, name in pairs if name in names] or written[:1]
+
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except (OSError, ValueError, pl.exceptions.PolarsError) as error:
+            raise damaged(self.name, "Parquet", error) from error
+
+
+def _row_bytes(file: Any, columns: list[str]) -> float:
+    if not file.num_row_groups:
+        return 0.0
+    group = file.metadata.row_group(0)
+    chunks = (group.column(place) for place in range(group.num_columns))
+    texts = [c for c in chunks if c.path_in_schema in columns and c.physical_type == "BYTE_ARRAY"]
+    text_bytes = sum(chunk.total_uncompressed_size for chunk in texts) / max(group.num_rows, 1)
+    return 8 * len(columns) + 24 * len(texts) + text_bytes
+
+
+class _Run(NamedTuple):
+    content: bytes
+    start: int
+    lines_before: int
+    encoding: str | None
+    share: float
+
+
+class TextFile(WholeFile):
+    can_stream = True
+
+    def __init__(self, path: Path, options: ReadOptions, is_zipped: bool, head: bytes) -> None:
+        super().__init__(path, options)
+        # Other encodings are cut into runs as bytes, since their line ends are those of ASCII.
+        self._recoded = options.encoding or ("utf_16" if head.startswith(_UTF_16) else None)
+        self._is_zipped, self._n_lines = is_zipped, head.count(b"\n") + 1
+        self._n_cells = self._n_lines + max(map(head.count, b",;\t|"))
+        self._head_bytes = len(head) + 1
+
+    def footprint(self) -> float:
+        with _stream(self.path, self._is_zipped, None) as (read, tell):
+            size = self.size * len(read(4 * _HEAD_BYTES)) / max(tell(), 1)
+        in_head = _CELL_BYTES * self._n_cells + _ROW_BYTES * self._n_lines
+        return size * (3 + in_head / self._head_bytes)
+
+    def outline(self) -> DelimitedTable:
+        first = next(self._runs(_HEAD_BYTES))
+        return DelimitedTable(first.content, self.name, replace(self._options, encoding=None))
+
+    def tables(self, names: Sequence[str], part_bytes: float) -> Iterator[tuple[Table, float]]:
+        layout = self.outline()
+        for run in self._runs(self._run_bytes(part_bytes)):
+            yield layout.over(run.content, run.lines_before, run.encoding), run.share
+
+    def pieces(self, names: Sequence[str], part_bytes: float) -> Iterator[Piece]:
+        if self._is_zipped or self._recoded:  # A worker could not seek its run.
+            yield from super().pieces(names, part_bytes)
+            return
+        layout = self.outline().over(b"", 0, None)
+        for run in self._runs(self._run_bytes(part_bytes)):
+            yield partial(self._at, layout, run._replace(content=b""), len(run.content))
+
+    def _at(self, layout: DelimitedTable, run: _Run, length: int) -> Table:
+        with reading(self.path), self.path.open("rb") as file:
+            file.seek(run.start)
+            return layout.over(file.read(length), run.lines_before, run.encoding)
+
+    def _run_bytes(self, part_bytes: float) -> int:
+        row_bytes = (self._head_bytes + 12 * self._n_cells) / self._n_lines
+        return _rows_in(part_bytes, row_bytes) * self._head_bytes // self._n_lines + 1
+
+    def _runs(self, size: int) -> Iterator[_Run]:
+        """The encoding is guessed once, from the first run that is not ASCII."""
+        start, lines, encoding = 0, 0, None
+        with _stream(self.path, self._is_zipped, self._recoded) as (read, tell):
+            for content in _whole_records(read, size, self.name):
+                if encoding is None and not content.isascii():
+                    encoding = as_utf8(content, self.name, None)[1] or "utf-8"
+                if (guess := self._recoded or encoding) not in (None, "utf-8"):
+                    self.notes = [f"The file was read as {guess}."]
+                yield _Run(content, start, lines, encoding, tell() / max(self.size, 1))
+                start += len(content)
+                lines += content.count(b"\n") or content.count(b"\r")
+
+
+def _whole_records(read: Callable[[int], bytes], size: int, name: str) -> Iterator[bytes]:
+    """Cut at line ends that are outside quotes. There is at least one run."""
+    content = read(size)
+    while following := read(size):
+        if end := _last_record_end(content):
+            yield content[:end]
+        elif len(content) > max(_MAX_RECORD_BYTES, 2 * size):
+            raise InputError(
+                f"{name} has a row of over 32 MB, most likely from a quotation mark that is not "
+                f"closed. It starts with {content[:40].decode(errors='replace')!r}."
+            )
+        content = content[end:] + following
+    yield content
+
+
+def _last_record_end(content: bytes) -> int:
+    """Zero if there is none."""
+    mark = b"\n" if b"\n" in content else b"\r"
+    end = content.rfind(mark, 0, -1) + 1
+    if b'"' in content and content.count(b'"', 0, end) % 2:
+        return _RECORDS[mark].match(content, 0, end).end()  # type: ignore[union-attr]
+    return end
+
+
+@contextmanager
+def _stream(
+    path: Path, is_zipped: bool, encoding: str | None
+) -> Iterator[tuple[Callable[[int], bytes], Callable[[], int]]]:
+    """A function that reads on, as UTF-8 if there is an `encoding`, and one that tells how far."""
+    with reading(path), ExitStack() as stack:
+        raw = stack.enter_context(expanded(path).open("rb"))
+        file: Any = stack.enter_context(gzip.GzipFile(fileobj=raw)) if is_zipped else raw
+        try:
+            if encoding is None:
+                yield file.read, raw.tell
+            else:
+                text = stack.enter_context(io.TextIOWrapper(file, encoding, newline=""))
+                yield lambda size: text.read(size).encode(), raw.tell
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise damaged(str(path), "gzip", error) from error
+        except (UnicodeError, LookupError) as error:
+            raise InputError(f"Cannot read {path} as {encoding}: {error}.") from error

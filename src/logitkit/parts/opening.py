@@ -1,0 +1,143 @@
+"""Decide where data is worked on: in memory, from a disk, or on a cluster."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from logitkit.arrays import is_dask
+from logitkit.data.cells import Table
+from logitkit.data.folders import find_files
+from logitkit.data.tables import STANDARD_INPUT, is_in_memory, open_table
+from logitkit.errors import InputError
+from logitkit.files import expanded
+from logitkit.options import ReadOptions
+from logitkit.parts.files import WholeFile, open_in_parts
+from logitkit.parts.spool import Spool
+from logitkit.parts.tables import DaskTable, FileTable, PartedTable
+from logitkit.progress import announce
+from logitkit.threads import worker_threads
+
+if TYPE_CHECKING:
+    from logitkit.parts.cluster import Cluster
+
+# What Python and the libraries take of a limit.
+_OVERHEAD = 250e6
+# No more is gained by larger parts, and what is left serves the system as a cache of the spool.
+_AMPLE_ROOM = 1e9
+_SURELY_SMALL = 2**20
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+
+@contextmanager
+def open_data(data: Any, options: ReadOptions, need: str = "") -> Iterator[Table | PartedTable]:
+    """`need` names what is asked of the data, if that takes all its rows in memory."""
+    with ExitStack() as stack:
+        table = _parted(data, options, need, stack) or open_table(data, options)
+        stack.enter_context(np.errstate(all="ignore"))
+        stack.enter_context(worker_threads() if table.is_large else nullcontext())
+        try:
+            yield table
+        except InputError:
+            _check_unchanged(table)  # That would be the cause.
+            raise
+        _check_unchanged(table)
+
+
+def whole_table(data: Any, options: ReadOptions, need: str) -> Table:
+    with open_data(data, options, need) as table:
+        assert isinstance(table, Table)
+        return table
+
+
+def _check_unchanged(table: Table | PartedTable) -> None:
+    if isinstance(table, FileTable):
+        table.check_unchanged()
+
+
+def _parted(data: Any, options: ReadOptions, need: str, stack: ExitStack) -> PartedTable | None:
+    if isinstance(data, PartedTable | Table):
+        return data if isinstance(data, PartedTable) else None
+    if is_dask(data) and hasattr(data, "columns"):
+        _refuse(need, "a Dask frame is in parts. Give it a sample, or frame.compute()")
+        announce("Reading the frame")
+        return DaskTable(stack.enter_context(keeping(options, for_dask=True)), data, options)
+    is_path = isinstance(data, str | os.PathLike) and str(data) != STANDARD_INPUT
+    members = find_files(data) if is_path else []
+    if not members or not expanded(members[0].path).is_file():
+        if not is_path or expanded(data).exists():
+            _check_needs_no_parts(data, options)
+        return None
+    is_asked = options.memory_limit is not None or options.scheduler is not None
+    size = sum(expanded(member.path).stat().st_size for member in members)
+    if not is_asked and (need or size < _SURELY_SMALL):
+        return None
+    files = [open_in_parts(member.path, options) for member in members]
+    if options.scheduler is None and not _must_stream(files, options.memory_limit):
+        return None
+    _refuse(
+        need,
+        "a scheduler spreads them out. Remove it"
+        if options.scheduler
+        else f"{data} does not fit in memory_limit. Raise that, or use a sample",
+    )
+    announce(f"Reading {Path(data).name}")
+    return FileTable(stack.enter_context(keeping(options)), members, files)
+
+
+def _refuse(need: str, reason: str) -> None:
+    if need:
+        raise InputError(f"{need} needs all the rows in memory, and {reason}.")
+
+
+def _check_needs_no_parts(data: Any, options: ReadOptions) -> None:
+    if options.scheduler is not None:
+        raise InputError("scheduler needs files or a Dask frame. Remove it, or give those.")
+    if options.memory_limit is not None and not is_in_memory(data):
+        kind = "A lazy frame" if isinstance(data, pl.LazyFrame) else "A stream"
+        raise InputError(f"{kind} is read whole, so memory_limit cannot hold. Save it as a file.")
+
+
+def _must_stream(files: list[WholeFile], limit: float | None) -> bool:
+    footprints = [file.footprint() for file in files]
+    room = _available() / 2 if limit is None else _room(limit)
+    for file, footprint in zip(files, footprints, strict=True):
+        if not file.can_stream and footprint > room:
+            if limit is None:
+                return False
+            raise InputError(
+                f"{file.name} is too large for memory_limit, and only CSV and Parquet files are "
+                "read in parts. Convert it, or raise the limit."
+            )
+    return sum(footprints) > room
+
+
+def _room(limit: float) -> float:
+    return max(limit - _OVERHEAD, limit / 4)
+
+
+def _available() -> float:
+    import psutil
+
+    limits = [psutil.virtual_memory().available]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text("ascii")))
+    return min(limits)
+
+
+@contextmanager
+def keeping(options: ReadOptions, for_dask: bool = False) -> "Iterator[Spool | Cluster]":
+    """A cluster if there is one, and otherwise this machine's disk."""
+    with ExitStack() as stack:
+        cluster = None
+        if for_dask or options.scheduler is not None:
+            from logitkit.parts.cluster import connected
+
+            cluster = stack.enter_context(connected(options.scheduler, options.memory_limit))
+        room = min(_room(options.memory_limit or _available() / 2), _AMPLE_ROOM)
+        yield cluster or stack.enter_context(closing(Spool(room)))
