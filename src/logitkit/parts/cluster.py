@@ -3,12 +3,14 @@
 Each part is the result of a task, never scattered, so Dask makes it again if its worker is lost.
 """
 
+import ctypes
 import logging
 import os
 import pickle
+import platform
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,7 @@ with needing("dask"):
 
 _BRANCHES = 8
 _INLINE_BYTES = 50_000
+_MALLOC_OPTIONS = {-1: 2**25, -3: 2**24}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 _CONNECT_SECONDS = 10
 
 
@@ -46,7 +49,16 @@ class _Held:
         return self._size
 
 
+@cache
+def _let_temporaries_be_reused() -> None:
+    """Dask has glibc give back all freed memory at once, and faulting it in trebles a pass."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
+
+
 def _run(handle: Any, place: int, task: bytes) -> Any:
+    _let_temporaries_be_reused()
     with np.errstate(all="ignore"):
         return pickle.loads(task)(place, handle.part if isinstance(handle, _Held) else handle)
 
