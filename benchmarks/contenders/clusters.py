@@ -112,8 +112,9 @@ def _on_spark(problem):
 
     frame, path = pl.DataFrame(problem.X), _folder() / f"rows{len(problem.y)}.parquet"
     frame.with_columns(label=problem.y * 1.0).write_parquet(path)
+    columns = _spark().read.parquet(str(path))
     assembler = VectorAssembler(inputCols=frame.columns, outputCol="features")
-    rows = assembler.transform(_spark().read.parquet(str(path))).select("features", "label").cache()
+    rows = assembler.transform(columns).select("features", "label").cache()
     rows.count()
     return rows
 
@@ -136,7 +137,7 @@ def spark(problem, tol):
 def spread(problem):
     return {
         "logitkit": logitkit,
+        "dask-ml newton": partial(dask_ml, solver="newton"),
         "Spark MLlib": spark,
         "dask-ml lbfgs": partial(dask_ml, solver="lbfgs"),
-        "dask-ml newton": partial(dask_ml, solver="newton"),
     }

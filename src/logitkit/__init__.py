@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from logitkit.errors import DataNotice, InputError, SeparationWarning
     from logitkit.estimators import LogisticRegression, LogisticRegressionCV, TableEncoder, path
     from logitkit.evaluation import evaluate
+    from logitkit.export import to_onnx, to_sql
     from logitkit.fitting import fit
     from logitkit.model import Model, load
     from logitkit.options import GradientDescent, StochasticGradientDescent
@@ -68,6 +69,8 @@ __all__ = [
     "plot_sigmoid",
     "proportional_odds_test",
     "report",
+    "to_onnx",
+    "to_sql",
     "vif",
 ]
 
@@ -77,6 +80,7 @@ _NAMES = {
     "evaluation": "evaluate",
     "errors": "DataNotice InputError SeparationWarning",
     "estimators": "LogisticRegression LogisticRegressionCV TableEncoder path",
+    "export": "to_onnx to_sql",
     "fitting": "fit",
     "model": "Model load",
     "options": "GradientDescent StochasticGradientDescent",

@@ -1,13 +1,19 @@
 import json
 import os
 import pickle
+from pathlib import Path
 
+import jsonschema
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
 
 import logitkit
+from logitkit.model.storage import FORMAT_VERSION, schema
 from tests import samples
 
 
@@ -90,3 +96,40 @@ def test_a_failed_save_leaves_the_old_file(saved, loans, monkeypatch):
         logitkit.fit(loans, target="late").save(saved)
     assert list(saved.parent.iterdir()) == [saved]
     assert saved.read_bytes() == before
+
+
+ROOT = Path(__file__).parents[2]
+STORED = [
+    (version, json.loads(line))
+    for version in range(1, FORMAT_VERSION + 1)
+    for line in (ROOT / f"tests/model_files/{version}/recorded.jsonl").read_bytes().splitlines()
+]
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.DataNotice")
+@pytest.mark.parametrize(("version", "recorded"), STORED)
+def test_a_stored_file_gives_its_recorded_predictions(version, recorded, tmp_path):
+    folder = ROOT / f"tests/model_files/{version}"
+    model, rows = logitkit.load(folder / recorded["model"]), folder / recorded["rows"]
+    assert_allclose(model.predict_proba(rows), recorded["probabilities"], rtol=1e-12)
+    assert model.predict(rows).tolist() == recorded["predictions"]
+    model.save(tmp_path / "again.json")
+    assert str(logitkit.load(tmp_path / "again.json")) == str(model)
+    jsonschema.validate(json.loads((tmp_path / "again.json").read_bytes()), schema())
+
+
+def test_the_published_schema_is_current():
+    assert json.loads((ROOT / "docs/model.schema.json").read_bytes()) == schema()
+
+
+def test_a_lasso_keeps_only_the_numbered_features_that_it_uses(tmp_path):
+    rng = np.random.default_rng(0)
+    X = sparse.hstack([rng.normal(size=(500, 3)), sparse.random(500, 50_000, 1e-3, rng=rng)], "csr")
+    y = samples.draw(rng, X[:, :3] @ np.ones(3))
+    dump_svmlight_file(X, y, str(tmp_path / "rows.svm"))
+    model = logitkit.fit(tmp_path / "rows.svm", C=0.5, l1_ratio=1, standardize=False)
+    model.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 4000
+    expected = logitkit.LogisticRegression(C=0.5, l1_ratio=1, tol=1e-12).fit(X, y).predict_proba(X)
+    found = logitkit.load(tmp_path / "model.json").predict_proba(tmp_path / "rows.svm")
+    assert_allclose(found, expected, rtol=1e-6)

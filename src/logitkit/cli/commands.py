@@ -2,6 +2,7 @@
 
 import io
 import sys
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,8 +13,8 @@ import logitkit
 from logitkit.cli.flags import with_flags
 from logitkit.cli.terminal import say, showing_progress
 from logitkit.errors import InputError, counted, listing
-from logitkit.files import check_writable
-from logitkit.options import FitOptions, ReadOptions, split_commas
+from logitkit.files import check_writable, replacing
+from logitkit.options import DIALECTS, FitOptions, ReadOptions, split_commas
 
 if TYPE_CHECKING:
     from logitkit.model import Model
@@ -153,6 +154,43 @@ def predict(
 def show(model_file: ModelFile, as_json: AsJson = False) -> None:
     """Print the summary of a saved model."""
     _print_model(logitkit.load(model_file), as_json)
+
+
+class Language(StrEnum):
+    sql = "sql"
+    onnx = "onnx"
+
+
+@app.command()
+def export(
+    model_file: ModelFile,
+    to: Annotated[Language, typer.Option(help="The language to write the model in.")],
+    dialect: Annotated[
+        str | None, typer.Option(help=f"For SQL: one of {listing(DIALECTS)}. The first if not set.")
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(help="For SQL: the table of raw rows, if it is not named data.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(help="For SQL: a column to pass through. Repeat it for more."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write this file. ONNX needs one.")] = None,
+) -> None:
+    """Write a model as a SQL query or an ONNX graph that scores raw rows."""
+    _check_output(out, model_file)
+    given = {"dialect": dialect, "table": table, "keep": keep and split_commas(keep, ())}
+    for_sql: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if to is Language.sql:
+        content = logitkit.to_sql(logitkit.load(model_file), **for_sql).encode()
+    elif for_sql or out is None:
+        raise InputError(f"--{next(iter(for_sql))} is for SQL." if for_sql else "ONNX needs --out.")
+    else:
+        content = logitkit.to_onnx(logitkit.load(model_file)).SerializeToString()
+    with nullcontext(sys.stdout.buffer) if out is None else replacing(out) as file:
+        file.write(content)
+    if out is not None:
+        say(f"Wrote {out}.")
 
 
 class Question(StrEnum):

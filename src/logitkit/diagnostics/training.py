@@ -44,6 +44,8 @@ def on_training_rows(
     table = whole_table(data, ReadOptions.checked(**read_options), "A diagnostic")
     observed, record = observe(model, table, as_in_training=True), model.record
     fit, rows = record.statistics, observed.rows
+    if fit.loglik is None:
+        raise InputError(f"For {purpose}, fit the model with logitkit.fit, not with an estimator.")
     if fit.method not in ("ml", "firth") or not fit.converged:
         reason = f"is a {fit.method.replace('_', ' ')} fit" if fit.converged else "did not converge"
         raise InputError(

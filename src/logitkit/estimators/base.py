@@ -1,7 +1,7 @@
 """What every fitted estimator does with its coefficients."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,12 @@ from logitkit.estimators.dask_arrays import lazily
 from logitkit.estimators.inputs import as_matrix, checked_features, class_ranks, explain_overflow
 from logitkit.estimators.training import Fit, Training
 from logitkit.families import Rule, choose_rule, make_link
+from logitkit.files import PathLike
 from logitkit.solvers.driver import combined_trace
 from logitkit.threads import map_rows
+
+if TYPE_CHECKING:
+    from logitkit.model import Model
 
 
 class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -24,7 +28,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, training: Training, fit: Fit, named: bool = True) -> None:
         """Nothing is set until a fit has succeeded."""
-        self.classes_ = training.classes
+        self.classes_, self._was_sparse = training.classes, training.is_sparse
         self.coef_: Any = fit.coef
         self.intercept_, self.converged_ = fit.intercepts, fit.converged
         self._weights_seen = training.stage_weights()
@@ -89,6 +93,37 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return finish(map_rows(of_rows, matrix.shape[0], matrix.block_rows))
 
         return lazily(self, X, of_checked) if is_dask(X) else of_checked(checked_features(self, X))
+
+    def to_model(self, target: str = "y") -> "Model":
+        """The fit as a model, which can be saved, exported and evaluated on a column `target`."""
+        from logitkit.estimators.records import Fitted, record_of
+        from logitkit.model import Model
+
+        coef, (rule, ranks) = self._dense_coef(), self._fitted_rule()
+        classes = np.asarray(self.classes_)[slice(None) if ranks is None else ranks.argsort()]
+        names = getattr(self, "feature_names_in_", None)
+        if names is None and not getattr(self, "_was_sparse", False):
+            names = [f"x{place}" for place in range(coef.shape[1])]
+        C, l1_ratio = map(float, self._strength())
+        fitted = Fitted(
+            rule,
+            classes.tolist(),
+            np.atleast_1d(self.intercept_),
+            coef,
+            None if names is None else [name.strip() for name in names],
+            C,
+            l1_ratio,
+            bool(getattr(self, "converged_", True)),
+        )
+        return Model(record_of(fitted, target))
+
+    def save(self, path: PathLike) -> None:
+        """Write `to_model()` as a model file, which `logitkit.load` opens."""
+        self.to_model().save(path)
+
+    def _strength(self) -> tuple[float, float]:
+        """C and the L1 ratio."""
+        raise NotImplementedError
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""

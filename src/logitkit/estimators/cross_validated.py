@@ -151,6 +151,9 @@ class LogisticRegressionCV(LinearClassifier):
             return float(super().score(X, y, sample_weight))
         return _scored(check_scoring(self, self.scoring), self, X, y, sample_weight)
 
+    def _strength(self) -> tuple[float, float]:
+        return np.ravel(self.C_)[0], np.ravel(self.l1_ratio_)[0]
+
     def _grid(self) -> tuple[Floats, Floats]:
         settings.check_common(self)
         if self.penalty in settings.NO_PENALTY:

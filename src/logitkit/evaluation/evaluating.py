@@ -88,7 +88,7 @@ def _judged(
     notes = [*omissions.notes(record.target.name), *table.notes, *notices]
     found, _ = parts.map(lambda own: own.predictions).kept_unless_empty(lambda own: len(own.labels))
     # A model keeps no rows, but only its own would give it the same fit to so many digits.
-    is_own = np.isclose(loss / weight, record.log_loss, rtol=1e-7, atol=0)
+    is_own = np.isclose(loss / weight, record.log_loss or np.nan, rtol=1e-7, atol=0)
     header = {
         "n": count,
         "basis": IN_SAMPLE if is_own else OTHER_DATA,

@@ -16,7 +16,7 @@ POOLED_LEVEL = "(other)"
 
 class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
     column: str
-    fill: float
+    fill: float | None  # None if a value is needed in every row.
     n_missing: int  # In training.
     kind: NumberKind
     decimal: str | None = None  # How its text was read in training.
@@ -26,6 +26,10 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"the decimal mark of {self.column!r} is not one")
 
+    @property
+    def typical(self) -> float:
+        return self.fill or 0.0
+
     def filled(self, numbers: Numbers) -> Floats:
         if numbers.kind != self.kind and not np.isnan(numbers.values).all():
             raise InputError(
@@ -34,6 +38,11 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
             )
         if numbers.missing is None:
             return numbers.values
+        if self.fill is None:
+            raise InputError(
+                f"Column {self.column!r} has missing values, and a model that was made from an "
+                "estimator has nothing to fill them with."
+            )
         return np.where(numbers.missing, self.fill, numbers.values)
 
 

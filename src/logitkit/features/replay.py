@@ -35,7 +35,7 @@ class Replay:
         """Each column is read as the kind that it was in training."""
         numbers, labels = self.inputs(table.names, other_numbers)
         if self.recipe.vector is not None and table.vectors is None:
-            raise InputError("This model was fitted to an svmlight file, so give it another.")
+            raise InputError("This model has numbered features, so give it an svmlight file.")
         n_rows, cells = table.read(numbers + labels, as_text=labels)
 
         def read(place: int) -> Column:

@@ -11,7 +11,7 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     is_expression: bool
     kind: LabelKind
     classes: list[Label]
-    totals: list[float]  # The weight of each class.
+    totals: list[float]  # The weight of each class, if known.
 
 
 class Roles(Struct, frozen=True, forbid_unknown_fields=True):

@@ -11,11 +11,10 @@ from logitkit.fitting.penalised import check_named_terms, choose_penalty, penali
 from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates
 from logitkit.learning.recipes import MAX_COEFFICIENTS, Plan
-from logitkit.model.record import Search
+from logitkit.model.record import PENALTIES, Search
 from logitkit.options import textbook_solver
 from logitkit.progress import begin
 
-_PENALTIES = {0.0: "ridge", 1.0: "lasso"}
 # With so many more terms than rows, maximum likelihood is not even tried.
 _SURELY_TOO_MANY = 1000
 # Firth's method costs the square of the classes in each row.
@@ -144,5 +143,5 @@ def _penalised(study: Study, plan: Plan, C: float | str, l1_ratio: float) -> Est
     if chosen == inf:
         return Estimation("bounded", stages)
     return Estimation(
-        _PENALTIES.get(l1_ratio, "elastic_net"), stages, None, chosen, l1_ratio, search
+        PENALTIES.get(l1_ratio, "elastic_net"), stages, None, chosen, l1_ratio, search
     )

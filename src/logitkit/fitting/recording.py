@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Rows
 from logitkit.errors import counted
+from logitkit.features.recipe import Recipe, Vector
 from logitkit.fitting.estimation import Estimation
 from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates
@@ -23,15 +24,12 @@ def record(
 ) -> Record:
     options, recipe, stages = study.options, study.recipe, found.stages
     aliased = {recipe.column_names[j]: 0 for each in stages for j in np.flatnonzero(each.aliased)}
+    is_maximum = found.method in ("ml", "firth")
+    measures = fit_measures(
+        study.link, study.source, study.problems, stages, study.rows, is_maximum
+    )
     statistics = Statistics(
-        **fit_measures(
-            study.link,
-            study.source,
-            study.problems,
-            stages,
-            study.rows,
-            found.method in ("ml", "firth"),
-        ),
+        **measures,
         method=found.method,
         cov=found.cov,
         ci=options.ci if found.cov else None,
@@ -44,13 +42,19 @@ def record(
         aliased=list(aliased),
     )
     root = stages[0].root if len(stages) == 1 and stages[0].values.size <= MAX_KEPT else None
+    recipe, used = _without_zero_features(recipe, found)
+    remarks = found.notes + _solver_notes(study, stages)
+    if n_zero := study.recipe.n_columns - recipe.n_columns:
+        remarks.append(
+            f"The penalty set {counted(n_zero, 'feature')} to zero. They are not listed."
+        )
     return Record(
         target=gathered.target,
         rule=study.rows.rule,
         roles=gathered.roles,
         recipe=recipe,
         offset=gathered.offset,
-        equations=_equations(study, stages),
+        equations=_equations(study, stages, used),
         covariance_root=None if root is None else packed(root.reshape(len(root), -1)),
         undetermined=None
         if len(stages) > 1 or stages[0].undetermined is None
@@ -60,26 +64,35 @@ def record(
         search=found.search,
         selection=selection,
         loss_curve=_thinned(
-            combined_trace([each.solution for each in stages]) / statistics.sum_weights
+            combined_trace([each.solution for each in stages]) / measures["sum_weights"]
         ),
         left_out=gathered.left_out,
         notes=gathered.notes,
-        log_loss=(study.rows.trial_constants[0] - statistics.loglik) / statistics.sum_weights,
-        remarks=found.notes + _solver_notes(study, stages),
+        log_loss=(study.rows.trial_constants[0] - measures["loglik"]) / measures["sum_weights"],
+        remarks=remarks,
     )
 
 
-def _equations(study: Study, stages: list[Estimates]) -> list[Equation]:
+def _without_zero_features(recipe: Recipe, found: Estimation) -> tuple[Recipe, Rows]:
+    """Of very many numbered features a lasso keeps few. Also return the terms that are left."""
+    if recipe.vector is None or not found.l1_ratio:
+        return recipe, slice(None)
+    is_used = np.count_nonzero(np.vstack([each.values for each in found.stages]), axis=0) > 0
+    first = len(is_used) - recipe.n_columns
+    is_used[: first + (not is_used[first:].any())] = True
+    indices = np.array(recipe.vector.indices)[is_used[first:]]
+    return Recipe([], [], [], True, Vector(indices.tolist())), np.flatnonzero(is_used)
+
+
+def _equations(study: Study, stages: list[Estimates], used: Rows) -> list[Equation]:
     k, reference = study.link.n_scores, study.problems[0].reference
     outcomes = iter([None] if k == 1 else [a for a in range(k) if a != reference])
     return [
-        Equation(
+        Equation.of(
             next(outcomes),
-            _listed(each.values[place]),
-            _listed(errors),
-            None
-            if each.limits is None
-            else (_listed(each.limits[0, place]), _listed(each.limits[1, place])),
+            each.values[place, used],
+            errors[used],
+            None if each.limits is None else each.limits[:, place, used],
         )
         for each in stages
         for place, errors in enumerate(each.errors())
@@ -100,7 +113,3 @@ def _thinned(curve: Floats) -> list[tuple[int, float]]:
     if len(curve) > _CURVE_POINTS:
         places = np.unique(np.geomspace(1, len(curve), _CURVE_POINTS).round().astype(int)) - 1
     return list(zip(places.tolist(), curve[places].tolist(), strict=True))
-
-
-def _listed(values: Floats) -> list[float | None]:
-    return [value if np.isfinite(value) else None for value in values.tolist()]

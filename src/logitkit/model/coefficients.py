@@ -10,8 +10,8 @@ from logitkit.normal import critical_value, two_sided_p
 
 def coefficient_table(record: Record) -> pl.DataFrame:
     equations, terms = record.equations, record.intercept_names() + record.recipe.column_names
-    estimate = np.array([equation.estimates for equation in equations], dtype=float).ravel()
-    std_error = np.array([equation.std_errors for equation in equations], dtype=float).ravel()
+    estimate = np.concatenate([equation.values() for equation in equations])
+    std_error = np.concatenate([equation.errors() for equation in equations])
     table = pl.DataFrame([pl.Series("term", terms * len(equations), dtype=pl.String)])
     if equations[0].outcome is not None:
         classes = [record.target.classes[e.outcome or 0] for e in equations for _ in terms]

@@ -40,7 +40,7 @@ def contributions(record: Record, scorer: Scorer, columns: Columns) -> dict[str,
                     {
                         k.column: rows.numbers[k.column]
                         if k.column in own
-                        else np.full(rows.n_rows, k.fill)
+                        else np.full(rows.n_rows, k.typical)
                         for k in part.numbers
                     },
                     {
@@ -58,7 +58,7 @@ def contributions(record: Record, scorer: Scorer, columns: Columns) -> dict[str,
                         value * (1 if name in own else -1) / comb(len(names) - 1, others)
                     )
     if record.offset is not None:
-        own = np.asarray(scorer.offsets(columns)) - record.offset.fill
+        own = np.asarray(scorer.offsets(columns)) - record.offset.typical
         shares[record.offset.column] = shares.get(record.offset.column, np.zeros(shape)) + own
     return shares
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Floats, Integers
 from logitkit.data.cells import Table
+from logitkit.data.matrices import matrix_as_table
 from logitkit.errors import InputError, warn_of
 from logitkit.features.notices import Notices
 from logitkit.files import PathLike
@@ -144,6 +145,8 @@ class Model:
         function: Callable[[Batch], Result],
         warns: bool = True,
     ) -> list[Result]:
+        if self.record.statistics.n is None:  # Its estimator took columns by their places.
+            data = matrix_as_table(data, [*self.record.recipe.number_inputs]) or data
         with open_data(data, ReadOptions.checked(**read_options)) as table:
             results = list(self.in_batches(table, function, notices := Notices()))
         warn_of([*table.notes, *notices] if warns else [], stacklevel=3)
@@ -166,6 +169,13 @@ def _stacked(parts: list[NDArray[Any]]) -> NDArray[Any]:
 def load(path: PathLike) -> Model:
     """Open a saved model. Doing so runs no code from the file."""
     return Model(storage.read_record(path))
+
+
+def as_model(model: Any) -> Model:
+    """An estimator serves too."""
+    model = model.to_model() if hasattr(model, "to_model") else model
+    check_model(model)
+    return model
 
 
 def check_model(model: object) -> None:

@@ -1,47 +1,104 @@
 """Everything that a model holds. Its file is this record as JSON."""
 
 from itertools import pairwise
+from math import isfinite
 from typing import Annotated, Literal
 
+import numpy as np
 from msgspec import Meta, Struct
 
+from logitkit.arrays import Floats
 from logitkit.families import Rule
 from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Recipe
 from logitkit.features.target import Roles, Target
+from logitkit.options import FitOptions
+
+PENALTIES = {0.0: "ridge", 1.0: "lasso"}
+
+
+class Sparse(Struct, frozen=True, forbid_unknown_fields=True):
+    """A list of so many values, all zero but for these."""
+
+    size: Annotated[int, Meta(ge=0, lt=2**31)]
+    places: list[Annotated[int, Meta(ge=0)]]
+    values: list[float]
+
+    def __post_init__(self) -> None:
+        if len(self.places) != len(self.values) or max(self.places, default=-1) >= self.size:
+            raise ValueError("its sparse estimates are inconsistent")
+
+    def __len__(self) -> int:
+        return self.size
 
 
 class Equation(Struct, frozen=True, forbid_unknown_fields=True):
     """One linear predictor: its intercept or thresholds, then the recipe's columns."""
 
     outcome: int | None  # Its class, where there are several equations.
-    estimates: list[float | None]
-    std_errors: list[float | None]
-    limits: tuple[list[float | None], list[float | None]] | None  # If not Wald's.
+    estimates: list[float | None] | Sparse
+    std_errors: list[float | None] | None = None
+    limits: tuple[list[float | None], list[float | None]] | None = None  # If not Wald's.
+
+    @classmethod
+    def of(
+        cls,
+        outcome: int | None,
+        estimates: Floats,
+        errors: Floats | None = None,
+        limits: Floats | None = None,
+    ) -> "Equation":
+        """NaN stands for undefined."""
+        places = np.flatnonzero(estimates)
+        is_sparse = 4 * len(places) < len(estimates) and np.isfinite(estimates).all()
+        return cls(
+            outcome,
+            Sparse(len(estimates), places.tolist(), estimates[places].tolist())
+            if is_sparse
+            else _listed(estimates),
+            None if errors is None or np.isnan(errors).all() else _listed(errors),
+            None if limits is None else (_listed(limits[0]), _listed(limits[1])),
+        )
+
+    def values(self) -> Floats:
+        if not isinstance(self.estimates, Sparse):
+            return np.array(self.estimates, dtype=float)
+        values = np.zeros(self.estimates.size)
+        values[self.estimates.places] = self.estimates.values
+        return values
+
+    def errors(self) -> Floats:
+        return np.array(self.std_errors or [None] * len(self.estimates), dtype=float)
 
 
-class Statistics(Struct, frozen=True, forbid_unknown_fields=True):
-    n: int
-    sum_weights: float
-    n_clusters: int | None
+def _listed(values: Floats) -> list[float | None]:
+    return [value if isfinite(value) else None for value in values.tolist()]
+
+
+class Statistics(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A model that was made from an estimator has no measures of its training rows."""
+
+    n: int | None = None
+    sum_weights: float | None = None
+    n_clusters: int | None = None
     n_parameters: int
-    loglik: float
-    aic: float | None
-    bic: float | None
-    deviance: float
-    null_deviance: float
-    mcfadden_r2: float | None
-    nagelkerke_r2: float | None
+    loglik: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+    deviance: float | None = None
+    null_deviance: float | None = None
+    mcfadden_r2: float | None = None
+    nagelkerke_r2: float | None = None
     method: str
-    cov: str | None
-    ci: str | None
-    level: Annotated[float, Meta(gt=0, lt=1)]
-    C: float | None
-    l1_ratio: float | None
+    cov: str | None = None
+    ci: str | None = None
+    level: Annotated[float, Meta(gt=0, lt=1)] = FitOptions.level
+    C: float | None = None
+    l1_ratio: float | None = None
     converged: bool
-    separation: str | None
-    separated: list[str]
-    aliased: list[str]
+    separation: str | None = None
+    separated: list[str] = []
+    aliased: list[str] = []
 
 
 class Search(Struct, frozen=True, forbid_unknown_fields=True):
@@ -78,26 +135,26 @@ class Validation(Struct, frozen=True, forbid_unknown_fields=True):
     scores: dict[str, tuple[float, float]]  # In-sample, and validated.
 
 
-class Record(Struct, frozen=True, forbid_unknown_fields=True):
+class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     target: Target
     rule: Rule
     roles: Roles
     recipe: Recipe
-    offset: NumberInput | None
+    offset: NumberInput | None = None
     equations: list[Equation]
     # The upper triangle of R, where R'R is the covariance of all the equations' estimates.
-    covariance_root: list[float] | None
+    covariance_root: list[float] | None = None
     # With aliased terms, a change in those estimates that no training row would show.
-    undetermined: list[float] | None
+    undetermined: list[float] | None = None
     statistics: Statistics
-    scaling: str | None  # How the columns were scaled for the penalty.
-    search: Search | None
-    selection: Selection | None
-    loss_curve: list[tuple[int, float]]  # Some iterations, and the mean objective after each.
-    left_out: dict[str, str]
-    notes: list[str]  # On the data.
-    remarks: list[str]  # On the fit.
-    log_loss: float  # On the training rows.
+    scaling: str | None = None  # How the columns were scaled for the penalty.
+    search: Search | None = None
+    selection: Selection | None = None
+    loss_curve: list[tuple[int, float]] = []  # Some iterations, and the mean objective after each.
+    left_out: dict[str, str] = {}
+    notes: list[str] = []  # On the data.
+    remarks: list[str] = []  # On the fit.
+    log_loss: float | None = None  # On the training rows.
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     validation: Validation | None = None
 
@@ -110,19 +167,25 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True):
             fits = outcomes == list(range(n_classes - (self.rule == "cascade")))
         else:
             fits = outcomes == [None] and (self.rule == "binomial") == (n_classes == 2)
-        if not (fits and 2 <= n_classes == len(self.target.totals) and min(self.target.totals) > 0):
+        totals = self.target.totals or [1.0] * n_classes
+        if not (fits and 2 <= n_classes == len(totals) and min(totals) > 0):
             raise ValueError("its equations do not match its classes")
         width = len(self.intercept_names()) + self.recipe.n_columns
         lists = (
             each for e in self.equations for each in (e.estimates, e.std_errors, *(e.limits or ()))
         )
         size, root = width * len(self.equations), self.covariance_root
-        if any(len(each) != width for each in lists) or (
+        if any(each is not None and len(each) != width for each in lists) or (
             root is not None and 2 * len(root) != size * (size + 1)
         ):
             raise ValueError("its coefficients do not match its terms")
         if self.undetermined is not None and len(self.undetermined) != size:
             raise ValueError("its aliasing does not match its terms")
+        if (
+            self.rule == "ordinal"
+            and not (np.diff(self.equations[0].values()[: n_classes - 1]) > 0).all()
+        ):
+            raise ValueError("its thresholds do not ascend")
 
     def intercept_names(self) -> list[str]:
         return intercept_names(self.target, self.rule, self.recipe)

@@ -25,10 +25,8 @@ class Scorer:
         self._offset_names = [record.offset.column] if record.offset else []
         self.replay = Replay(record.recipe)
         self.link = make_link(record.rule, len(record.target.classes))
-        estimates = [
-            [value or 0.0 for value in equation.estimates] for equation in record.equations
-        ]
-        (self.intercepts,), (self.coef,) = self.spread_out(np.array([estimates]))
+        estimates = np.nan_to_num([equation.values() for equation in record.equations])
+        (self.intercepts,), (self.coef,) = self.spread_out(estimates[None])
         self.row_scores = RowScores(self.replay, self.coef)
 
     def spread_out(self, values: Floats) -> tuple[Floats, Floats]:
@@ -70,7 +68,7 @@ class Scorer:
         n = len(next(iter(varied.values())))
         read: list[Column] = [
             Numbers(
-                known.column, varied.get(known.column, np.full(n, known.fill)), None, known.kind
+                known.column, varied.get(known.column, np.full(n, known.typical)), None, known.kind
             )
             for known in filter(None, (*self._recipe.numbers, self._offset))
         ]

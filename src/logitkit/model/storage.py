@@ -1,6 +1,7 @@
 """The model file: a record, under a header that says which format it is in."""
 
 from json import detect_encoding
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,6 +12,7 @@ from logitkit.version import __version__
 
 FORMAT = "logitkit-model"
 FORMAT_VERSION = 1
+_READABLE = 50_000  # A file of more bytes is not indented.
 
 
 class _File(msgspec.Struct):
@@ -20,11 +22,20 @@ class _File(msgspec.Struct):
     model: msgspec.Raw = msgspec.Raw(b"null")
 
 
+def schema() -> dict[str, Any]:
+    """The JSON Schema of the current format."""
+    fields: dict[str, Any] = {"format": Literal[FORMAT], "format_version": Literal[FORMAT_VERSION]}
+    fields |= {"written_by": str, "model": Record}
+    described = msgspec.json.schema(msgspec.defstruct("ModelFile", [*fields.items()]))
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | described
+
+
 def write_record(record: Record, path: PathLike) -> None:
     model = msgspec.Raw(msgspec.json.encode(record))
     content = msgspec.json.encode(_File(FORMAT, FORMAT_VERSION, __version__, model))
     with replacing(path) as file:
-        file.write(msgspec.json.format(content, indent=1) + b"\n")
+        file.write(msgspec.json.format(content, indent=1) if len(content) < _READABLE else content)
+        file.write(b"\n")
 
 
 def read_record(path: PathLike) -> Record:

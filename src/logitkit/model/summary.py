@@ -80,6 +80,8 @@ def _title(record: Record) -> str:
 
 def _class_counts(record: Record) -> str:
     statistics, target = record.statistics, record.target
+    if statistics.n is None or not target.totals:
+        return f"Made from an estimator, with the classes {listing(target.classes, 12)}"
     shares = [
         f"{_count(total)} are {label!r} ({total / sum(target.totals):.1%})"
         for label, total in zip(target.classes[:12], target.totals, strict=False)
@@ -90,7 +92,7 @@ def _class_counts(record: Record) -> str:
         events = f"{_count(target.totals[1])} events ({target.totals[1] / sum(target.totals):.1%})"
         return f"{counted(statistics.n, 'row')}: {events} in {_count(sum(target.totals))} trials"
     weighted = statistics.sum_weights != statistics.n
-    weight = f" with a total weight of {_count(statistics.sum_weights)}" if weighted else ""
+    weight = f" with a total weight of {_count(sum(target.totals))}" if weighted else ""
     return f"{counted(statistics.n, 'row')}{weight}: {', '.join(shares)}"
 
 
@@ -202,9 +204,9 @@ def _penalty_lines(record: Record) -> Iterator[str]:
             f"Chosen by {search.folds}-fold cross-validation: {rule}the best of "
             f"{len(search.Cs)} values, by log loss."
         )
-    if fit.l1_ratio:
+    if fit.l1_ratio and record.recipe.vector is None:
         names, first = record.recipe.column_names, len(record.intercept_names())
-        by_column = zip(names, *(e.estimates[first:] for e in record.equations), strict=True)
+        by_column = zip(names, *(e.values()[first:] for e in record.equations), strict=True)
         zeroed = [name for name, *estimates in by_column if not any(estimates)]
         yield f"Kept {len(names) - len(zeroed):,} of {counted(len(names), 'term')}." + (
             f" Set to zero: {listing(zeroed)}." if zeroed else ""
@@ -216,8 +218,9 @@ def _penalty_lines(record: Record) -> Iterator[str]:
 def _fit_lines(record: Record) -> Iterator[str]:
     fit = record.statistics
     sizes = {"Log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
-    yield ", ".join(f"{name} {size:,.2f}" for name, size in sizes.items() if size is not None)
-    yield f"Deviance {fit.deviance:,.2f}, against {fit.null_deviance:,.2f} with no predictors"
+    if fit.deviance is not None and fit.null_deviance is not None:
+        yield ", ".join(f"{name} {size:,.2f}" for name, size in sizes.items() if size is not None)
+        yield f"Deviance {fit.deviance:,.2f}, against {fit.null_deviance:,.2f} with no predictors"
     if fit.mcfadden_r2 is not None and fit.nagelkerke_r2 is not None:
         mcfadden, nagelkerke = fit.mcfadden_r2, fit.nagelkerke_r2
         yield f"Pseudo R-squared: McFadden {mcfadden:.3f}, Nagelkerke {nagelkerke:.3f}"
@@ -295,7 +298,6 @@ def _label_account(known: LabelInput, recipe: Recipe) -> str:
 def _number_account(known: NumberInput, recipe: Recipe) -> str:
     factors = recipe.numerics.values()
     marker = next((f.name for f in factors if f.columns == [Missing(known.column)]), None)
-    account = (
-        f"{known.column}: {known.n_missing:,} missing, filled with the median {_count(known.fill)}"
-    )
+    median = _count(known.typical)
+    account = f"{known.column}: {known.n_missing:,} missing, filled with the median {median}"
     return account + (f" and marked by {marker}." if marker else ".")

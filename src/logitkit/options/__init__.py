@@ -9,9 +9,18 @@ from logitkit.options.solver import (
     checked_solver,
     textbook_solver,
 )
-from logitkit.options.table import LOCAL, MAX_CLASSES, MULTICLASS, FitOptions, Label, ReadOptions
+from logitkit.options.table import (
+    DIALECTS,
+    LOCAL,
+    MAX_CLASSES,
+    MULTICLASS,
+    FitOptions,
+    Label,
+    ReadOptions,
+)
 
 __all__ = [
+    "DIALECTS",
     "LOCAL",
     "MAX_CLASSES",
     "MULTICLASS",

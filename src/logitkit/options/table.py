@@ -23,6 +23,7 @@ from logitkit.options.solver import (
     textbook_solver,
 )
 
+DIALECTS = ("duckdb", "sqlite", "postgres", "mysql", "spark", "bigquery", "snowflake")
 LOCAL = "local"
 MAX_CLASSES = 1000
 MULTICLASS = ("multinomial", "ordinal", "ovr", "cascade")

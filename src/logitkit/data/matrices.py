@@ -1,0 +1,26 @@
+"""An array or a sparse matrix as a table, for models that were fitted to one."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logitkit.data.cells import Cells, HeldTable
+from logitkit.errors import InputError
+
+
+def matrix_as_table(data: Any, names: list[str]) -> HeldTable | None:
+    """With no `names`, the features are numbered. Return None for any other data."""
+    is_sparse = hasattr(type(data), "tocsr")
+    if not (is_sparse or (isinstance(data, np.ndarray) and data.ndim == 2)):
+        return None
+    if not names:
+        from scipy.sparse import csr_matrix
+
+        table = HeldTable(data.shape[0], {})
+        table.vectors = csr_matrix(data)
+        return table
+    if data.shape[1] != len(names):
+        raise InputError(f"The data has {data.shape[1]} columns, and the model {len(names)}.")
+    columns = zip(names, (data.toarray() if is_sparse else data).T, strict=True)
+    return HeldTable(data.shape[0], {name: Cells(name, pl.Series(own)) for name, own in columns})

@@ -1,0 +1,63 @@
+"""A fitted estimator as the record of a model, which can be saved and exported."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+from logitkit.families import Rule
+from logitkit.features.expressions import Value
+from logitkit.features.inputs import NumberInput
+from logitkit.features.recipe import Numeric, Product, Recipe, Vector
+from logitkit.features.target import Roles, Target
+from logitkit.model.record import PENALTIES, Equation, Record, Statistics
+
+
+@dataclass
+class Fitted:
+    """`classes` are in the order that the rule takes them in."""
+
+    rule: Rule
+    classes: list[Any]
+    intercepts: Floats
+    coef: Floats
+    names: list[str] | None  # None for a sparse matrix.
+    C: float
+    l1_ratio: float
+    converged: bool
+
+
+def record_of(fitted: Fitted, target: str) -> Record:
+    classes, coef = fitted.classes, fitted.coef
+    if {type(label) for label in classes} not in ({bool}, {int}, {float}, {str}):
+        raise InputError(f"A model's classes are numbers, text or booleans, unlike {classes[0]!r}.")
+    if fitted.names is None:
+        used = np.flatnonzero(coef.any(axis=0)).tolist() or [0]
+        recipe, coef = Recipe([], [], [], True, Vector(used)), coef[:, used]
+    else:
+        numbers = [NumberInput(name, None, 0, "number") for name in fitted.names]
+        products = [Product(name, [Numeric(name, [Value(name)])]) for name in fitted.names]
+        recipe = Recipe(numbers, [], products, True)
+    values = np.hstack([fitted.intercepts.reshape(len(coef), -1), coef])
+    is_penalised = inf > fitted.C
+    statistics = Statistics(
+        n_parameters=int(np.count_nonzero(values)),
+        method=PENALTIES.get(fitted.l1_ratio, "elastic_net") if is_penalised else "unpenalised",
+        C=fitted.C if is_penalised else None,
+        l1_ratio=fitted.l1_ratio if is_penalised else None,
+        converged=fitted.converged,
+    )
+    kind: Any = {bool: "yes_no", str: "text"}.get(type(classes[0]), "number")
+    return Record(
+        target=Target(target, False, kind, classes, []),
+        rule=fitted.rule,
+        roles=Roles(None, None, None, None, None, {}),
+        recipe=recipe,
+        equations=[
+            Equation.of(at if len(values) > 1 else None, own) for at, own in enumerate(values)
+        ],
+        statistics=statistics,
+    )

@@ -1,0 +1,292 @@
+"""A model as one SQL query. NULL stands for undefined."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache, reduce
+from math import frexp
+from numbers import Real
+from sys import float_info
+
+import numpy as np
+import sqlglot
+from sqlglot import exp
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError, listing
+from logitkit.export.dialects import ENGINES
+from logitkit.export.spellings import MISSING, Spellings, spellings
+from logitkit.export.steps import Sql, Steps, raw_column
+from logitkit.export.translation import Addend, Translation
+from logitkit.features.expressions import Piecewise
+from logitkit.features.inputs import LabelInput, NumberInput
+from logitkit.model import Model
+from logitkit.options import Label
+
+_ARITHMETIC = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul}
+_COMPARISONS = {
+    "<": (exp.LT, exp.GTE), "<=": (exp.LTE, exp.GT), ">": (exp.GT, exp.LTE),
+    ">=": (exp.GTE, exp.LT), "==": (exp.EQ, exp.NEQ), "!=": (exp.NEQ, exp.EQ),
+}  # fmt: skip
+_DOMAINS = {"log": exp.GT, "sqrt": exp.GTE}
+_RENAMED = {"log": "LN", "**": "POWER"}
+# Engines limit the depth of an expression and the arguments of a function.
+_GROUP = 50
+# Up to this many, each term's effect gets a line and a name, to be read.
+_NAMED_EFFECTS = 200
+
+
+def query(model: Model, table: Sequence[str], dialect: str, keep: list[str]) -> str:
+    names = ["prediction", *(f"probability_{label}" for label in model.classes)]
+    if clash := [name for name in keep if name.lower() in map(str.lower, names)]:
+        raise InputError(f"Cannot keep {listing(clash)}: the scores use that name. Rename it.")
+    steps = Steps(table, dialect)
+    kept = {name: steps.add(name, raw_column(name)) for name in dict.fromkeys(keep)}
+    translation = Translation(model, language := _Sql(steps, dialect))
+    addends = translation.addends()
+    if (vector := model.record.recipe.vector) is not None:
+        for index, coef in zip(vector.indices, model.scorer.coef.T, strict=True):
+            known = NumberInput(f"x{index}", 0.0, 0, "number")
+            addends += (
+                [Addend(known.column, [], coef, [language.number(known)])] if coef.any() else []
+            )
+    chances = [language.named("chance", own) for own in translation.probabilities(addends)]
+    prediction = language.prediction(chances, model.classes, model.record.threshold)
+    return steps.query(kept | dict(zip(names, [prediction, *chances], strict=True))) + "\n"
+
+
+def _double(value: float) -> Sql:
+    """With an exponent, engines read it as a double and not as a decimal."""
+    text = repr(float(value))
+    return exp.Literal(
+        this=text if "e" in text else f"{text.removesuffix('.0')}e0", is_string=False
+    )
+
+
+def _text(value: str) -> Sql:
+    if "\0" in value:
+        raise InputError(f"SQL cannot hold the label {value!r}. Remove its NUL character.")
+    return exp.Literal.string(value)
+
+
+def _label(label: Label) -> Sql:
+    return _text(label) if isinstance(label, str) else exp.convert(label)
+
+
+def _grouped(value: Sql) -> Sql:
+    return exp.Paren(this=value) if isinstance(value, exp.Binary) else value
+
+
+def _case(branches: Sequence[tuple[Sql, Sql]], otherwise: Sql | None = None) -> Sql:
+    if not branches and otherwise is not None:
+        return otherwise
+    return exp.Case(ifs=[exp.If(this=test, true=own) for test, own in branches], default=otherwise)
+
+
+def _is_null(value: Sql) -> Sql:
+    return exp.Is(this=value.copy(), expression=exp.Null())
+
+
+def _among(value: Sql, options: list[Sql]) -> Sql:
+    if len(options) == 1:
+        return exp.EQ(this=value.copy(), expression=options[0])
+    return exp.In(this=value.copy(), expressions=options)
+
+
+def _in_groups(join: Callable[[list[Sql]], Sql], values: Sequence[Sql]) -> Sql:
+    while len(values) > _GROUP:
+        values = [
+            _grouped(join([*values[at : at + _GROUP]])) for at in range(0, len(values), _GROUP)
+        ]
+    return join([*values])
+
+
+class _Sql:
+    def __init__(self, steps: Steps, dialect: str) -> None:
+        self._steps, self._dialect, self._engine = steps, dialect, ENGINES[dialect]
+        self._numbers: dict[str, Sql] = {}
+        self._labels: dict[str, tuple[Sql, Spellings]] = {}
+        self._parsed = cache(lambda template: sqlglot.parse_one(template, read=dialect))
+
+    def _filled_in(self, template: str, value: Sql) -> Sql:
+        def filled(node: Sql) -> Sql:
+            if isinstance(node, exp.Chr):  # SQLGlot would pad its argument.
+                name = "CHAR" if self._dialect == "sqlite" else "CHR"
+                return exp.Anonymous(this=name, expressions=node.expressions)
+            return value.copy() if isinstance(node, exp.Column) and node.name == "value" else node
+
+        return self._parsed(template).transform(filled)
+
+    def _read_number(self, known: NumberInput) -> Sql:
+        if known.column not in self._numbers:
+            if (template := getattr(self._engine, known.kind)) is None:
+                raise InputError(
+                    f"Column {known.column!r} holds durations, which {self._dialect} has no type "
+                    "for. Fit on their number of days."
+                )
+            value = self._filled_in(template, raw_column(known.column))
+            days = value if known.kind == "number" else self.call("/", value, 86_400.0)
+            self._numbers[known.column] = self._steps.add(known.column, days)
+        return self._numbers[known.column].copy()
+
+    def _read_label(self, known: LabelInput) -> tuple[Sql, Spellings]:
+        if known.column not in self._labels:
+            found, raw = spellings(known), raw_column(known.column)
+            is_number = found.reading == "number"
+            key = self._filled_in(self._engine.number if is_number else self._engine.text, raw)
+            key = exp.Lower(this=key) if found.reading == "lower" else key
+            markers = [_text(own) for own, level in found.levels.items() if level == MISSING]
+            if len(markers) == 1:
+                key = exp.Nullif(this=key, expression=markers[0])
+            elif markers:
+                key = self._steps.add(known.column, key)
+                key = _case([(_among(key, markers), exp.Null())], key)
+            self._labels[known.column] = self._steps.add(known.column, key), found
+        return self._labels[known.column]
+
+    def number(self, known: NumberInput) -> Sql:
+        value = self._read_number(known)
+        if known.fill is None:
+            return value
+        return exp.Coalesce(this=value, expressions=[self._exact(known.fill)])
+
+    def is_missing(self, known: NumberInput | LabelInput) -> Sql:
+        is_label = isinstance(known, LabelInput)
+        value = self._read_label(known)[0] if is_label else self._read_number(known)  # type: ignore[arg-type]
+        return _case([(_is_null(value), _double(1))], _double(0))
+
+    def lookup(self, known: LabelInput, values: Floats) -> Sql:
+        return self._by_levels([known], values)
+
+    def _by_levels(self, categories: Sequence[LabelInput], table: Floats) -> Sql:
+        """The last entry on each axis is for unseen labels, so those like it need no branch."""
+        if (table == table.flat[0]).all():
+            return _double(float(table.flat[0]))
+        known, others = categories[0], categories[1:]
+        key, found = self._read_label(known)
+        written: dict[int, list[Sql]] = defaultdict(list)
+        for own, level in found.levels.items():
+            written[level].append(
+                self._exact(float(own)) if found.reading == "number" else _text(own)
+            )
+        tests = [(_among(key, written[at]), at) for at in range(known.unseen) if at in written]
+        branches = [
+            (test, self._by_levels(others, table[level]))
+            for test, level in (*tests, (_is_null(key), known.fill))
+            if not np.array_equal(table[level], table[-1])
+        ]
+        return _case(branches, self._by_levels(others, table[-1]))
+
+    def _exact(self, value: float) -> Sql:
+        """SQLite misreads the last bit of a few decimals, which at an edge changes the bin."""
+        literal = _double(value)
+        if self._dialect != "sqlite":
+            return literal
+        with closing(sqlite3.connect(":memory:")) as connection:
+            if connection.execute("SELECT CAST(? AS REAL)", [literal.this]).fetchone()[0] == value:
+                return literal
+        fraction, power = frexp(value)
+        scale = self.call("**", 2.0, power - 53)
+        return exp.Paren(this=exp.Mul(this=exp.convert(int(fraction * 2**53)), expression=scale))
+
+    def call(self, function: str, *arguments: Sql) -> Sql:
+        own = [
+            self._exact(float(each)) if isinstance(each, Real) else each.copy()
+            for each in arguments
+        ]
+        if function in _ARITHMETIC or function == "/":
+            left, right = map(_grouped, own)
+            if function != "/":
+                return _ARITHMETIC[function](this=left, expression=right)
+            if not (right.is_number and float(right.name)):
+                right = exp.Nullif(this=own[1], expression=_double(0))
+            return exp.Div(
+                this=left, expression=right, typed=self._dialect in ("sqlite", "postgres")
+            )
+        if function in ("pos", "neg"):
+            return own[0] if function == "pos" else exp.Neg(this=_grouped(own[0]))
+        if function in (*_COMPARISONS, "maximum", "minimum"):
+            left, right = (self.named("value", each) for each in own)
+            results = {"maximum": (left, right), "minimum": (right, left)}.get(function)
+            tests = (
+                test(this=left.copy(), expression=right.copy())
+                for test in _COMPARISONS.get(function, _COMPARISONS[">"])
+            )
+            return _case([*zip(tests, results or (_double(1), _double(0)), strict=True)])
+        if function in _DOMAINS:
+            value = self.named("value", own[0])
+            own = [_case([(_DOMAINS[function](this=value.copy(), expression=_double(0)), value)])]
+        return exp.Anonymous(this=_RENAMED.get(function, function.upper()), expressions=own)
+
+    def cases(self, value: Sql, breaks: Sequence[float], results: Sequence[Sql]) -> Sql:
+        value = self.named("value", value)
+        tests = [exp.LTE(this=value.copy(), expression=self._exact(at)) for at in breaks]
+        tests.append(exp.GT(this=value.copy(), expression=self._exact(breaks[-1])))  # type: ignore[arg-type]
+        return _case(
+            [(test, self.call("pos", own)) for test, own in zip(tests, results, strict=True)]
+        )
+
+    def piecewise(self, value: Sql, pieces: Piecewise) -> Sql:
+        def polynomial(origin: float, coefficients: list[float]) -> Sql:
+            *lower, top = np.trim_zeros(coefficients, "b") or [0.0]
+            distance, result = self.call("-", value, origin) if origin else value, _double(top)
+            for coefficient in reversed(lower):
+                result = self.call("*", distance, result)
+                result = self.call("+", coefficient, result) if coefficient else result
+            return result
+
+        results = list(map(polynomial, pieces.origins, pieces.coefficients))
+        return self.cases(value, pieces.breaks, results) if pieces.breaks else results[0]
+
+    def finite(self, value: Sql) -> Sql:
+        value = self.named("value", value)
+        return _case(
+            [(exp.LTE(this=self.call("abs", value), expression=_double(float_info.max)), value)]
+        )
+
+    def total(self, values: Sequence[Sql]) -> Sql:
+        def added(own: list[Sql]) -> Sql:
+            return reduce(lambda left, right: exp.Add(this=left, expression=right), own)
+
+        return _in_groups(
+            added, [own.copy() if isinstance(own, exp.Column) else own for own in values]
+        )
+
+    def greatest(self, values: Sequence[Sql]) -> Sql:
+        def most(own: list[Sql]) -> Sql:
+            name = "MAX" if self._dialect == "sqlite" else "GREATEST"
+            return exp.Anonymous(this=name, expressions=own) if len(own) > 1 else own[0]
+
+        return _in_groups(most, [value.copy() for value in values])
+
+    def named(self, name: str, value: Sql) -> Sql:
+        is_plain = isinstance(value, exp.Column | exp.Literal | exp.Coalesce)
+        return value if is_plain else self._steps.add(name, value)
+
+    def scores(self, addends: Sequence[Addend[Sql]], intercepts: Floats) -> list[Sql]:
+        def product(addend: Addend[Sql], score: int) -> Sql:
+            factors = (_grouped(factor.copy()) for factor in addend.factors)
+            effect = self._by_levels(addend.categories, addend.table[score])
+            effect = reduce(
+                lambda left, right: exp.Mul(this=left, expression=right), factors, effect
+            )
+            is_small = len(addends) * len(intercepts) <= _NAMED_EFFECTS
+            return self._steps.add(f"by {addend.term}", effect) if is_small else effect
+
+        def score(place: int, intercept: float) -> Sql:
+            terms = [product(each, place) for each in addends if each.table[place].any()]
+            total: Sql = exp.cast(self.total([_double(intercept), *terms]), "DOUBLE", copy=False)
+            if self._engine.ranks_nan:
+                total = exp.Nullif(this=total, expression=exp.cast(_text("NaN"), "DOUBLE"))
+            return self._steps.add("score", total)
+
+        return [score(*pair) for pair in enumerate(intercepts.tolist())]
+
+    def prediction(self, chances: list[Sql], classes: list[Label], threshold: float | None) -> Sql:
+        """Of equally likely classes, the first."""
+        if threshold is not None:
+            return self.cases(chances[1], [threshold], list(map(_label, classes)))
+        best = self.named("best", self.greatest(chances))
+        pairs = zip(chances, classes, strict=True)
+        return _case([(_among(chance, [best.copy()]), _label(label)) for chance, label in pairs])

@@ -1,0 +1,77 @@
+"""A query as a chain of steps, each of which adds named columns to the one before."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from sqlglot import exp
+
+from logitkit.errors import InputError
+from logitkit.export.dialects import ENGINES
+
+Sql = Any  # An expression. Their common class has another name in each era of SQLGlot.
+_RAW = "raw"
+
+
+def quoted(name: str) -> exp.Identifier:
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise InputError(f"{name!r} cannot be a name in SQL.")
+    return exp.Identifier(this=name, quoted=True)
+
+
+def raw_column(name: str) -> exp.Column:
+    """SQLite would take an unknown name for text, were it not qualified."""
+    return exp.Column(this=quoted(name), table=exp.to_identifier(_RAW))
+
+
+class Steps:
+    """Its own names are plain and numbered, so that no user's name can clash or be cut short."""
+
+    def __init__(self, table: Sequence[str], dialect: str) -> None:
+        if not 0 < len(table) <= 3:
+            raise InputError("table must be a name, with a schema and a catalog at most.")
+        self._table, self._dialect = table, dialect
+        self._steps: list[list[Sql]] = [[]]
+        self._places: dict[str, int] = {}
+
+    def add(self, name: str, value: Sql) -> exp.Column:
+        """It goes in the first step that has all the columns which it uses."""
+        used = (self._places[own.name] for own in value.find_all(exp.Column) if not own.table)
+        place = max(used, default=-1) + 1
+        slug = re.sub("[^a-z0-9]+", "_", name.lower())[:24].strip("_")
+        alias = f"{slug if slug[:1].isalpha() else 'x' + slug}_{len(self._places) + 1}"
+        self._places[alias] = place
+        self._steps += [[]] * (place == len(self._steps))
+        self._steps[place].append(exp.Alias(this=value, alias=exp.to_identifier(alias)))
+        return exp.Column(this=exp.to_identifier(alias))
+
+    def query(self, outputs: dict[str, Sql]) -> str:
+        self._check_limits(outputs)
+        parts = dict(zip(("this", "db", "catalog"), map(quoted, self._table[::-1]), strict=False))
+        source = exp.Table(**parts, alias=exp.TableAlias(this=exp.to_identifier(_RAW)))
+        prefix = "stage" if self._table[-1].lower().startswith("step") else "step"
+        aliases = [exp.Alias(this=value, alias=quoted(name)) for name, value in outputs.items()]
+        final = exp.Select(expressions=aliases)
+        for number, columns in enumerate(self._steps, start=1):
+            step = exp.Select(expressions=[exp.Star()] * (number > 1) + columns)
+            step = step.from_(source, copy=False)
+            if ENGINES[self._dialect].merges_steps:
+                step = step.offset(0, copy=False)
+                step = step.limit(2**63 - 1, copy=False) if self._dialect == "mysql" else step
+            final = final.with_(name := f"{prefix}_{number}", as_=step, copy=False)
+            source = exp.to_table(name)
+        return final.from_(source, copy=False).sql(self._dialect, copy=False, pretty=True)
+
+    def _check_limits(self, outputs: dict[str, Sql]) -> None:
+        engine = ENGINES[self._dialect]
+        if len(self._places) > engine.max_columns:
+            raise InputError(
+                f"The query needs {len(self._places):,} columns, and {self._dialect} allows "
+                f"{engine.max_columns:,}. Use fewer columns or classes, a lasso, or ONNX."
+            )
+        for name in outputs:
+            if len(name.encode()) > engine.max_name_bytes:
+                raise InputError(
+                    f"{self._dialect} would cut the name {name!r} to {engine.max_name_bytes} "
+                    "bytes. Shorten it in the data."
+                )

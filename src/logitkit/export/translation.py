@@ -1,0 +1,193 @@
+"""From a model's primitives to those of another language. All that exports share is here."""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import expm1, log
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.features.expressions import (
+    Call,
+    Constant,
+    Expression,
+    Lookup,
+    Missing,
+    Piecewise,
+    Value,
+)
+from logitkit.features.inputs import LabelInput, NumberInput
+from logitkit.model import Model
+
+# A number for each row, in the target language. One that is undefined makes all from it so.
+Term = TypeVar("Term")
+
+# Some engines raise an error where an exponential underflows.
+_LEAST_EXPONENT = -700.0
+
+
+class Addend(NamedTuple, Generic[Term]):
+    """A part of every score: `table[:, level of each category]` times the factors."""
+
+    term: str
+    categories: list[LabelInput]
+    table: Floats
+    factors: list[Term]
+
+
+class Language(Protocol[Term]):
+    def number(self, known: NumberInput) -> Term:
+        """With missing values filled."""
+
+    def is_missing(self, known: NumberInput | LabelInput) -> Term: ...
+
+    def lookup(self, known: LabelInput, values: Floats) -> Term: ...
+
+    def call(self, function: str, *arguments: Term | float) -> Term:
+        """One of `FUNCTIONS`, but for `and`, `or` and the logarithms other than `log`."""
+
+    def cases(self, value: Term, breaks: Sequence[float], results: Sequence[Term | float]) -> Term:
+        """The result for the first break that `value` does not pass, or else the last."""
+
+    def piecewise(self, value: Term, pieces: Piecewise) -> Term: ...
+
+    def finite(self, value: Term) -> Term:
+        """Undefined, if it is infinite or NaN."""
+
+    def total(self, values: Sequence[Term]) -> Term: ...
+
+    def greatest(self, values: Sequence[Term]) -> Term: ...
+
+    def named(self, name: str, value: Term) -> Term:
+        """To be worked out once, and used often."""
+
+    def scores(self, addends: Sequence[Addend[Term]], intercepts: Floats) -> list[Term]: ...
+
+
+class Translation(Generic[Term]):
+    def __init__(self, model: Model, language: Language[Term]) -> None:
+        self._record, self._scorer, self._to = model.record, model.scorer, language
+        self._recipe, self._done = model.record.recipe, dict[str, Term]()
+
+    def addends(self) -> list[Addend[Term]]:
+        """Those with no effect are left out, and so are the columns that only they read."""
+        addends = [
+            Addend(
+                effect.term,
+                [self._recipe.label_inputs[column] for column in effect.categories],
+                effect.table,
+                [self._feature(name, place) for name, place in effect.numbers],
+            )
+            for effect in self._scorer.row_scores.effects
+            if effect.table.any()
+        ]
+        if (offset := self._record.offset) is not None:
+            addends.append(Addend(offset.column, [], np.ones(1), [self._to.number(offset)]))
+        return addends
+
+    def probabilities(self, addends: Sequence[Addend[Term]]) -> list[Term]:
+        """One for each class. As in `families`, nothing can overflow or cancel."""
+        to, rule, intercepts = self._to, self._record.rule, self._scorer.intercepts
+        scores = to.scores(addends, np.zeros(1) if rule == "ordinal" else intercepts)
+        if rule == "binomial":
+            return [
+                self._sigmoid(scores[0], scores[0], 1.0, 0.0),
+                self._sigmoid(scores[0], to.call("neg", scores[0]), 0.0, 1.0),
+            ]
+        if rule == "multinomial":
+            return self._softmax(scores)
+        if rule == "ovr":
+            return self._softmax([self._log_sigmoids(score)[1] for score in scores])
+        if rule == "cascade":
+            stops, passes = zip(*map(self._log_sigmoids, scores), strict=True)
+            logs = [[*passes[:at], *stops[at : at + 1]] for at in range(len(scores) + 1)]
+            return [self._exp(to.total(own)) for own in logs]
+        margins = (to.named("margin", to.call("-", scores[0], at)) for at in intercepts.tolist())
+        under, over = zip(*map(self._log_sigmoids, margins), strict=True)
+        inner = [
+            to.call("+", to.call("+", above, below), log(-expm1(-gap)))
+            for above, below, gap in zip(over, under[1:], np.diff(intercepts), strict=False)
+        ]
+        return [self._exp(own) for own in (under[0], *inner, over[-1])]
+
+    def _sigmoid(self, score: Term, against: Term, far_below: float, far_above: float) -> Term:
+        to = self._to
+        chance = to.call("/", 1.0, to.call("+", 1.0, to.call("exp", against)))
+        return to.cases(score, [_LEAST_EXPONENT, -_LEAST_EXPONENT], [far_below, chance, far_above])
+
+    def _log_sigmoids(self, score: Term) -> tuple[Term, Term]:
+        """Of the score's negative, and of the score."""
+        to = self._to
+        odds = self._exp(to.call("neg", to.call("abs", score)))
+        rest = to.named("log_rest", to.call("log", to.call("+", 1.0, odds)))
+        against = to.cases(score, [0.0], [0.0, to.call("neg", score)])
+        for_ = to.cases(score, [0.0], [score, 0.0])
+        return (
+            to.named("log_chance", to.call("-", against, rest)),
+            to.named("log_chance", to.call("-", for_, rest)),
+        )
+
+    def _softmax(self, scores: list[Term]) -> list[Term]:
+        to = self._to
+        top = to.named("top", to.greatest(scores))
+        shares = [to.named("share", self._exp(to.call("-", score, top))) for score in scores]
+        total = to.named("total", to.total(shares))
+        return [to.call("/", share, total) for share in shares]
+
+    def _exp(self, value: Term) -> Term:
+        value = self._to.named("exponent", value)
+        return self._to.cases(value, [_LEAST_EXPONENT], [0.0, self._to.call("exp", value)])
+
+    def _feature(self, name: str, place: int) -> Term:
+        expression = self._recipe.numerics[name].columns[place]
+        if isinstance(expression, Value | Missing):
+            return self._term(expression)
+        return self._shared(name, expression)
+
+    def _shared(self, name: str, expression: Expression) -> Term:
+        if (key := repr(expression)) not in self._done:
+            self._done[key] = self._to.named(name, self._term(expression))
+        return self._done[key]
+
+    def _term(self, node: Expression) -> Term:
+        to, recipe = self._to, self._recipe
+        match node:
+            case Constant():
+                return to.call("pos", node.value)
+            case Value():
+                return to.number(recipe.number_inputs[node.column])
+            case Missing():
+                known = recipe.label_inputs.get(node.column) or recipe.number_inputs[node.column]
+                return to.is_missing(known)
+            case Lookup():
+                return to.lookup(recipe.label_inputs[node.column], np.array(node.values))
+            case Piecewise():
+                return to.piecewise(self._shared("value", node.argument), node)
+            case Call():
+                return self._call(node.function, *map(self._term, node.arguments))
+
+    def _call(self, function: str, *arguments: Term) -> Term:
+        to = self._to
+        match function:
+            case "exp":
+                return self._exp(*arguments)
+            case "log1p":
+                return to.call("log", to.call("+", 1.0, *arguments))
+            case "log10" | "log2":
+                return self._logarithm(float(function[3:]), *arguments)
+            case "and" | "or":
+                truths = (to.call("!=", argument, 0.0) for argument in arguments)
+                least = 2.0 if function == "and" else 1.0
+                return to.call(">=", reduce(lambda a, b: to.call("+", a, b), truths), least)
+            case "**":
+                return to.finite(to.call(function, *arguments))
+        return to.call(function, *arguments)
+
+    def _logarithm(self, base: float, value: Term) -> Term:
+        """A quotient of natural logarithms misses whole powers, which `floor` would then show."""
+        to, value = self._to, self._to.named("value", value)
+        rough = to.named("log", to.call("/", to.call("log", value), log(base)))
+        whole = to.named("whole", to.call("floor", to.call("+", rough, 0.5)))
+        power = to.call("**", base, to.call("minimum", whole, 300.0))
+        return to.cases(to.call("==", power, value), [0.0], [rough, whole])
