@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks import exchange
 from benchmarks.contenders import contenders
+from benchmarks.results import HEADER, Result, draw, duration
 from benchmarks.workloads import WORKLOADS
 
 _TIGHT = 1e-12
@@ -64,33 +65,23 @@ def describe(result):
     return f"{duration(result['seconds']):>9}  gap {result['gap']:.0e}  {tolerance}{alarm}"
 
 
-def duration(seconds):
-    return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:.2f} s"
-
-
-def ratio_row(workload, times):
-    own = times.pop("logitkit", None)
-    if own is None or not times:
-        return f"| {workload} | {duration(own) if own else 'failed'} | | | |"
-    peer = min(times, key=times.get)
-    cells = workload, duration(own), peer, duration(times[peer]), f"{times[peer] / own:.1f}x"
-    return f"| {' | '.join(cells)} |"
-
-
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", nargs="*", default=[""], help="only peers with these in a name")
     parser.add_argument("--adelie-python", default=sys.executable, help="one with adelie installed")
+    parser.add_argument("--chart", help="draw the ratios in this picture file")
     settings = parser.parse_args()
     if unknown := set(settings.workloads) - set(WORKLOADS):
         parser.error(f"no workload {', '.join(unknown)}")
     with TemporaryDirectory() as folder:
         path = str(Path(folder) / "problem")
-        rows = [ratio_row(w, race(w, settings, path)) for w in settings.workloads or WORKLOADS]
-    print("\n| Workload | logitkit | Fastest peer | Its time | Ratio |\n|---|--:|---|--:|--:|")
-    print("\n".join(rows))
+        names = settings.workloads or WORKLOADS
+        results = [Result.of(name, race(name, settings, path)) for name in names]
+    print("", HEADER, *(result.row() for result in results), sep="\n")
+    if settings.chart:
+        draw(results, settings.chart)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What is asked of each contender, and the objective by which its answer is judged."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Arrays:
 
     def objective(self, answer):
         coef, intercept = answer
-        scores = self.X @ np.atleast_2d(coef).T + np.ravel(intercept)
+        scores = self.X @ np.atleast_2d(np.asarray(coef, float)).T + np.ravel(intercept)
         if scores.shape[1] == 1:
             scores = np.hstack([np.zeros_like(scores), scores])
         own = scores[np.arange(len(self.y)), self.y]
@@ -31,8 +31,9 @@ class Arrays:
 
     def miniature(self):
         """A few rows of each class, on which a contender can load and compile."""
-        rows = np.concatenate([np.flatnonzero(self.y == c)[:100] for c in np.unique(self.y)])
-        return replace(self, X=self.X[rows][:, :200], y=self.y[rows])
+        classes = np.unique(self.y)
+        rows = np.concatenate([np.flatnonzero(self.y == c)[: 200 // len(classes)] for c in classes])
+        return replace(self, X=self.X[rows][:, : 400 // len(classes)], y=self.y[rows])
 
 
 @dataclass
@@ -89,6 +90,8 @@ class Table:
     """
 
     frame: Any
+    # Where peers are too slow for a full search of their tolerances, it starts here.
+    loosest_tolerance: float | None = field(default=None, kw_only=True)
 
     @property
     def categories(self):

@@ -20,6 +20,7 @@ TOLERANCES = [1e4, 1e3, 1e2] + [10 ** (-half / 2) for half in range(-2, 25)]
 _REPEATS = 3
 # A quick fit is repeated for this long, since three runs of a millisecond say little.
 _LEAST_SECONDS = 0.5
+_SLOW_SECONDS = 10  # A fit this slow is timed once.
 
 
 def timed(run, seconds_allowed):
@@ -33,9 +34,9 @@ def timed(run, seconds_allowed):
     return answer, seconds
 
 
-def best_time(run):
-    times = []
-    while len(times) < _REPEATS or sum(times) < _LEAST_SECONDS:
+def best_time(run, first):
+    times = [first]
+    while (len(times) < _REPEATS and first < _SLOW_SECONDS) or sum(times) < _LEAST_SECONDS:
         start = perf_counter()
         run()
         times.append(perf_counter() - start)
@@ -45,17 +46,18 @@ def best_time(run):
 def measure(problem, optimum, name, seconds_allowed):
     """logitkit runs with its defaults. A peer gets the loosest tolerance that reaches the gap."""
     prepare = contenders(problem)[name]
-    tolerances = [None] if name == "logitkit" else TOLERANCES
+    loosest = getattr(problem, "loosest_tolerance", None) or TOLERANCES[0]
+    tolerances = [None] if name == "logitkit" else [own for own in TOLERANCES if own <= loosest]
     prepare(problem.miniature(), tolerances[0])()
     print(json.dumps({"failure": "slower"}), flush=True)
     for tolerance in tolerances:
         run = prepare(problem, tolerance)
-        answer, _ = timed(run, seconds_allowed)
+        answer, seconds = timed(run, seconds_allowed)
         gap = float(
             np.max(np.abs(gaps := problem.objective(answer) / optimum - 1)) * np.sign(np.mean(gaps))
         )
         if abs(gap) <= GAP:
-            return {"seconds": best_time(run), "tolerance": tolerance, "gap": gap}
+            return {"seconds": best_time(run, seconds), "tolerance": tolerance, "gap": gap}
     return {"failure": f"stops at a gap of {gap:.0e}"}
 
 

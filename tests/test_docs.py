@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
+import logitkit
 from logitkit.options import FitOptions
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -40,3 +41,8 @@ def test_links(page):
 def test_every_option_is_documented():
     text = (ROOT / "docs" / "tables.md").read_text("utf-8")
     assert [option.name for option in fields(FitOptions) if f"`{option.name}`" not in text] == []
+
+
+def test_every_public_name_is_in_the_reference():
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert [name for name in logitkit.__all__ if f"`{name}`" not in text] == []

@@ -154,3 +154,13 @@ def test_a_hopeless_warm_start_is_abandoned():
     X, y = arrays(11)
     model = LogisticRegression(warm_start=True).fit(X, y)
     assert_optimal(model.fit(X * 1e5, 1 - y), X * 1e5, 1 - y)
+
+
+@pytest.mark.parametrize("size", [1e6, 1e9, 1e10, 1e11, 1e12, 1e15])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_row_on_its_own_side_changes_nothing(size, seed):
+    X, y = arrays(seed, n_classes=3)
+    expected = LogisticRegression().fit(X[1:], y[1:])
+    X[0] = size * np.array([1, -0.5, 0.7, 2])
+    y[0] = expected.predict(X[:1])[0]
+    assert_allclose(LogisticRegression().fit(X, y).coef_, expected.coef_, atol=1e-5)

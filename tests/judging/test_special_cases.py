@@ -2,8 +2,10 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
@@ -70,3 +72,12 @@ def test_a_middle_class_has_the_reason_that_moved_the_row():
     model = logitkit.fit(data, "y ~ a", multiclass="ordinal")
     is_middle = np.asarray(model.predict(data)) == 1
     assert set(model.reasons(data, top=1)["reason_1"].filter(is_middle)) == {"a"}
+
+
+def test_a_term_of_many_columns(tmp_path):
+    X, y = samples.arrays(p=12)
+    frame = pl.DataFrame(X).with_columns(y=y)
+    model = logitkit.fit(frame, f"y ~ I({' + '.join(frame.columns[:12])})")
+    expected = model.coefficients()["estimate"][1] * (X - np.median(X, axis=0))
+    assert_allclose(model.contributions(frame), expected, atol=1e-12)
+    logitkit.report(model, frame, tmp_path / "report.html")

@@ -1,5 +1,6 @@
 """Why a row got its score: each column's share of the distance from a typical row's."""
 
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from math import comb
 
@@ -11,6 +12,7 @@ from logitkit.errors import InputError
 from logitkit.features.effects import RowScores
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
+from logitkit.features.recipe import Recipe
 from logitkit.features.replay import Replay
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
@@ -27,40 +29,42 @@ def contributions(record: Record, scorer: Scorer, columns: Columns) -> dict[str,
     shares: dict[str, Floats] = {name: np.zeros(shape) for name in recipe.input_order}
     for term in recipe.terms:
         part = recipe.with_terms({term})
-        scores, names = (
-            RowScores(Replay(part), scorer.coef[:, recipe.columns_of({term})]),
-            part.input_order,
-        )
-        if len(names) > _MAX_SHARED:
-            raise InputError(f"{term} has more than {_MAX_SHARED} columns to share its effect.")
-        for size in range(len(names) + 1):
-            for own in combinations(names, size):
-                mixed = Prepared(
-                    rows.n_rows,
-                    {
-                        k.column: rows.numbers[k.column]
-                        if k.column in own
-                        else np.full(rows.n_rows, k.typical)
-                        for k in part.numbers
-                    },
-                    {
-                        k.column: rows.levels[k.column]
-                        if k.column in own
-                        else np.full(rows.n_rows, k.unseen)
-                        for k in part.labels
-                    },
-                    {name: mask for name, mask in rows.missing.items() if name in own},
-                )
-                value = scores.of(columns, None, mixed)(slice(None)) / max(len(names), 1)
-                for name in names:
-                    others = size - (name in own)
-                    shares[name] += (
-                        value * (1 if name in own else -1) / comb(len(names) - 1, others)
-                    )
+        scores = RowScores(Replay(part), scorer.coef[:, recipe.columns_of({term})])
+        for own, weights in _coalitions(part.input_order):
+            value = scores.of(columns, None, _typical_but_for(own, part, rows))(slice(None))
+            for name, weight in weights.items():
+                shares[name] += weight * value
     if record.offset is not None:
         own = np.asarray(scorer.offsets(columns)) - record.offset.typical
         shares[record.offset.column] = shares.get(record.offset.column, np.zeros(shape)) + own
     return shares
+
+
+def _coalitions(names: list[str]) -> Iterator[tuple[Sequence[str], dict[str, float]]]:
+    """Sets of a term's columns, and what its value with each counts for in each column's share.
+
+    With too many columns for every set, each gets the mean of going first to last and back.
+    """
+    n = len(names)
+    if n > _MAX_SHARED:
+        for order in names, names[::-1]:
+            for size in range(n + 1):
+                joined, left_out = order[:size][-1:], order[size : size + 1]
+                yield order[:size], dict.fromkeys(joined, 0.5) | dict.fromkeys(left_out, -0.5)
+        return
+    for size in range(n + 1):
+        for own in combinations(names, size):
+            signs = {name: 1 if name in own else -1 for name in names}
+            yield own, {k: sign / n / comb(n - 1, size - (sign > 0)) for k, sign in signs.items()}
+
+
+def _typical_but_for(own: Sequence[str], recipe: Recipe, rows: Prepared) -> Prepared:
+    n = rows.n_rows
+    numbers = {known.column: np.broadcast_to(known.typical, n) for known in recipe.numbers}
+    levels = {known.column: np.broadcast_to(known.unseen, n) for known in recipe.labels}
+    for typical, given in (numbers, rows.numbers), (levels, rows.levels):
+        typical.update({name: given[name] for name in own if name in typical})
+    return Prepared(n, numbers, levels, {k: mask for k, mask in rows.missing.items() if k in own})
 
 
 def towards(record: Record, shares: dict[str, Floats], decisions: Integers) -> dict[str, Floats]:

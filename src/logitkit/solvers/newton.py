@@ -18,6 +18,7 @@ class Newton:
     """Hessians are no better than `tolerance` needs: single precision, or one step old."""
 
     exact = True
+    has_doubted = False  # Whether any Hessian has lost most of its digits.
 
     def __init__(self, objective: Objective, tolerance: float) -> None:
         self._objective, self._identified = objective, objective.identified()
@@ -56,4 +57,5 @@ class Newton:
             self.latest_factor() if self._rough else self._objective.factor(parameters, hessian)
         )
         self._solve = factor.solve
+        self.has_doubted |= not self._rough and factor.is_doubtful
         return not self._rough or factor.tolerates_single_precision

@@ -8,6 +8,7 @@ from logitkit.solvers.costs import MAX_MATRIX_PASSES, MILLISECOND, Costs
 from logitkit.solvers.driver import FLAT, Method, Solution, Status, minimise
 from logitkit.solvers.newton import Newton
 from logitkit.solvers.objective import Objective
+from logitkit.solvers.outliers import without_outliers
 from logitkit.solvers.preconditioners import Preconditioner
 from logitkit.solvers.quasi_newton import QuasiNewton
 from logitkit.solvers.truncated_newton import TruncatedNewton
@@ -36,8 +37,22 @@ def minimise_smooth(
     if not newton_fits:
         method = TruncatedNewton(objective, partial(_precondition, objective, costs), tolerance)
     solution = minimise(objective, method, start, tolerance, max_steps - len(trace))
+    if isinstance(method, Newton) and method.has_doubted:
+        solution = _with_second_opinion(objective, solution, tolerance, max_steps)
     solution.trace = trace + solution.trace
     return solution
+
+
+def _with_second_opinion(
+    objective: Objective, solution: Solution, tolerance: float, max_steps: int
+) -> Solution:
+    """If the other rows' fit puts the outliers on their own side, nothing is hidden there."""
+    if solution.status is Status.NOT_FINITE or (rest := without_outliers(objective)) is None:
+        return solution
+    start = minimise(rest, Newton(rest, tolerance), rest.null_parameters(), tolerance, max_steps)
+    if not objective.evaluate(start.parameters).value < solution.value:
+        return solution
+    return minimise(objective, Newton(objective, tolerance), start.parameters, tolerance, max_steps)
 
 
 def _precondition(objective: Objective, costs: Costs, parameters: Floats) -> Preconditioner:
