@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -14,6 +14,7 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from sklearn import linear_model
 from sklearn.multiclass import OneVsRestClassifier
 from statsmodels.miscmodels.ordinal_model import OrderedModel
@@ -47,12 +48,18 @@ def arrays(n, target):
 
 
 def logit(n, weights=None, **settings):
-    X, y = arrays(n, "y")
     if weights is not None:
-        return sm.GLM(y, sm.add_constant(X), sm.families.Binomial(), freq_weights=weights).fit()
-    result = sm.Logit(y, sm.add_constant(X), check_rank=False).fit(disp=0, **settings)
+        family = sm.families.Binomial()
+        return smf.glm(f"y ~ {_TERMS}", rows(n), family=family, freq_weights=weights).fit()
+    result = smf.logit(f"y ~ {_TERMS}", rows(n), check_rank=False).fit(disp=0, **settings)
     result.bse  # noqa: B018
     return result
+
+
+def firth(n):
+    from firthmodels import FirthLogisticRegression
+
+    return FirthLogisticRegression().fit(*arrays(n, "y"))
 
 
 def scikit_learn(n, target="y", solver="newton-cholesky", **settings):
@@ -112,7 +119,7 @@ class Use:
     run_peer: Callable | None = None
 
     def interfaces(self, n, folder):
-        model(n).save(file := folder / "model.json")
+        model(n).save(file := folder / f"{n}.json")
         given = {"MODEL": file, "DATA": saved(n, folder), "OUT": folder / "out"}
         found = {"fit": lambda: self.run(model(n), rows(n), folder / "out")}
         return found | (
@@ -149,7 +156,7 @@ FEATURES = {
     "Binomial": Fit({}, NONE, "statsmodels", logit),
     "Weights": Fit({"weights": "w"}, None, "statsmodels", lambda n: logit(n, rows(n)["w"]).bse),
     "Multinomial": Fit(
-        {}, NONE, "scikit-learn, no errors", lambda n: scikit_learn(n, "grade", **NONE), "grade"
+        {}, NONE, "scikit-learn", lambda n: scikit_learn(n, "grade", **NONE), "grade"
     ),
     "Ordinal": Fit(
         {"multiclass": "ordinal"},
@@ -163,7 +170,7 @@ FEATURES = {
     "One-vs-rest": Fit(
         {"multiclass": "ovr"},
         NONE | {"multiclass": "ovr"},
-        "scikit-learn, no errors",
+        "scikit-learn",
         lambda n: OneVsRestClassifier(
             linear_model.LogisticRegression(solver="newton-cholesky", **NONE)
         ).fit(*arrays(n, "grade")),
@@ -200,7 +207,7 @@ FEATURES = {
         "statsmodels",
         lambda n: logit(n, cov_type="cluster", cov_kwds={"groups": rows(n)["shop"]}),
     ),
-    "Firth": Fit({"method": "firth"}),
+    "Firth": Fit({"method": "firth"}, None, "firthmodels", firth),
     "Profile intervals": Fit({"ci": "profile"}),
     "Selection": Fit({"select": "both"}),
     "Splines": Fit({}, terms="ns(x0, 5) + bs(x1, 5) + poly(x2, 3) + cut(x3, 5) + x4"),
@@ -212,7 +219,7 @@ FEATURES = {
         lambda m, data, _: m.predict_interval(data),
         [*PREDICT, "--intervals"],
         "statsmodels",
-        lambda n: peer_model(n).get_prediction(sm.add_constant(rows(n)[_COLUMNS])).conf_int(),
+        lambda n: peer_model(n).get_prediction(rows(n)).conf_int(),
     ),
     "Reasons": Use(lambda m, data, _: m.reasons(data), [*PREDICT, "--reasons=3"]),
     "Evaluate": Use(lambda m, data, _: logitkit.evaluate(m, data), ["evaluate", "MODEL", "DATA"]),
@@ -262,9 +269,11 @@ def row(name, feature, folder):
     ]
     if feature.run_peer is None:
         return f"| {name} | {' | '.join(cells)} | | | |"
+    way = "estimator" if "estimator" in small and feature.peer != "statsmodels" else "fit"
     feature.run_peer(SIZES[0])
     ratios = (
-        best(lambda n=n: feature.run_peer(n)) / t for n, t in zip(SIZES, own[:2], strict=False)
+        best(partial(feature.run_peer, n)) / best(size[way])
+        for n, size in zip(SIZES, (small, middle), strict=False)
     )
     return f"| {name} | {' | '.join([*cells, feature.peer, *(f'{r:.1f}' for r in ratios)])} |"
 

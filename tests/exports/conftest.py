@@ -16,6 +16,7 @@ import logitkit
 
 _POSTGRES_TYPES = {
     pl.Float64: "double precision",
+    pl.Float32: "real",
     pl.Int64: "bigint",
     pl.Int32: "integer",
     pl.String: "text",

@@ -287,3 +287,56 @@ def test_the_command(tmp_path):
     assert export("--to", "onnx", "--out", tmp_path / "model.onnx").returncode == 0
     assert onnx.load(tmp_path / "model.onnx") == logitkit.to_onnx(model)
     assert "needs --out" in export("--to", "onnx").stderr
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        (
+            [
+                "朝阳(A)",
+                "朝阳\uff08A\uff09",
+                "AB",
+                "\uff21\uff22",
+                "a\u2003",
+                "b\t",
+                "${x}",
+                "c\nd",
+            ],
+            {},
+        ),
+        (["Straße", "STRASSE", "İzmir", "ΟΔΟΣ", "other"], {"case": "merge"}),
+        (np.float32([0.1, 0.2, 0.3]), {}),
+        ([0.1, 1e-7, 1e20, -0.0, 2.5], {}),
+        ([2**60, 2**60 + 1, 5], {}),
+        (
+            [f"{word} {number}" for word in ("a", "Z", "é", "北") for number in range(40)],
+            {"rare": 0},
+        ),
+        (range(-50, 150), {"rare": 0}),
+    ],
+)
+def test_every_training_label_is_matched(score, labels, options):
+    values = np.random.default_rng(0).choice(len(labels), 900)
+    rows = training().with_columns(c=pl.Series(labels).gather(values))
+    rows = pl.concat([rows, rows[:1].with_columns(c=pl.lit(None, rows["c"].dtype))])
+    assert_agrees(score, logitkit.fit(rows, "grade ~ C(c) + C(c):flag", C=1, **options), rows)
+
+
+def test_labels_that_a_database_has_given_a_type(run_sql):
+    rows = training().with_columns(c=(pl.col("b") % 3).cast(pl.String).str.zfill(3))
+    model = logitkit.fit(rows, "y ~ c + log1p(1e-12 * a):I(1e12) + I(flag * b)")
+    rows = rows.cast({"c": pl.Int64})
+    assert_allclose(run_sql(model, rows)[:, 1:], model.predict_proba(rows), rtol=1e-10)
+
+
+def test_an_estimator_on_a_frame(run_sql, tmp_path):
+    rows = training()["b", "flag", "y"]
+    X = rows.drop("y").to_pandas()
+    estimator = LogisticRegression().fit(X, rows["y"])
+    assert_allclose(run_sql(estimator, rows)[:, 1:], estimator.predict_proba(X), rtol=1e-10)
+    logitkit.report(estimator.to_model(), rows, tmp_path / "report.html")
+    assert "flag" in (tmp_path / "report.html").read_text("utf-8")
+    unnamed = LogisticRegression().fit(X := X.set_axis([0, 1], axis=1), rows["y"])
+    for data in X, X.to_numpy(), X.to_numpy().tolist():
+        assert_allclose(unnamed.to_model().predict_proba(data), unnamed.predict_proba(X))

@@ -321,3 +321,49 @@ def test_what_needs_memory(folder, frame, tmp_path):
         logitkit.fit(tmp_path / "rows.json", FORMULA, memory_limit=TINY)
     with pytest.raises(InputError, match="such as '1GB'"):
         logitkit.fit(data, FORMULA, memory_limit="lots")
+
+
+def test_numbers_are_read_alike_in_every_part(frame, tmp_path):
+    def saved(name, early, late):
+        frame.assign(c=[*early * 1500, *late * 1500]).to_csv(tmp_path / name, index=False)
+        return tmp_path / name
+
+    data = saved("commas.csv", ["82.317", "1.204"], ["0,25", "7,5"])
+    model = both_ways(data, "late ~ c")
+    assert_allclose(model.predict_proba(data, memory_limit=TINY), model.predict_proba(data))
+    model = logitkit.fit(frame.assign(c=frame["age"]), "late ~ c")
+    for early, late in (["1,126", "2,000"], ["0,25", "7,5"]), (["$1", "$2"], ["€1", "€2"]):
+        for ask in model.predict, lambda data, **o: logitkit.evaluate(model, data, **o):
+            with pytest.raises(InputError, match=r"in later ones|one unit"):
+                ask(saved("mixed.csv", early, late), memory_limit=TINY)
+
+
+def test_files_that_hold_one_column_in_different_types(frame, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    is_owner = frame["owner"] == "yes"
+    frame.assign(c=is_owner, k=None, code=frame["year"] * 1.0)[::2].to_parquet(data / "0.parquet")
+    frame.assign(c=1 * is_owner, k="x", code=frame["year"].astype(str))[1::2].to_parquet(
+        data / "1.parquet"
+    )
+    model = both_ways(data, "late ~ c + C(code)")
+    assert len(model.coefficients()) == 2 + 9
+    model.save(tmp_path / "model.json")
+    words = "--keep", "k,c", "--out", tmp_path / "out.parquet", "--memory-limit", TINY
+    assert command("predict", tmp_path / "model.json", data, *words).returncode == 0
+    assert pl.read_parquet(tmp_path / "out.parquet")["k"].to_list() == [None] * 3000 + ["x"] * 3000
+
+
+def test_repeated_long_text_counts_at_its_full_size(frame, tmp_path):
+    frame.assign(note="word " * 2000).to_parquet(tmp_path / "notes.parquet")
+    with announcing_to((lines := []).append):
+        logitkit.fit(tmp_path / "notes.parquet", "late ~ age", memory_limit="100MB")
+    assert any("pass 1," in line for line in lines)
+
+
+def test_terms_far_wider_than_their_columns(folder):
+    both_ways(
+        folder / "all.csv",
+        "wins ~ bs(income, 12):owner + city * ns(age, 5)",
+        trials="tries",
+        cov="HC0",
+    )

@@ -57,22 +57,11 @@ def write_scores(parts: Iterable[pl.DataFrame], path: Path | None) -> int:
             if not place:
                 from pyarrow.parquet import ParquetWriter
 
-                schema = part.schema
                 writer = stack.enter_context(
                     ParquetWriter(file, part.to_arrow().schema, use_dictionary=False)
                 )
-            writer.write_table(_like(schema, part).to_arrow())
+            writer.write_table(part.to_arrow())
     return n_rows
-
-
-def _like(schema: pl.Schema, part: pl.DataFrame) -> pl.DataFrame:
-    for name, dtype in schema.items():
-        if part[name].dtype != dtype and part[name].count():
-            raise InputError(
-                f"Column {name!r} is {dtype} in one file and {part[name].dtype} in another, so it "
-                "cannot be kept in one Parquet file. Write a .csv file."
-            )
-    return part.cast(schema)
 
 
 def _inert(scores: pl.DataFrame) -> pl.DataFrame:

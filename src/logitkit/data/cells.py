@@ -75,7 +75,7 @@ class Table:
     notes: list[str]  # What was guessed in reading it.
     is_large: bool  # Enough to repay the start of threads.
     hint = ""  # What may explain a column that is not found.
-    first_row = 0  # If this is a part of the user's table.
+    is_whole, first_row = True, 0  # Unless this is a part of the user's table.
     vectors: Any = None  # A sparse matrix of features that have numbers for names.
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
@@ -85,6 +85,8 @@ class Table:
 
 class HeldTable(Table):
     """Columns that have been read, from one part of a larger table."""
+
+    is_whole = False
 
     def __init__(self, n_rows: int, cells: dict[str, Cells], first_row: int = 0) -> None:
         self.n_rows, self.cells, self.first_row = n_rows, cells, first_row

@@ -1,6 +1,7 @@
 """Columns with a meaning: numbers or labels, with their missing values found."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -33,7 +34,12 @@ class Numbers:
     missing: Mask | None  # None if nothing is. Missing values are NaN.
     kind: NumberKind = "number"
     decimal: str | None = None  # The mark that its text was read with, if one had to be chosen.
-    is_percent: bool = False
+    unit: str | None = None  # The sign that was written with it, such as $ or %.
+    is_boolean: bool = False
+
+    @property
+    def is_percent(self) -> bool:
+        return self.unit == "%"
 
     def take(self, rows: Rows) -> Self:
         missing = None if self.missing is None else _if_any(self.missing[rows])
@@ -46,6 +52,7 @@ class Labels:
     codes: Integers  # Places in `labels`, or -1 where missing.
     labels: list[str]  # Some may have no rows.
     kind: LabelKind = "text"
+    spellings: Sequence[str] = ()  # Other ways in which they were written.
 
     @property
     def missing(self) -> Mask | None:
@@ -100,14 +107,10 @@ def numbers_if_numeric(cells: Cells) -> Numbers | None:
         return read_numbers(cells)
     if not number_text.are_mostly_numbers(probe(cells).to_list()):
         return None
-    numbers, words, decimal, is_percent = number_text.parse(cells)
+    numbers, words, decimal, unit = number_text.parse(cells)
     if words.is_empty():
         are_codes = series.str.strip_chars().str.contains(number_text.LEADING_ZERO).any()
-        return (
-            None
-            if are_codes
-            else replace(_checked(cells, numbers), decimal=decimal, is_percent=is_percent)
-        )
+        return None if are_codes else replace(_checked(cells, numbers), decimal=decimal, unit=unit)
     n_words, n_numbers = cells.count(words), cells.count(numbers.is_not_null().arg_true())
     rare = n_words <= max(1, cells.count(range(len(series))) / 100)
     few_kinds = (
@@ -122,7 +125,9 @@ def numbers_if_numeric(cells: Cells) -> Numbers | None:
 def read_numbers(cells: Cells) -> Numbers:
     """Read a column that must be numeric. True is 1, and a date is its days since 1970."""
     series = cells.series
-    if series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null):
+    if series.dtype == pl.Boolean:
+        return replace(_checked(cells, series), is_boolean=True)
+    if series.dtype.is_numeric() or series.dtype == pl.Null:
         return _checked(cells, series)
     if series.dtype == pl.Duration:
         return _checked(cells, series.dt.total_microseconds() / _MICROSECONDS_A_DAY, "duration")
@@ -131,9 +136,9 @@ def read_numbers(cells: Cells) -> Numbers:
     check_readable(cells)
     if holds_dates(cells):
         return _checked(cells, _written_dates(cells).dt.epoch("us") / _MICROSECONDS_A_DAY, "date")
-    numbers, words, decimal, is_percent = number_text.parse(cells)
+    numbers, words, decimal, unit = number_text.parse(cells)
     if words.is_empty():
-        return replace(_checked(cells, numbers), decimal=decimal, is_percent=is_percent)
+        return replace(_checked(cells, numbers), decimal=decimal, unit=unit)
     text = series.cast(pl.String).str.strip_chars().str.to_lowercase()
     if text.gather(words).is_in([*TRUTHS]).all():
         truth = text.replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)

@@ -12,6 +12,7 @@ import polars as pl
 
 from logitkit.data import number_text
 from logitkit.data.cells import Cells, HeldTable, Table
+from logitkit.data.forms import Forms
 from logitkit.errors import InputError, listing
 from logitkit.files import PathLike, expanded
 
@@ -88,60 +89,6 @@ def held(
     return HeldTable(n_rows, cells)
 
 
-class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
-    """For each column, the types and decimal marks that it has in the parts that have values."""
-
-    @classmethod
-    def of(cls, table: HeldTable) -> "Forms":
-        return cls(
-            (name, {(own.series.dtype, own.decimal)} if own.series.count() else set())
-            for name, own in table.cells.items()
-        )
-
-    def __add__(self, other: "Forms") -> "Forms":
-        return Forms((name, own | other[name]) for name, own in self.items())
-
-    def partly_text(self) -> set[str]:
-        """Where 1 was read as a number, only the file can say how it was written."""
-        types = {name: {dtype for dtype, _ in own} for name, own in self.items()}
-        return {name for name, own in types.items() if own >= {pl.String(), pl.Float64()}}
-
-    def aligned(self, table: HeldTable, first_row: int = 0) -> HeldTable:
-        """The part with each column in a form that all parts can take."""
-        cells = {name: self._aligned(own, first_row) for name, own in table.cells.items()}
-        return HeldTable(table.n_rows, cells, first_row)
-
-    def _aligned(self, cells: Cells, first_row: int) -> Cells:
-        forms, series = self[cells.name], cells.series
-        marks = {mark for dtype, mark in forms if dtype == pl.String}
-        if marks >= {".", ","}:
-            raise InputError("Some files have decimal points, and some commas. Write them alike.")
-        if series.dtype != (dtype := _common_type({dtype for dtype, _ in forms})):
-            try:
-                series = (series if dtype != pl.Categorical else series.cast(pl.String)).cast(dtype)
-            except pl.exceptions.PolarsError as error:
-                raise InputError(
-                    f"Column {cells.name!r} holds different kinds of value in different parts: "
-                    f"{listing(sorted({str(own) for own, _ in forms}))}. Write them alike."
-                ) from error
-        decimal = max(marks, key=bool, default=cells.decimal)
-        is_ordered = cells.ordered and dtype == pl.Enum
-        return replace(
-            cells, series=series, ordered=is_ordered, decimal=decimal, first_row=first_row
-        )
-
-
-def _common_type(types: set[pl.DataType]) -> pl.DataType:
-    if len(types) < 2:
-        return next(iter(types), pl.String())
-    if all(dtype.is_numeric() for dtype in types):
-        return pl.Int64() if all(dtype.is_integer() for dtype in types) else pl.Float64()
-    if all(dtype in (pl.Date, pl.Datetime) for dtype in types):
-        return pl.Datetime()
-    is_category = any(dtype in (pl.Enum, pl.Categorical) for dtype in types)
-    return pl.Categorical() if is_category else pl.String()
-
-
 class JoinedTable(Table):
     def __init__(self, members: Sequence[Member], tables: Sequence[Table]) -> None:
         self._files = list(zip(members, tables, strict=True))
@@ -154,13 +101,8 @@ class JoinedTable(Table):
         forms = sum(map(Forms.of, parts[1:]), Forms.of(parts[0]))
         if again := forms.partly_text().difference(as_text):
             return self.read(names, {*as_text, *again})
-        whole = joined([forms.aligned(part) for part in parts])
-        return whole.read(names)
-
-
-def joined(parts: Sequence[HeldTable]) -> HeldTable:
-    cells = {
-        name: replace(own, series=pl.concat([part.cells[name].series for part in parts]))
-        for name, own in parts[0].cells.items()
-    }
-    return HeldTable(sum(part.n_rows for part in parts), cells)
+        by_part = [forms.aligned(part).read(names)[1] for part in parts]
+        return sum(part.n_rows for part in parts), [
+            replace(own[0], series=pl.concat([cells.series for cells in own]))
+            for own in zip(*by_part, strict=True)
+        ]

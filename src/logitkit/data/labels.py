@@ -85,7 +85,9 @@ def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) 
         order.sort(key=ranks[kind])
     places = {key: place for place, key in enumerate(order)}
     codes = spelled.recoded([places.get(key, -1) for key in keys])
-    return Labels(cells.name, codes, [names[key] for key in order], kind)
+    written = (label.strip(" ") for label, key in zip(spelled.labels, keys, strict=True) if key)
+    others = [] if kind == "number" else sorted(set(written).difference(names.values()))
+    return Labels(cells.name, codes, [names[key] for key in order], kind, others)
 
 
 def tidy(label: str) -> str:

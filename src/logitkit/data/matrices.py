@@ -12,13 +12,18 @@ from logitkit.errors import InputError
 def matrix_as_table(data: Any, names: list[str]) -> HeldTable | None:
     """With no `names`, the features are numbered. Return None for any other data."""
     is_sparse = hasattr(type(data), "tocsr")
-    if not (is_sparse or (isinstance(data, np.ndarray) and data.ndim == 2)):
-        return None
+    if not is_sparse:
+        is_numbered = all(isinstance(name, int) for name in getattr(data, "columns", [""]))
+        if not (is_numbered or isinstance(data, np.ndarray | list)) or np.ndim(data) != 2:
+            return None
+        data = np.asarray(data, dtype=float)
     if not names:
         from scipy.sparse import csr_matrix
 
         table = HeldTable(data.shape[0], {})
         table.vectors = csr_matrix(data)
+        if not np.isfinite(table.vectors.data).all():
+            raise InputError("The data has missing or infinite values. Fill them.")
         return table
     if data.shape[1] != len(names):
         raise InputError(f"The data has {data.shape[1]} columns, and the model {len(names)}.")

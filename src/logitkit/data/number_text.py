@@ -80,19 +80,19 @@ class Parsed(NamedTuple):
     numbers: pl.Series
     words: pl.Series  # The rows that hold neither a number nor a blank.
     decimal: str | None = None  # The mark that was used, if one had to be chosen.
-    is_percent: bool = False
+    unit: str | None = None
 
 
 def parse(cells: Cells) -> Parsed:
     text = cells.series.cast(pl.String)
-    numbers, decimal, is_percent = text.cast(pl.Float64, strict=False), None, False
+    numbers, decimal, unit = text.cast(pl.Float64, strict=False), None, None
     may_group = cells.decimal != "." and text.str.contains(".", literal=True).any()
     if may_group or not are_missing(text.filter(numbers.is_null()).unique()).all():
         narrow = text.str.replace_many([*map(chr, FROM_FULL_WIDTH)], [*FROM_FULL_WIDTH.values()])
         numbers, decimal = _parse_written(cells, narrow.str.strip_chars())
-        is_percent = narrow.str.contains("%", literal=True).any()
+        unit = next(iter(narrow.str.extract(_UNITS, 0).drop_nulls()), None)
     unread = numbers.is_null().arg_true()
-    return Parsed(numbers, unread.filter(~are_missing(text.gather(unread))), decimal, is_percent)
+    return Parsed(numbers, unread.filter(~are_missing(text.gather(unread))), decimal, unit)
 
 
 def as_numbers_if_plain(cells: Cells) -> Cells:

@@ -29,6 +29,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _adopt(self, training: Training, fit: Fit, named: bool = True) -> None:
         """Nothing is set until a fit has succeeded."""
         self.classes_, self._was_sparse = training.classes, training.is_sparse
+        self._booleans = training.booleans
         self.coef_: Any = fit.coef
         self.intercept_, self.converged_ = fit.intercepts, fit.converged
         self._weights_seen = training.stage_weights()
@@ -111,6 +112,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             np.atleast_1d(self.intercept_),
             coef,
             None if names is None else [name.strip() for name in names],
+            getattr(self, "_booleans", []),
             C,
             l1_ratio,
             bool(getattr(self, "converged_", True)),

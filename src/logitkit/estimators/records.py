@@ -1,6 +1,7 @@
 """A fitted estimator as the record of a model, which can be saved and exported."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import inf
 from typing import Any
 
@@ -25,6 +26,7 @@ class Fitted:
     intercepts: Floats
     coef: Floats
     names: list[str] | None  # None for a sparse matrix.
+    booleans: list[bool]  # Which columns were, in a frame.
     C: float
     l1_ratio: float
     converged: bool
@@ -38,7 +40,8 @@ def record_of(fitted: Fitted, target: str) -> Record:
         used = np.flatnonzero(coef.any(axis=0)).tolist() or [0]
         recipe, coef = Recipe([], [], [], True, Vector(used)), coef[:, used]
     else:
-        numbers = [NumberInput(name, None, 0, "number") for name in fitted.names]
+        kinds = zip_longest(fitted.names, fitted.booleans, fillvalue=False)
+        numbers = [NumberInput(str(n), None, 0, "number", is_boolean=bool(b)) for n, b in kinds]
         products = [Product(name, [Numeric(name, [Value(name)])]) for name in fitted.names]
         recipe = Recipe(numbers, [], products, True)
     values = np.hstack([fitted.intercepts.reshape(len(coef), -1), coef])

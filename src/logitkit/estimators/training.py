@@ -65,6 +65,7 @@ class Training:
         self, estimator: Any, X: Any, classes: NDArray[Any], shape: tuple[int, int]
     ) -> None:
         self._estimator, self.classes, self.shape = estimator, classes, shape
+        self.booleans = [str(own).lower().startswith("bool") for own in getattr(X, "dtypes", ())]
         self.is_sparse = hasattr(type(getattr(X, "_meta", X)), "tocsr")
         if len(classes) < 2:
             only = classes.tolist()[0]

@@ -81,7 +81,7 @@ def _judged(
     tables = parts_of(
         table, [*inputs, *outcomes, *complete], [*labels, *texts, *filter(complete.get, complete)]
     )
-    parts = tables.map(partial(_part, model, tables.is_whole)).kept()
+    parts = tables.map(partial(_part, model)).kept()
     begin("Scoring")
     omissions, notices, count, loss, weight = parts.reduce(lambda own: deepcopy(own.tallies))
     check_has_rows(omissions.n_rows)
@@ -97,16 +97,20 @@ def _judged(
     return parts, header | measure(found, model.classes, record.statistics.level), notes
 
 
-def _part(model: Model, keeps_rows: bool, table: Table) -> _Part:
+def _part(model: Model, table: Table) -> _Part:
     observed = observe(model, table)
     rows, replay = observed.rows, model.scorer.replay
     found = predictions(model, rows, prepared := replay.prepare(rows.columns))
     weights = complete_rows(model.record, observed) * (
         1.0 if rows.weights is None else rows.weights
     )
-    loss, notices = -weights.dot(found.observed_logs), replay.notices(rows.columns, prepared)
+    loss, notices = (
+        -weights.dot(found.observed_logs),
+        replay.notices(rows.columns, prepared, table.is_whole),
+    )
     tallies = observed.omissions, notices, rows.count(), loss, weights.sum()
-    return _Part(rows, found, tallies) if keeps_rows else _Part(None, replace(found), tallies)
+    # A copy has none of what `found` has cached.
+    return _Part(rows, found, tallies) if table.is_whole else _Part(None, replace(found), tallies)
 
 
 def all_predictions(model: Model, rows: Dataset) -> Parts[Predictions]:

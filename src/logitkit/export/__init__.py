@@ -6,6 +6,7 @@ from typing import Any
 from logitkit.errors import needing
 from logitkit.model import as_model
 from logitkit.options import DIALECTS, check_choice
+from logitkit.options.declaring import many, text
 
 
 def to_sql(
@@ -23,8 +24,8 @@ def to_sql(
     with needing("export"):
         from logitkit.export.sql import query
 
-    parts = table.split(".") if isinstance(table, str) else list(table)
-    return query(as_model(model), parts, dialect, [keep] if isinstance(keep, str) else list(keep))
+    parts = many(text)("table", table.split(".") if isinstance(table, str) else table)
+    return query(as_model(model), parts, dialect, list(many(text)("keep", keep or ())))
 
 
 def to_onnx(model: Any) -> Any:

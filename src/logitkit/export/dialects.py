@@ -18,7 +18,11 @@ class Engine(NamedTuple):
     ranks_nan: bool = False  # Whether NaN is above every number, and equal to itself.
     max_columns: int = 10_000
     max_name_bytes: int = 255
-    merges_steps: bool = False  # Whether it would repeat a step's work wherever that is used.
+    # If the engine would repeat a step's work wherever that is used, the limit that stops it.
+    fence: int | None = None
+    greatest: str = "GREATEST"
+    has_typed_division: bool = False
+    has_json_lookup: bool = False
 
 
 ENGINES = {
@@ -26,7 +30,7 @@ ENGINES = {
         "CASE WHEN TYPEOF(value) <> 'VARCHAR' OR LOWER(TRIM(CAST(value AS TEXT))) "
         f"NOT IN {_MARKERS} THEN {_NOT_NAN.format('DOUBLE')} END",
         f"TRIM(CAST(value AS TEXT), {_SPACES})",
-        "EPOCH(CAST(value AS TIMESTAMP))",
+        "EPOCH(value)",
         "EPOCH(value)",
         ranks_nan=True,
         max_columns=100_000,
@@ -43,17 +47,21 @@ ENGINES = {
         f"WHEN LOWER(TRIM(value)) NOT IN {_MARKERS} THEN JSON_TYPE(0, 'Not a date: ' || value) END",
         max_columns=2000,
         max_name_bytes=10_000,
-        merges_steps=True,
+        fence=-1,
+        greatest="MAX",
+        has_typed_division=True,
     ),
     "postgres": Engine(
         _NOT_NAN.format("DOUBLE PRECISION"),
-        f"BTRIM(CAST(value AS TEXT), {_SPACES})",
+        f'BTRIM(CAST(value AS TEXT), {_SPACES}) COLLATE "C"',
         "CAST(EXTRACT(EPOCH FROM value) AS DOUBLE PRECISION)",
         "CAST(EXTRACT(EPOCH FROM value) AS DOUBLE PRECISION)",
         ranks_nan=True,
         max_columns=1600,
         max_name_bytes=63,
-        merges_steps=True,
+        fence=2**63 - 1,
+        has_typed_division=True,
+        has_json_lookup=True,
     ),
     "mysql": Engine(
         "CAST(value AS DOUBLE)",
@@ -61,7 +69,7 @@ ENGINES = {
         "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', value) / 1e6",
         max_columns=4096,
         max_name_bytes=64,
-        merges_steps=True,
+        fence=2**63 - 1,
     ),
     "spark": Engine(
         _NOT_NAN.format("DOUBLE"),

@@ -211,7 +211,7 @@ class _Graph:
             result = self.node(_OPERATORS.get(function, function.title()), *arguments)
             return (
                 self._unless_undefined(result, *arguments)
-                if function[:2] in ("ma", "mi")
+                if function in ("maximum", "minimum")
                 else result
             )
         results = (0.0, 1.0) if function == "!=" else (1.0, 0.0)

@@ -1,6 +1,8 @@
 """The ways of writing each label that an export knows, since it cannot tidy text as Python does."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
@@ -12,7 +14,10 @@ from logitkit.data.number_text import FROM_FULL_WIDTH
 from logitkit.features.inputs import MISSING_LEVEL, LabelInput, LevelFinder
 
 MISSING = -1
+TRIMMED = " \t\n\r\u00a0\u3000"  # By the engines that trim the most.
+_MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d:\d\d)(:\d\d)?(?:\.0+)?")
 _TO_FULL_WIDTH = {ord(narrow): wide for wide, narrow in FROM_FULL_WIDTH.items()}
+_TO_WIDE_PUNCTUATION = {at: wide for at, wide in _TO_FULL_WIDTH.items() if not chr(at).isalnum()}
 _TO_ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
 
@@ -27,28 +32,59 @@ def spellings(known: LabelInput) -> Spellings:
     """Each level is the one that prediction in Python finds for that spelling."""
     labels = [*known.levels, *known.pooled]
     numbers = [number for label in labels if (number := canonical_number(label))]
-    if known.kind == "number" and all(abs(float(number)) < 2**53 for number in numbers):
-        return Spellings("number", _levels(known, numbers))
+    are_long_codes = all(n.isdecimal() for n in numbers) and any(int(n) > 2**53 for n in numbers)
+    if known.kind == "number" and not are_long_codes:
+        return Spellings("number", _with_aliases(_levels(known, numbers), _widened))
     is_flag = all(truth(level) is not None or level == MISSING_LEVEL for level in known.levels)
     written = [*labels, *missing_markers(known.kind), *TRUTHS, "0", "1", "0.0", "1.0"]
-    forms = sorted({form for label in written for form in _forms(label)})
+    forms = [form for label in written for form in _forms(label)]
+    forms += [form for own in known.spellings for form in (own, own.strip(TRIMMED))]
+    levels = _with_aliases(_levels(known, forms), _retyped)
     if not (known.ignore_case or known.kind != "text" or is_flag):
-        return Spellings("text", _levels(known, forms))
-    # Some engines lower only ASCII.
-    lowered = {form.lower(): form for form in forms} | {
-        f.translate(_TO_ASCII_LOWER): f for f in forms
-    }
-    levels = _levels(known, list(lowered.values()))
-    return Spellings("lower", {key: levels[own] for key, own in lowered.items() if own in levels})
+        return Spellings("text", levels)
+    # Engines differ in how they lower what is not ASCII.
+    lowerings = str.lower, lambda own: own.translate(_TO_ASCII_LOWER), _lower_by_letter
+    return Spellings("lower", {lower(own): at for own, at in levels.items() for lower in lowerings})
+
+
+def _lower_by_letter(text: str) -> str:
+    return "".join(letter.lower()[0] for letter in text)
 
 
 def _forms(label: str) -> Iterator[str]:
     yield from (label, label.lower(), label.upper(), label.title(), label.casefold())
     yield normalize("NFD", label)
     if not label.isascii():
-        yield from (label.translate(FROM_FULL_WIDTH), label.translate(_TO_FULL_WIDTH))
+        yield (narrow := label.translate(FROM_FULL_WIDTH))
+        yield from (narrow.translate(_TO_FULL_WIDTH), narrow.translate(_TO_WIDE_PUNCTUATION))
     if label.isdecimal():
         yield f"{label}.0"
+
+
+def _with_aliases(levels: dict[str, int], alias: Callable[[str], str]) -> dict[str, int]:
+    """Add what a database may have made of each spelling, where that is not ambiguous."""
+    found = defaultdict(set)
+    for own, level in levels.items():
+        found[alias(own)].add(level)
+    return levels | {
+        own: at.pop() for own, at in found.items() if len(at) == 1 and own not in levels
+    }
+
+
+def _widened(number: str) -> str:
+    """From single precision."""
+    single = np.float32(np.clip(value := float(number), -1e38, 1e38))
+    return repr(float(single)) if float(str(single)) == value != float(single) else number
+
+
+def _retyped(text: str) -> str:
+    """A code that was read as a number, or a time that was read as one."""
+    if re.fullmatch("0[0-9]+", text):
+        return str(int(text))
+    if moment := _MOMENT.fullmatch(text):
+        day, minute, seconds = moment.groups()
+        return f"{day + ' ' if day else ''}{minute}{seconds or ':00'}"
+    return text
 
 
 def _levels(known: LabelInput, forms: list[str]) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """A model as one SQL query. NULL stands for undefined."""
 
+import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from functools import cache, reduce
 from math import frexp
 from numbers import Real
 from sys import float_info
+from typing import Any
 
 import numpy as np
 import sqlglot
@@ -33,6 +35,7 @@ _DOMAINS = {"log": exp.GT, "sqrt": exp.GTE}
 _RENAMED = {"log": "LN", "**": "POWER"}
 # Engines limit the depth of an expression and the arguments of a function.
 _GROUP = 50
+_FEW_BRANCHES = 32
 # Up to this many, each term's effect gets a line and a name, to be read.
 _NAMED_EFFECTS = 200
 
@@ -51,7 +54,8 @@ def query(model: Model, table: Sequence[str], dialect: str, keep: list[str]) -> 
             addends += (
                 [Addend(known.column, [], coef, [language.number(known)])] if coef.any() else []
             )
-    chances = [language.named("chance", own) for own in translation.probabilities(addends)]
+    by_class = zip(model.classes, translation.probabilities(addends), strict=True)
+    chances = [language.named(f"chance of {label}", own) for label, own in by_class]
     prediction = language.prediction(chances, model.classes, model.record.threshold)
     return steps.query(kept | dict(zip(names, [prediction, *chances], strict=True))) + "\n"
 
@@ -67,6 +71,9 @@ def _double(value: float) -> Sql:
 def _text(value: str) -> Sql:
     if "\0" in value:
         raise InputError(f"SQL cannot hold the label {value!r}. Remove its NUL character.")
+    if "${" in value:  # Spark would put a variable's value there.
+        first, _, rest = value.partition("${")
+        return exp.Paren(this=exp.DPipe(this=_text(first + "$"), expression=_text("{" + rest)))
     return exp.Literal.string(value)
 
 
@@ -92,6 +99,17 @@ def _among(value: Sql, options: list[Sql]) -> Sql:
     if len(options) == 1:
         return exp.EQ(this=value.copy(), expression=options[0])
     return exp.In(this=value.copy(), expressions=options)
+
+
+def _from_json(key: Sql, values: dict[Any, float], otherwise: Sql) -> Sql:
+    """PostgreSQL would spend minutes compiling thousands of branches."""
+    by_text = {
+        own if isinstance(own, str) else str(int(own)): float(v) for own, v in values.items()
+    }
+    table = exp.cast(_text(json.dumps(by_text, ensure_ascii=False)), "JSONB")
+    arguments = [table, exp.cast(key, "TEXT")]
+    found = exp.cast(exp.Anonymous(this="JSONB_OBJECT_FIELD_TEXT", expressions=arguments), "DOUBLE")
+    return exp.Coalesce(this=found, expressions=[otherwise])
 
 
 def _in_groups(join: Callable[[list[Sql]], Sql], values: Sequence[Sql]) -> Sql:
@@ -125,7 +143,8 @@ class _Sql:
                     f"Column {known.column!r} holds durations, which {self._dialect} has no type "
                     "for. Fit on their number of days."
                 )
-            value = self._filled_in(template, raw_column(known.column))
+            raw = raw_column(known.column)
+            value = self._filled_in(template, exp.cast(raw, "INT") if known.is_boolean else raw)
             days = value if known.kind == "number" else self.call("/", value, 86_400.0)
             self._numbers[known.column] = self._steps.add(known.column, days)
         return self._numbers[known.column].copy()
@@ -165,18 +184,55 @@ class _Sql:
             return _double(float(table.flat[0]))
         known, others = categories[0], categories[1:]
         key, found = self._read_label(known)
-        written: dict[int, list[Sql]] = defaultdict(list)
-        for own, level in found.levels.items():
-            written[level].append(
-                self._exact(float(own)) if found.reading == "number" else _text(own)
+        otherwise, missing = (self._by_levels(others, table[at]) for at in (-1, known.fill))
+        levels: dict[Any, int] = {
+            float(own) if found.reading == "number" else own: level
+            for own, level in found.levels.items()
+            if level != MISSING and not np.array_equal(table[level], table[-1])
+        }
+        fits_json = found.reading != "number" or all(k % 1 == 0 and abs(k) < 1e15 for k in levels)
+        if (
+            len(levels) > _FEW_BRANCHES
+            and self._engine.has_json_lookup
+            and fits_json
+            and not others
+        ):
+            known_part = _from_json(key, {own: table[at] for own, at in levels.items()}, otherwise)
+        else:
+            known_part = self._searched(
+                key,
+                sorted(levels.items()),
+                lambda at: self._by_levels(others, table[at]),
+                otherwise,
             )
-        tests = [(_among(key, written[at]), at) for at in range(known.unseen) if at in written]
-        branches = [
-            (test, self._by_levels(others, table[level]))
-            for test, level in (*tests, (_is_null(key), known.fill))
-            if not np.array_equal(table[level], table[-1])
-        ]
-        return _case(branches, self._by_levels(others, table[-1]))
+        if not isinstance(known_part, exp.Case):
+            return _case([(_is_null(key), missing)], known_part)
+        known_part.set("ifs", [exp.If(this=_is_null(key), true=missing), *known_part.args["ifs"]])
+        return known_part
+
+    def _searched(
+        self,
+        key: Sql,
+        levels: list[tuple[Any, int]],
+        of_level: Callable[[int], Sql],
+        otherwise: Sql,
+    ) -> Sql:
+        """Engines try branches one by one, so the sorted spellings are halved until few."""
+
+        def literal(own: str | float) -> Sql:
+            return _text(own) if isinstance(own, str) else self._exact(own)
+
+        if len(levels) > _FEW_BRANCHES:
+            halves = levels[: len(levels) // 2], levels[len(levels) // 2 :]
+            low, high = (self._searched(key, own, of_level, otherwise) for own in halves)
+            return _case(
+                [(exp.LT(this=key.copy(), expression=literal(halves[1][0][0])), low)], high
+            )
+        written = defaultdict(list)
+        for own, level in levels:
+            written[level].append(literal(own))
+        branches = [(_among(key, written[level]), of_level(level)) for level in sorted(written)]
+        return _case(branches, otherwise.copy())
 
     def _exact(self, value: float) -> Sql:
         """SQLite misreads the last bit of a few decimals, which at an edge changes the bin."""
@@ -201,9 +257,10 @@ class _Sql:
                 return _ARITHMETIC[function](this=left, expression=right)
             if not (right.is_number and float(right.name)):
                 right = exp.Nullif(this=own[1], expression=_double(0))
-            return exp.Div(
-                this=left, expression=right, typed=self._dialect in ("sqlite", "postgres")
-            )
+            return exp.Div(this=left, expression=right, typed=self._engine.has_typed_division)
+        if function == "reciprocal":
+            typed = self._engine.has_typed_division
+            return exp.Div(this=_double(1), expression=_grouped(own[0]), typed=typed)
         if function in ("pos", "neg"):
             return own[0] if function == "pos" else exp.Neg(this=_grouped(own[0]))
         if function in (*_COMPARISONS, "maximum", "minimum"):
@@ -255,7 +312,7 @@ class _Sql:
 
     def greatest(self, values: Sequence[Sql]) -> Sql:
         def most(own: list[Sql]) -> Sql:
-            name = "MAX" if self._dialect == "sqlite" else "GREATEST"
+            name = self._engine.greatest
             return exp.Anonymous(this=name, expressions=own) if len(own) > 1 else own[0]
 
         return _in_groups(most, [value.copy() for value in values])

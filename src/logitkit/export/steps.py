@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from logitkit.errors import InputError
 from logitkit.export.dialects import ENGINES
+from logitkit.version import __version__
 
 Sql = Any  # An expression. Their common class has another name in each era of SQLGlot.
 _RAW = "raw"
@@ -55,12 +56,14 @@ class Steps:
         for number, columns in enumerate(self._steps, start=1):
             step = exp.Select(expressions=[exp.Star()] * (number > 1) + columns)
             step = step.from_(source, copy=False)
-            if ENGINES[self._dialect].merges_steps:
-                step = step.offset(0, copy=False)
-                step = step.limit(2**63 - 1, copy=False) if self._dialect == "mysql" else step
+            if (limit := ENGINES[self._dialect].fence) is not None:
+                step = step.limit(limit, copy=False).offset(0, copy=False)
             final = final.with_(name := f"{prefix}_{number}", as_=step, copy=False)
             source = exp.to_table(name)
-        return final.from_(source, copy=False).sql(self._dialect, copy=False, pretty=True)
+        header = f"-- A logistic regression, written by logitkit {__version__}.\n"
+        if ENGINES[self._dialect].fence is not None:
+            header += "-- LIMIT and OFFSET drop no row: they have each step worked out only once.\n"
+        return header + final.from_(source, copy=False).sql(self._dialect, copy=False, pretty=True)
 
     def _check_limits(self, outputs: dict[str, Sql]) -> None:
         engine = ENGINES[self._dialect]

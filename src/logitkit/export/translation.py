@@ -45,7 +45,7 @@ class Language(Protocol[Term]):
     def lookup(self, known: LabelInput, values: Floats) -> Term: ...
 
     def call(self, function: str, *arguments: Term | float) -> Term:
-        """One of `FUNCTIONS`, but for `and`, `or` and the logarithms other than `log`."""
+        """`pos`, `neg`, `reciprocal`, or one of `FUNCTIONS` that `Translation` passes on."""
 
     def cases(self, value: Term, breaks: Sequence[float], results: Sequence[Term | float]) -> Term:
         """The result for the first break that `value` does not pass, or else the last."""
@@ -113,7 +113,7 @@ class Translation(Generic[Term]):
 
     def _sigmoid(self, score: Term, against: Term, far_below: float, far_above: float) -> Term:
         to = self._to
-        chance = to.call("/", 1.0, to.call("+", 1.0, to.call("exp", against)))
+        chance = to.call("reciprocal", to.call("+", 1.0, to.call("exp", against)))
         return to.cases(score, [_LEAST_EXPONENT, -_LEAST_EXPONENT], [far_below, chance, far_above])
 
     def _log_sigmoids(self, score: Term) -> tuple[Term, Term]:
@@ -173,7 +173,7 @@ class Translation(Generic[Term]):
             case "exp":
                 return self._exp(*arguments)
             case "log1p":
-                return to.call("log", to.call("+", 1.0, *arguments))
+                return self._log1p(to.named("value", *arguments))
             case "log10" | "log2":
                 return self._logarithm(float(function[3:]), *arguments)
             case "and" | "or":
@@ -183,6 +183,13 @@ class Translation(Generic[Term]):
             case "**":
                 return to.finite(to.call(function, *arguments))
         return to.call(function, *arguments)
+
+    def _log1p(self, value: Term) -> Term:
+        """Near zero, adding 1 would lose the digits."""
+        to = self._to
+        small = to.call("/", value, to.call("+", 1.0, to.call("*", 0.5, value)))
+        large = to.call("log", to.call("+", 1.0, value))
+        return to.cases(to.call("abs", value), [1e-5], [small, large])
 
     def _logarithm(self, base: float, value: Term) -> Term:
         """A quotient of natural logarithms misses whole powers, which `floor` would then show."""

@@ -20,11 +20,12 @@ class Dataset:
             parts.whole if parts.is_whole else parts.first(lambda rows: rows.take(np.arange(0)))
         )
         self.rule, self.n_classes = self.outline.rule, self.outline.n_classes
-        n_rows, count, totals, copies, self._units, *fractions = parts.reduce(_totals)
-        self.n_rows: int = n_rows
+        sizes, count, totals, copies, self._units, *fractions = parts.reduce(_totals)
+        self.n_rows: int = sum(sizes)
+        self._most_rows = max(sizes)
         self.count: int = count  # Of the user's rows.
         self.class_totals: Floats = totals
-        self.mean_weight: float = copies / n_rows
+        self.mean_weight: float = copies / self.n_rows
         self.has_whole_weights, self.are_frequencies = not fractions[0], not fractions[1]
 
     @classmethod
@@ -34,6 +35,15 @@ class Dataset:
     @classmethod
     def kept(cls, parts: Parts[Observations]) -> "Dataset":
         return cls(parts.kept_unless_empty(lambda rows: len(rows.labels))[0])
+
+    def with_room_for(self, row_bytes: float) -> Parts[Observations]:
+        """The same rows, in parts that stay small though each row grows to this size."""
+        n_pieces = int(self._most_rows * row_bytes / self.parts.keeper.part_bytes / 2) + 1
+
+        def piece(rows: Observations, number: int) -> Observations:
+            return rows.take(np.array_split(np.arange(len(rows.labels)), n_pieces)[number])
+
+        return self.parts if n_pieces == 1 else self.parts.cut(n_pieces, piece)
 
     @property
     def n_observations(self) -> float:
@@ -63,11 +73,11 @@ def _totals(rows: Observations) -> Sums:
     n, weights = len(rows.labels), rows.weights
     totals = np.bincount(rows.labels, weights, rows.n_classes) * 1.0
     if weights is None:
-        return n, n, totals, n, n, 0, 0
+        return [n], n, totals, n, n, 0, 0
     copies = weights if rows.trials is None else rows.trials.copies
     units = weights if rows.trials is None else rows.trials.copies_by_unit()
     fractions = (np.count_nonzero(own != own.round()) for own in (weights, copies))
-    return n, len(units), totals, copies.sum(), units.sum(), *fractions
+    return [n], len(units), totals, copies.sum(), units.sum(), *fractions
 
 
 def _trial_constants(rows: Observations) -> Sums:

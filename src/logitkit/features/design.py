@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,14 @@ def extremes(matrix: Matrix) -> Floats:
         np.maximum.at(own[:, 1], group.codes, values)
         limits.append(own[1:])
     return np.vstack(limits)
+
+
+def n_arrays(recipe: Recipe) -> int:
+    """About how many values a design keeps for each row."""
+    return sum(
+        prod(len(f.columns) if isinstance(f, Numeric) else _NARROW for f in each.factors)
+        for each in recipe.products
+    )
 
 
 def build_design(recipe: Recipe, columns: Columns) -> Design:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
+from operator import not_
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,13 @@ class RowScores:
 
     def __init__(self, replay: Replay, coef: Floats) -> None:
         self.replay, self.effects, self._k = replay, effects(replay.recipe, coef), len(coef)
+        # With several scores, one product with all the plain columns beats one with each.
+        is_plain = [
+            len(coef) > 1 and not e.categories and len(e.numbers) == 1 for e in self.effects
+        ]
+        self._plain = list(compress(self.effects, is_plain))
+        self._others = list(compress(self.effects, map(not_, is_plain)))
+        self._table = np.transpose([effect.table for effect in self._plain])
         self._by_vector = None if replay.recipe.vector is None else np.ascontiguousarray(coef.T)
 
     def of(
@@ -58,7 +66,10 @@ class RowScores:
                 scores += offsets[block]
             if self._by_vector is not None:
                 scores += (prepared.vectors[block] @ self._by_vector).T
-            for effect in self.effects:
+            if self._plain:
+                names = (effect.numbers[0] for effect in self._plain)
+                scores += self._table.dot([numeric[name][place][block] for name, place in names])
+            for effect in self._others:
                 scores += effect.at(prepared.levels, numeric, block)
             return scores
 

@@ -21,6 +21,7 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
     kind: NumberKind
     decimal: str | None = None  # How its text was read in training.
     is_percent: bool = False
+    is_boolean: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -55,6 +56,7 @@ class LabelInput(Struct, frozen=True, forbid_unknown_fields=True):
     kind: LabelKind
     ignore_case: bool
     pooled: list[str] = []  # Rare labels, which all have the level `POOLED_LEVEL`.
+    spellings: list[str] = []  # Other ways in which labels were written in training.
 
     def __post_init__(self) -> None:
         if self.pooled and POOLED_LEVEL not in self.levels:

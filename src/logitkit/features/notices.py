@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from heapq import nsmallest
 from typing import Self
 
-from logitkit.errors import counted
+from logitkit.errors import InputError, counted
 
 _SHOWN = 5
 
@@ -19,12 +19,21 @@ class Notices:
     filled: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)
+    # The decimal mark and the unit that each number was read with.
+    conventions: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def add_unseen(self, column: str, n_rows: int, labels: set[str]) -> None:
         self.unseen[column] += n_rows
         self.examples[column] = nsmallest(_SHOWN + 1, labels.union(self.examples.get(column, ())))
 
     def __iadd__(self, other: Self) -> Self:
+        for (column, kind), sign in other.conventions.items():
+            if (earlier := self.conventions.setdefault((column, kind), sign)) != sign:
+                remedy = "Set decimal" if kind == "decimal mark" else "Write it in one unit"
+                raise InputError(
+                    f"Column {column!r} has the {kind} {earlier!r} in some rows, and {sign!r} in "
+                    f"later ones. {remedy}."
+                )
         self.other_percent += other.other_percent
         self.filled += other.filled
         for column, n_rows in other.unseen.items():

@@ -26,21 +26,23 @@ class Replay:
     def inputs(
         self, names: Sequence[str], other_numbers: Sequence[str] = ()
     ) -> tuple[list[str], list[str]]:
-        """The numbers and the labels that are read, from a table with these names."""
+        """The columns read from a table with these names, and those of them to leave as text."""
         numbers, labels = [*self.recipe.number_inputs, *other_numbers], [*self.recipe.label_inputs]
         check_columns(numbers + labels, names, ", which the model needs")
-        return numbers, labels
+        return numbers + labels, labels + [
+            k.column for k in self.recipe.numbers if k.decimal == ","
+        ]
 
     def read(self, table: Table, other_numbers: Sequence[str] = ()) -> Columns:
         """Each column is read as the kind that it was in training."""
-        numbers, labels = self.inputs(table.names, other_numbers)
+        names, as_text = self.inputs(table.names, other_numbers)
         if self.recipe.vector is not None and table.vectors is None:
             raise InputError("This model has numbered features, so give it an svmlight file.")
-        n_rows, cells = table.read(numbers + labels, as_text=labels)
+        n_rows, cells = table.read(names, as_text)
 
         def read(place: int) -> Column:
             own, known = cells[place], self.recipe.number_inputs.get(cells[place].name)
-            if place >= len(numbers):
+            if place >= len(names) - len(self.recipe.labels):
                 return as_spelled(own)
             if known and known.decimal and not own.is_decimal_given:
                 own = replace(own, decimal=known.decimal)
@@ -73,12 +75,17 @@ class Replay:
             for name, factor in self.recipe.numerics.items()
         }
 
-    def notices(self, columns: Columns, rows: Prepared) -> Notices:
+    def notices(self, columns: Columns, rows: Prepared, is_whole: bool = True) -> Notices:
+        """Parts of a table are read one by one, so they also say how they were read."""
         found = Notices()
         for number in self.recipe.numbers:
             given = columns.numbers[number.column]
             if given.is_percent != number.is_percent and not np.isnan(given.values).all():
                 found.other_percent[number.column] = 1
+            if not is_whole:
+                has_point = given.kind == "number" and bool((given.values[:1000] % 1 > 0).any())
+                signs = {"decimal mark": given.decimal or "." * has_point, "unit": given.unit}
+                found.conventions |= {(number.column, k): own for k, own in signs.items() if own}
         missing = {c.name: c.missing for c in columns.numbers.values() if c.missing is not None}
         found.filled.update({name: int(m.sum()) for name, m in (missing | rows.missing).items()})
         for known in self.recipe.labels:

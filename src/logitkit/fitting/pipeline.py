@@ -35,7 +35,10 @@ def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
     settings = FitOptions.checked(**options)
     if formula is not None and not isinstance(formula, str):
         raise InputError(f"formula must be text like 'y ~ x', not {type(formula).__name__}.")
-    with open_data(data, settings, settings.in_memory_only) as table:
+    # Transforms, interactions and folds each add copies of the columns.
+    growth = 1 + 2 * any(sign in (formula or "") for sign in "(:*^")
+    growth *= 1 + (settings.C == "cv") + bool(settings.validate)
+    with open_data(data, settings, settings.in_memory_only, growth) as table:
         gathered = gather(table, formula, settings)
         model = _procedure(gathered, settings)
         if settings.validate is None:

@@ -12,7 +12,7 @@ from logitkit.data.stages import stages
 from logitkit.errors import InputError, listing
 from logitkit.families import make_link
 from logitkit.features.dataset import Dataset
-from logitkit.features.design import build_design, extremes
+from logitkit.features.design import build_design, extremes, n_arrays
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
 from logitkit.inference.problem import Problem
@@ -32,7 +32,10 @@ class Study:
     ) -> None:
         self.recipe, self.rows, self.options = recipe, rows, options
         self.link = make_link(rows.rule, rows.n_classes)
-        designs = rows.parts.map(partial(_designed, recipe, rows.are_frequencies)).kept()
+        designs = rows.with_room_for(8 * n_arrays(recipe)).map(
+            partial(_designed, recipe, rows.are_frequencies)
+        )
+        designs, _ = designs.kept_unless_empty(lambda design: len(design[1].labels))
         # The recipe's column for each of the source's.
         self.order = designs.first(lambda design: design[0])
         self._blocks = designs.map(lambda design: design[1])

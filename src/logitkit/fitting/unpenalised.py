@@ -25,6 +25,7 @@ from logitkit.solvers.driver import FLAT
 from logitkit.solvers.objective import Point
 
 MAX_PROFILED = 1000
+_PROBE_ROWS, _STILL = 32, 1e-6
 
 
 @dataclass
@@ -106,6 +107,8 @@ def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) 
         return found
 
     announce("Finding standard errors")
+    if not use_firth and _has_moved(objective, solution):
+        solution.last = None
     end = _end(objective, solution)
     assert end.hessian is not None
     factor = objective.factor(end.parameters, end.hessian)
@@ -129,6 +132,15 @@ def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) 
         found.limits = np.full((2, *defined.shape), np.nan)
         found.limits[:, defined] = profile_limits(objective, end, factor, contrasts, z)
     return found
+
+
+def _has_moved(objective: Objective, solution: Solution) -> bool:
+    """A step that is negligible for the loss may still show in a weak term's standard error."""
+    if solution.last is None:
+        return False
+    step = np.abs(objective.split(solution.parameters - solution.last.parameters)[1])
+    sizes = np.abs(objective.source.probe(_PROBE_ROWS)).max(axis=0)
+    return bool((step * np.where(sizes > 0, sizes, 1.0) > _STILL).any())
 
 
 def _end(objective: Objective, solution: Solution) -> Point:

@@ -1,6 +1,8 @@
 """The covariance of the estimates: from the model's own information, or robust to its faults."""
 
+from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -77,65 +79,72 @@ def _by_row(
 
 
 class _GroupSums:
-    """A row of sums for each group: its rows, copies, weight and leverage, then its gradient.
+    """A column of sums for each group: its rows, copies, weight and leverage, then its gradient.
 
     If groups `are_runs` of ascending numbers, all but the first and last are whole, and are closed.
     """
 
-    def __init__(self, groups: Integers, sums: Floats, are_runs: bool) -> None:
+    def __init__(self, groups: Integers, values: Iterable[Floats], are_runs: bool) -> None:
         self.meat: Any = 0.0
         self.n_units, self._are_runs = 0.0, are_runs
-        self._merge(groups, sums)
+        self._merge(groups, values)
 
     def __iadd__(self, other: Self) -> Self:
         self.meat, self.n_units = self.meat + other.meat, self.n_units + other.n_units
-        places = self._groups.searchsorted(other._groups)
-        if len(self._groups) and (self._groups.take(places, mode="clip") == other._groups).all():
-            self._sums[places] += other._sums
+        if np.array_equal(self._groups, other._groups):
+            self._sums += other._sums
         else:
             self._merge(
-                np.append(self._groups, other._groups), np.vstack([self._sums, other._sums])
+                np.append(self._groups, other._groups), np.hstack([self._sums, other._sums])
             )
         return self
 
-    def _merge(self, groups: Integers, sums: Floats) -> None:
-        order = np.argsort(groups, kind="stable")
-        self._groups, firsts = np.unique(groups[order], return_index=True)
-        self._sums = np.add.reduceat(sums[order], firsts)
-        if self._are_runs and len(firsts) > 2:
+    def _merge(self, groups: Integers, values: Iterable[Floats]) -> None:
+        self._groups, places = _distinct(groups)
+        self._sums = np.array([np.bincount(places, own) for own in values], dtype=float)
+        if self._are_runs and len(self._groups) > 2:
             self.close(slice(1, -1))
 
     def close(self, groups: slice) -> None:
         """Add these to the meat, and forget them."""
-        sums = self._sums[groups]
+        sums = self._sums[:, groups].T
         copies = sums[:, 1] / sums[:, 0] * (sums[:, 2] > 0)
         shares = np.maximum(copies, 1)
         _check_leverages(leverages := sums[:, 3] / shares)
         scores = sums[:, 4:] / (np.sqrt(shares) * (1 - leverages))[:, None]
         self.meat, self.n_units = self.meat + scores.T @ scores, self.n_units + copies.sum()
-        self._groups, self._sums = np.delete(self._groups, groups), np.delete(self._sums, groups, 0)
+        self._groups, self._sums = np.delete(self._groups, groups), np.delete(self._sums, groups, 1)
+
+
+def _distinct(groups: Integers) -> tuple[Integers, Integers]:
+    """Also return each one's place among them. Counting beats sorting where they are dense."""
+    if not len(groups) or np.ptp(groups) > 8 * len(groups):
+        return np.unique(groups, return_inverse=True)
+    is_present = np.bincount(offsets := groups - (low := groups.min())) > 0
+    return low + np.flatnonzero(is_present), (is_present.cumsum() - 1).take(offsets)
 
 
 def _by_group(
     objective: Objective, at: Floats, inverse: Floats | None, rows: Dataset
 ) -> tuple[Floats, float]:
     """The same, where an observation is a cluster or a row of trials."""
-    step, are_runs = PIECE_CELLS // 4 // objective.size + 1, rows.n_clusters is None
+    are_runs = rows.n_clusters is None
     # If there is no room for the sums of all clusters, each pass takes a share of them.
     size = _COPIES * 8 * (objective.size + 4) * (rows.n_clusters or 0)
     n_passes = int(size / max(rows.parts.keeper.room, _ANY_ROOM)) + 1
+    # Merging costs as much as the clusters are many, so a piece should have more rows than that.
+    step = max(PIECE_CELLS // 4 // objective.size + 1, 2 * (rows.n_clusters or 0) // n_passes)
 
     def grouped(block: Block, matrix: Matrix, likelihood: Likelihood, leverages: Floats) -> Sums:
         ones = np.ones(len(block.labels))
         by_row = (ones if own is None else own for own in (block.copies, block.weights))
-        extras = np.column_stack([ones, *by_row, leverages, likelihood.intercept_residuals().T])
+        extras = ones, *by_row, leverages, *likelihood.intercept_residuals()
 
         def of_piece(piece: slice) -> Sums:
-            X = matrix.take(piece).to_array()
-            sums = np.hstack(
-                [extras[piece], *(own[piece, None] * X for own in likelihood.residuals)]
-            )
-            return [_GroupSums(np.asarray(block.groups)[piece], sums, are_runs)]
+            columns = matrix.take(piece).to_array().T
+            products = (own[piece] * column for own in likelihood.residuals for column in columns)
+            values = chain((own[piece] for own in extras), products)
+            return [_GroupSums(np.asarray(block.groups)[piece], values, are_runs)]
 
         return add_up(of_piece(slice(at, at + step)) for at in range(0, len(ones), step))
 
@@ -143,12 +152,12 @@ def _by_group(
         if n_passes > 1:
             block = block.take(np.flatnonzero(np.asarray(block.groups) % n_passes == turn))
         if not len(block.labels):
-            return [_GroupSums(block.labels, np.zeros((0, objective.size + 4)), are_runs)]
+            return [_GroupSums(block.labels, np.zeros((objective.size + 4, 0)), are_runs)]
         return grouped(block, *objective.at_rows(block, at), 0.0 * block.labels)
 
     def totals(turn: int) -> Sums:
         if inverse is None:
-            (found,) = objective.source.reduce(partial(plain, turn))
+            (found,) = objective.source.with_blocks_of(step).reduce(partial(plain, turn))
         else:
             (found,) = reduce_rows(
                 objective, at, inverse, lambda own: grouped(*own[:3], own.hats()[:, 0, 0])

@@ -61,7 +61,7 @@ class Firth(Objective):
         A small problem is solved from several places on it. A large one is solved from one, and
         from any other that is already lower.
         """
-        null, is_small = self.null_parameters(), Costs.of(self).newton < 2 * MILLISECOND
+        null, is_small = self.null_parameters(), Costs.of(self).newton < MILLISECOND / 2
         best = minimise_by_scoring(self, maximum if is_finite else null)
         for share in (*_SHARES, *[0.0] * is_finite) if is_small or not is_finite else ():
             start = null + share * (maximum - null)

@@ -46,10 +46,11 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
 
     check_text(text)
     try:
-        check_expansion(DefaultFormulaParser().get_ast(text), len(columns))
-        context = {"__formulaic_variables_available__": list(columns)}
-        parsed = DefaultFormulaParser().get_terms(text, context=context)
-        tokens = [(t.token, t.kind.value) for t in DefaultFormulaParser().get_tokens(text)]
+        parser, context = DefaultFormulaParser(), {"__formulaic_variables_available__": [*columns]}
+        lexed = list(parser.get_tokens_from_formula(text, context=context))
+        check_expansion(tree := parser.get_ast_from_tokens(lexed, context=context), len(columns))
+        parsed = parser.get_terms_from_ast(tree, context=context)
+        tokens = [(token.token, token.kind.value) for token in lexed]
     except InputError:
         raise
     except RecursionError as error:

@@ -55,7 +55,8 @@ def choose_formula(names: list[str], text: str | None, options: FitOptions) -> F
         formula = Formula(Piece.column(target), list(terms))
     else:
         formula = parse_formula(text, candidates)
-        if predicted := set(_columns_of(formula.response)).intersection(candidates):
+        predicted = _columns_of(formula.response)
+        if "." in text:  # A dot must not stand for what is predicted.
             formula = parse_formula(text, [name for name in candidates if name not in predicted])
     in_response = _columns_of(formula.response)
     in_terms = {name for piece in formula.pieces() for name in _columns_of(piece)}

@@ -74,7 +74,8 @@ def fills(
 
 
 def number_input(column: Numbers, fill: float, n_missing: int = 0) -> NumberInput:
-    return NumberInput(column.name, fill, n_missing, column.kind, column.decimal, column.is_percent)
+    form = column.kind, column.decimal, column.is_percent, column.is_boolean
+    return NumberInput(column.name, fill, n_missing, *form)
 
 
 def label_inputs(
@@ -116,5 +117,13 @@ def label_input(
     shares[fill] += totals[-1]
     shares = (np.array(shares) / totals.sum()).tolist()
     return LabelInput(
-        column.name, levels, shares, fill, gap.n_missing, column.kind, ignore_case, pooled
+        column.name,
+        levels,
+        shares,
+        fill,
+        gap.n_missing,
+        column.kind,
+        ignore_case,
+        pooled,
+        [*column.spellings],
     )

@@ -22,7 +22,7 @@ class Batch:
         self._rows = scorer.replay.prepare(self._columns)
 
     def notices(self) -> Notices:
-        return self._scorer.replay.notices(self._columns, self._rows)
+        return self._scorer.replay.notices(self._columns, self._rows, self.table.is_whole)
 
     @cached_property
     def probabilities(self) -> Floats:

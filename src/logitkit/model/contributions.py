@@ -16,8 +16,10 @@ from logitkit.features.recipe import Recipe
 from logitkit.features.replay import Replay
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
+from logitkit.threads import map_rows
 
 _MAX_SHARED = 10
+_BLOCK_ROWS = 8192
 
 
 def contributions(record: Record, scorer: Scorer, columns: Columns) -> dict[str, Floats]:
@@ -83,13 +85,21 @@ def top_reasons(
     record: Record, by_column: dict[str, Floats], decisions: Integers, top: int
 ) -> pl.DataFrame:
     """The columns that push hardest towards the predicted class. Null when no more do."""
-    pushes = np.array([*by_column.values(), *np.zeros((top, len(decisions)))])
-    if record.rule in ("binomial", "ordinal"):
-        # A middle class is reached from the typical row in whichever direction this row lies.
-        is_highest = decisions == len(record.target.classes) - 1
-        pushes *= np.where(is_highest | ((decisions > 0) & (pushes.sum(axis=0) >= 0)), 1, -1)
-    names, order = pl.Series([*by_column, None], dtype=pl.String), np.argsort(-pushes, axis=0)[:top]
-    order[np.take_along_axis(pushes, order, axis=0) <= 0] = len(by_column)
+
+    def of_block(rows: slice) -> Floats:
+        own = decisions[rows]
+        pushes = np.column_stack(
+            [*(each[rows] for each in by_column.values()), np.zeros((len(own), top))]
+        )
+        if record.rule in ("binomial", "ordinal"):
+            # A middle class is reached from the typical row in whichever direction this row lies.
+            is_highest = own == len(record.target.classes) - 1
+            pushes *= np.where(is_highest | ((own > 0) & (pushes.sum(axis=1) >= 0)), 1, -1)[:, None]
+        order = np.argsort(-pushes, axis=1)[:, :top]
+        return np.where(np.take_along_axis(pushes, order, axis=1) > 0, order, 1.0 * len(by_column))
+
+    order = map_rows(of_block, len(decisions), _BLOCK_ROWS).T.astype(np.uint32)
+    names = pl.Series([*by_column, None], dtype=pl.String)
     return pl.DataFrame(
         {f"reason_{rank}": names.gather(own) for rank, own in enumerate(order, start=1)}
     )

@@ -145,7 +145,7 @@ class Model:
         function: Callable[[Batch], Result],
         warns: bool = True,
     ) -> list[Result]:
-        if self.record.statistics.n is None:  # Its estimator took columns by their places.
+        if self.record.is_from_estimator:
             data = matrix_as_table(data, [*self.record.recipe.number_inputs]) or data
         with open_data(data, ReadOptions.checked(**read_options)) as table:
             results = list(self.in_batches(table, function, notices := Notices()))
@@ -173,7 +173,10 @@ def load(path: PathLike) -> Model:
 
 def as_model(model: Any) -> Model:
     """An estimator serves too."""
-    model = model.to_model() if hasattr(model, "to_model") else model
+    if hasattr(model, "to_model"):
+        return model.to_model()
+    if hasattr(model, "steps"):
+        raise InputError("A pipeline cannot be exported. Fit its table with logitkit.fit instead.")
     check_model(model)
     return model
 

@@ -187,6 +187,10 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         ):
             raise ValueError("its thresholds do not ascend")
 
+    @property
+    def is_from_estimator(self) -> bool:
+        return self.statistics.n is None
+
     def intercept_names(self) -> list[str]:
         return intercept_names(self.target, self.rule, self.recipe)
 

@@ -77,9 +77,7 @@ class Scorer:
         return self.probabilities(Columns.of(n, read))
 
     def inputs(self, names: Sequence[str]) -> tuple[list[str], list[str]]:
-        """The columns that are read from a table with these names, and the labels among them."""
-        numbers, labels = self.replay.inputs(names, self._offset_names)
-        return numbers + labels, labels
+        return self.replay.inputs(names, self._offset_names)
 
     def read(self, table: Table) -> Columns:
         return self.replay.read(table, self._offset_names)

@@ -14,7 +14,7 @@ from logitkit.threads import map_rows
 
 MAX_KEPT = 600  # Coefficients: a model holds half their square.
 UNDETERMINED = 1e-6
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS = 2**17
 
 
 def packed(root: Floats) -> list[float]:
@@ -56,7 +56,7 @@ def probability_limits(
         with_undetermined(record, stored_root(record, "intervals on probabilities"))
     )
     family: Family = scorer.link  # type: ignore[assignment]
-    r, k = len(coef), family.n_scores
+    r, k, is_binary = len(coef), family.n_scores, family.n_classes == 2
     rows, z = scorer.replay.prepare(columns), critical_value(level)
     scores = scorer.scores(columns, rows)
     changes = RowScores(scorer.replay, coef.reshape(r * k, -1)).of(columns, None, rows)
@@ -68,21 +68,21 @@ def probability_limits(
             family.log_probabilities(own.copy(), scorer.intercepts),
         )
         limits = np.empty((own.shape[1], 2, family.n_classes))
-        for label in range(family.n_classes if own.size else 0):
+        for label in range(is_binary, family.n_classes if own.size else 0):
             # These residuals are the derivatives of the class's log-probability, negated.
             at = family.likelihood(
                 own.copy(), scorer.intercepts, np.full(own.shape[1], label), None
             )
-            slopes = (
-                np.einsum("rkn,kn->rn", by_score, at.residuals)
-                + intercepts @ at.intercept_residuals()
-            )
             log_rest = np.logaddexp.reduce(np.delete(logs, label, axis=0))
-            margin = (
-                z * np.hypot.reduce(slopes[:-1]) / (rest := np.maximum(np.exp(log_rest), 1e-260))
-            )
-            margin[np.abs(slopes[-1]) > UNDETERMINED * rest] = np.nan
-            limits[..., label] = 1 / (1 + np.exp(log_rest - logs[label] + [[1], [-1]] * margin)).T
+            rest = np.maximum(np.exp(log_rest), 1e-260)
+            slopes = np.einsum("rkn,kn->rn", by_score, at.residuals / rest)
+            slopes += intercepts.dot(at.intercept_residuals() / rest)
+            margin = z * np.sqrt(np.einsum("rn,rn->n", slopes[:-1], slopes[:-1]))
+            margin[np.abs(slopes[-1]) > UNDETERMINED] = np.nan
+            odds_against = np.exp(log_rest - logs[label] + [[1], [-1]] * margin)
+            limits[..., label] = 1 / (1 + odds_against).T
+            if is_binary:
+                limits[:, ::-1, 0] = 1 / (1 + 1 / odds_against).T
         return limits
 
     limits = map_rows(of_block, columns.n_rows, _BLOCK_CELLS // (r * k) + 1)

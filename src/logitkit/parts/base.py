@@ -15,6 +15,7 @@ class Keeper(Protocol):
     """Runs a task on each of some parts. A handle is the keeper's own note of where one lies."""
 
     room: float  # The bytes that this process may hold at once.
+    part_bytes: float  # The size that a part should have.
     sample_bytes: float  # The most that a sample of the rows may take.
     nanoseconds_per_byte: float  # What it roughly costs to come by a part.
 
@@ -26,7 +27,7 @@ class Keeper(Protocol):
 
 
 class _Memory:
-    room, sample_bytes, nanoseconds_per_byte = inf, inf, 0.0
+    room, part_bytes, sample_bytes, nanoseconds_per_byte = inf, inf, inf, 0.0
 
     def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:
         return (task(*pair) for pair in enumerate(handles))
@@ -80,6 +81,15 @@ class Parts(StaysHere, Generic[Item]):
     def numbered(self) -> "Parts[tuple[int, Item]]":
         change = self._change
         return Parts(self.keeper, self._handles, lambda place, part: (place, change(place, part)))
+
+    def cut(self, n_pieces: int, piece: Callable[[Item, int], Result]) -> "Parts[Result]":
+        """Each part becomes so many, of which `piece` makes the one with a given number."""
+        change, handles = self._change, [own for own in self._handles for _ in range(n_pieces)]
+        return Parts(
+            self.keeper,
+            handles,
+            lambda at, part: piece(change(at // n_pieces, part), at % n_pieces),
+        )
 
     def kept(self) -> "Parts[Item]":
         return Parts(self.keeper, self.keeper.keep(self._handles, self._change))

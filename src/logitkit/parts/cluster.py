@@ -8,9 +8,12 @@ import logging
 import os
 import pickle
 import platform
+import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -32,6 +35,8 @@ with needing("dask"):
 _BRANCHES = 8
 _INLINE_BYTES = 50_000
 _MALLOC_OPTIONS = {-1: 2**25, -3: 2**24}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+_IDLE_WORKER, _LEAST_WORKER = 200e6, 450e6  # Bytes
+_PART_BYTES, _COPIES = (2e6, 64e6), 40
 _CONNECT_SECONDS = 10
 
 
@@ -69,10 +74,13 @@ def _merged(branches: list[Sums]) -> Sums:
 
 
 class Cluster:
-    room, part_bytes, sample_bytes, nanoseconds_per_byte = 1e9, 64e6, 16e6, 0.5
+    room, sample_bytes, nanoseconds_per_byte = 1e9, 16e6, 0.5
 
     def __init__(self, client: Any) -> None:
         self.client = client
+        workers = client.scheduler_info()["workers"].values()
+        rooms = (((own["memory_limit"] or inf) - _IDLE_WORKER) / own["nthreads"] for own in workers)
+        self.part_bytes = float(np.clip(min(rooms, default=inf) / _COPIES, *_PART_BYTES))
 
     def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:
         futures = self._submitted(handles, task, "each")[::-1]
@@ -115,7 +123,7 @@ def _result(future: Any) -> Any:
     except distributed.KilledWorker as error:
         raise InputError(
             "Workers keep dying on one partition, most likely for lack of memory. "
-            "Give them more, or use smaller partitions."
+            "Give them more, as by memory_limit, or make the partitions smaller."
         ) from error
 
 
@@ -134,8 +142,24 @@ def connected(scheduler: str | None, memory_limit: float | None) -> Iterator[Clu
         yield client and Cluster(client)
 
 
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """Processes started here ignore Ctrl-C too, and wait to be closed in good order."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+@_ignoring_interrupts()
 def _local(memory_limit: float | None) -> Any:
-    n_workers = dask.system.CPU_COUNT
+    n_workers = int(min(dask.system.CPU_COUNT, (memory_limit or inf) / _LEAST_WORKER))
+    if not n_workers:
+        raise InputError("A worker needs a memory_limit of 450MB. Raise it, or remove scheduler.")
     return distributed.LocalCluster(
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",

@@ -84,8 +84,12 @@ class ParquetFile(WholeFile):
     def footprint(self) -> float:
         with self._reporting_damage():
             frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-            n_rows, n_columns = frame.select(pl.len()).collect().item(), len(frame.collect_schema())
-        return 2 * self.size + n_rows * (_CELL_BYTES * n_columns + _ROW_BYTES)
+            n_rows, schema = frame.select(pl.len()).collect().item(), frame.collect_schema()
+        row_bytes = 8.0 * len(schema)
+        if not all(dtype.is_numeric() for dtype in schema.values()):
+            with self._opened(column_names(schema)) as (file, columns):
+                row_bytes = _row_bytes(file, columns)
+        return 2 * self.size + n_rows * (_CELL_BYTES / 8 * row_bytes + _ROW_BYTES)
 
     def outline(self) -> Table:
         with self._reporting_damage():
@@ -140,13 +144,14 @@ class ParquetFile(WholeFile):
 
 
 def _row_bytes(file: Any, columns: list[str]) -> float:
-    if not file.num_row_groups:
-        return 0.0
-    group = file.metadata.row_group(0)
-    chunks = (group.column(place) for place in range(group.num_columns))
-    texts = [c for c in chunks if c.path_in_schema in columns and c.physical_type == "BYTE_ARRAY"]
-    text_bytes = sum(chunk.total_uncompressed_size for chunk in texts) / max(group.num_rows, 1)
-    return 8 * len(columns) + 24 * len(texts) + text_bytes
+    """Repeated text is stored once, so only reading some rows shows its size."""
+    groups = sorted({0, file.num_row_groups // 2, file.num_row_groups - 1})
+    firsts = (
+        next(file.iter_batches(_FEWEST_ROWS, [group], columns), None)
+        for group in (groups if file.num_row_groups else ())
+    )
+    sizes = (rows.nbytes / len(rows) for rows in firsts if rows)
+    return 8 * len(columns) + max(max(sizes, default=0) - 8 * len(columns), 0) * 2
 
 
 class _Run(NamedTuple):

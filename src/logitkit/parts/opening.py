@@ -34,10 +34,15 @@ _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 
 @contextmanager
-def open_data(data: Any, options: ReadOptions, need: str = "") -> Iterator[Table | PartedTable]:
-    """`need` names what is asked of the data, if that takes all its rows in memory."""
+def open_data(
+    data: Any, options: ReadOptions, need: str = "", growth: float = 1.0
+) -> Iterator[Table | PartedTable]:
+    """`need` names what is asked of the data, if that takes all its rows in memory.
+
+    The work takes `growth` times the memory of a plain fit.
+    """
     with ExitStack() as stack:
-        table = _parted(data, options, need, stack) or open_table(data, options)
+        table = _parted(data, options, need, growth, stack) or open_table(data, options)
         stack.enter_context(np.errstate(all="ignore"))
         stack.enter_context(worker_threads() if table.is_large else nullcontext())
         try:
@@ -59,10 +64,12 @@ def _check_unchanged(table: Table | PartedTable) -> None:
         table.check_unchanged()
 
 
-def _parted(data: Any, options: ReadOptions, need: str, stack: ExitStack) -> PartedTable | None:
+def _parted(
+    data: Any, options: ReadOptions, need: str, growth: float, stack: ExitStack
+) -> PartedTable | None:
     if isinstance(data, PartedTable | Table):
         return data if isinstance(data, PartedTable) else None
-    if is_dask(data) and hasattr(data, "columns"):
+    if is_dask(data) and hasattr(data, "columns") and data.ndim == 2:
         _refuse(need, "a Dask frame is in parts. Give it a sample, or frame.compute()")
         announce("Reading the frame")
         return DaskTable(stack.enter_context(keeping(options, for_dask=True)), data, options)
@@ -77,7 +84,7 @@ def _parted(data: Any, options: ReadOptions, need: str, stack: ExitStack) -> Par
     if not is_asked and (need or size < _SURELY_SMALL):
         return None
     files = [open_in_parts(member.path, options) for member in members]
-    if options.scheduler is None and not _must_stream(files, options.memory_limit):
+    if options.scheduler is None and not _must_stream(files, options.memory_limit, growth):
         return None
     _refuse(
         need,
@@ -102,8 +109,8 @@ def _check_needs_no_parts(data: Any, options: ReadOptions) -> None:
         raise InputError(f"{kind} is read whole, so memory_limit cannot hold. Save it as a file.")
 
 
-def _must_stream(files: list[WholeFile], limit: float | None) -> bool:
-    footprints = [file.footprint() for file in files]
+def _must_stream(files: list[WholeFile], limit: float | None, growth: float) -> bool:
+    footprints = [growth * file.footprint() for file in files]
     room = _available() / 2 if limit is None else _room(limit)
     for file, footprint in zip(files, footprints, strict=True):
         if not file.can_stream and footprint > room:

@@ -79,7 +79,7 @@ def _discard(file: Any) -> None:
 def _cannot_spool(error: OSError) -> InputError:
     return InputError(
         f"Cannot keep the rows in {tempfile.gettempdir()}: {error.strerror}. They need about 8 "
-        "bytes a cell, and at times twice that. Make room, or set TMPDIR to a larger disk."
+        "bytes a cell, and up to four times that. Make room, or set TMPDIR to a larger disk."
     )
 
 

@@ -1,12 +1,14 @@
 """A table that is too large for memory, or that lies on a cluster."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 from logitkit.data.cells import HeldTable, Table, check_has_rows, column_names
-from logitkit.data.folders import Forms, Member, held, shared_names
+from logitkit.data.folders import Member, held, shared_names
+from logitkit.data.forms import Forms
 from logitkit.data.frames import PandasTable
 from logitkit.errors import InputError
 from logitkit.options import ReadOptions
@@ -45,7 +47,7 @@ class PartedTable:
         return parts.numbered().map(lambda pair: forms.aligned(pair[1], starts[pair[0]]))
 
     def once(self, names: Sequence[str], as_text: Collection[str]) -> Parts[HeldTable]:
-        """For one pass, by code that takes a column in any type."""
+        """For one pass, by code that takes numbers in any type."""
         return self.kept(names, as_text)
 
     def _read(self, names: Sequence[str], as_text: Collection[str]) -> Parts[HeldTable]:
@@ -81,8 +83,14 @@ class FileTable(PartedTable):
                 )
 
     def once(self, names: Sequence[str], as_text: Collection[str]) -> Parts[HeldTable]:
-        is_local = isinstance(self.keeper, Spool)
-        return self._read(names, as_text) if is_local else self.kept(names, as_text)
+        if not isinstance(self.keeper, Spool):
+            return self.kept(names, as_text)
+        texts = [name for name in names if name in as_text]
+        forms = reduce(
+            add,
+            (Forms.declared(held(f.outline(), texts, texts, m.constants)) for m, f in self._files),
+        )
+        return self._read(names, as_text).map(lambda part: forms.aligned(part, part.first_row))
 
     def _read(self, names: Sequence[str], as_text: Collection[str]) -> Parts[HeldTable]:
         if isinstance(self.keeper, Spool):

@@ -22,7 +22,9 @@ def plot_loss(models: Any, ax: Axes | None = None) -> Axes:
     ax = prepared(ax, "Iteration (for descent, a pass over the rows)", "Mean objective")
     longest = 0
     for name, model in (models if isinstance(models, Mapping) else {"": models}).items():
-        if not (isinstance(model, Model) or hasattr(model, "loss_curve_")):
+        if not (
+            model.record.loss_curve if isinstance(model, Model) else hasattr(model, "loss_curve_")
+        ):
             raise InputError("plot_loss takes a fitted model or estimator, or a dict of them.")
         curve = (
             model.record.loss_curve if isinstance(model, Model) else enumerate(model.loss_curve_)

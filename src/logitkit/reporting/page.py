@@ -48,9 +48,10 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
     announce("Drawing the report")
     columns, n_terms = by_influence(model, sampled(judged.rows)), len(odds_ratio_rows(model))
     title, *sections = summarise(model.record, model.coefficients(), _MAX_TABLE_ROWS)
-    fitting = [
-        ("Convergence", _svg(partial(plots.plot_loss, model)), "The objective at each step.")
-    ]
+    fitting = []
+    if model.record.loss_curve:
+        steps = _svg(partial(plots.plot_loss, model))
+        fitting.append(("Convergence", steps, "The objective at each step."))
     if model.record.search is not None:
         chosen = "Dotted: the chosen penalty."
         fitting[:0] = [

@@ -50,8 +50,8 @@ def solve_path(
 ) -> list[Solution]:
     """Solve at each penalty in turn, each time going on from the last. Put the strongest first."""
     costs, is_path = Costs.of(objective), len(penalties) > 1
-    is_cheap = (costs.newton if is_path else costs.gradient) < 2 * MILLISECOND
     tiny = costs.newton < MILLISECOND / 2
+    is_cheap = tiny if is_path else costs.gradient < 2 * MILLISECOND
     with np.errstate(all="ignore"), nullcontext() if tiny else worker_threads(threads):
         conditioned = condition(objective.with_penalty(penalties[-1]))
         inner, rescaled = conditioned.objective, [conditioned.penalty(each) for each in penalties]
@@ -76,7 +76,7 @@ def solve_path(
 
 
 def _route(objective: Objective, costs: Costs, penalties: Sequence[Penalty]) -> Route:
-    reuse_pays = costs.newton > MILLISECOND and objective.size <= _SOLVE_EACH_STEP
+    reuse_pays = costs.newton > MILLISECOND / 2 and objective.size <= _SOLVE_EACH_STEP
     if penalties[0].kinks or (len(penalties) > 1 and reuse_pays):
         return partial(_from_sample, Proximal(ladder(objective)), costs)
     return partial(smooth.minimise_smooth, costs)
