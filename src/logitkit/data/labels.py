@@ -90,6 +90,17 @@ def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) 
     return Labels(cells.name, codes, [names[key] for key in order], kind, others)
 
 
+def read_groups(cells: Cells) -> Labels:
+    """Codes alone, as there may be millions. Whole numbers need no look at their spelling."""
+    series = cells.series
+    if series.dtype == pl.String and series.str.contains("^[1-9][0-9]{0,17}$|^0$").all():
+        series = series.cast(pl.Int64)
+    if series.dtype.is_integer():
+        codes = (series.rank("dense").cast(pl.Int32) - 1).fill_null(-1)
+        return Labels(cells.name, codes.to_numpy(), [])
+    return Labels(cells.name, read_labels(cells, "keep").codes, [])
+
+
 def tidy(label: str) -> str:
     return normalize("NFC", label.strip())
 

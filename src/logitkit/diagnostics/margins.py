@@ -1,7 +1,9 @@
 """Average marginal effects of each original column, through transforms and interactions."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -15,10 +17,10 @@ from logitkit.data.weights import check_weights
 from logitkit.errors import InputError
 from logitkit.families import Family
 from logitkit.features.design import assemble_design
-from logitkit.features.expressions import Prepared
+from logitkit.features.expressions import Prepared, Value
 from logitkit.features.inputs import MISSING_LEVEL, LabelInput
 from logitkit.features.observations import Columns
-from logitkit.features.recipe import Categorical
+from logitkit.features.recipe import Categorical, Numeric, Recipe
 from logitkit.model import Model, check_model
 from logitkit.model.coefficients import wald_columns
 from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
@@ -80,7 +82,11 @@ class _Averages:
         self._root, self.n_roots = self._scorer.spread_out(root) if len(root) else None, len(root)
 
     def slopes(self) -> Iterator[tuple[str, None, str, Floats]]:
+        plain = _plain_columns(self._recipe)
         for column in self._recipe.number_inputs:
+            if column in plain:
+                yield column, None, column, self._plain_derivative(column, plain[column])
+                continue
             slopes = {
                 name: [e.slope(self._rows, column) for e in f.columns]
                 for name, f in self._recipe.numerics.items()
@@ -103,6 +109,20 @@ class _Averages:
             if self.n_roots and np.abs(effect[:, -1]).max() * unit > UNDETERMINED
             else effect
         )
+
+    @cached_property
+    def _by_score(self) -> Floats:
+        """(k, classes, 1 + r): the derivatives by a shift of each score in every row."""
+        mean = partial(self._mean, self._rows, self._factors)
+        shifts = _NUDGE * np.eye(self._scorer.link.n_scores)[:, :, None]
+        return np.array([mean(shift) - mean(-shift) for shift in shifts]) / (2 * _NUDGE)
+
+    def _plain_derivative(self, column: str, place: int) -> Floats:
+        """Such a column shifts each score by its coefficient, so all share the same passes."""
+        effect = np.tensordot(self._scorer.coef[:, place], self._by_score, 1)
+        if self._root is not None:
+            effect[:, 1:] += (self._root[1][:, :, place] @ self._by_score[:, :, 0]).T
+        return self._determined(effect, float(np.std(self._rows.numbers[column])) or 1.0)
 
     def _derivative(self, slopes: Factors, column: str) -> Floats:
         """Factors move along their exact slopes, so no step crosses a break or leaves a domain."""
@@ -155,7 +175,7 @@ class _Averages:
             source.reduce(lambda b: [[b.matrix.matmul(self._scorer.coef[:, design.order])]])[0]
         )
 
-    def _mean(self, rows: Prepared, factors: Factors) -> Floats:
+    def _mean(self, rows: Prepared, factors: Factors, shift: Floats | float = 0.0) -> Floats:
         design, scorer, link = (
             assemble_design(self._recipe, rows, factors),
             self._scorer,
@@ -169,7 +189,9 @@ class _Averages:
 
         def sums(block: Block) -> Sums:
             matrix = block.matrix.loaded()
-            scores = matrix.matmul(coef) + (0.0 if block.offsets is None else block.offsets)
+            scores = matrix.matmul(coef) + (
+                shift if block.offsets is None else shift + block.offsets
+            )
             shares = link.probabilities(scores.copy(), scorer.intercepts) * np.asarray(
                 block.weights
             )
@@ -192,6 +214,17 @@ class _Averages:
             scorer.offsets(self._columns),
         )
         return MemorySource(whole).reduce(sums)[0]
+
+
+def _plain_columns(recipe: Recipe) -> dict[str, int]:
+    """The numbers that are a term as they stand and are in no other, with that term's place."""
+    places, uses = {}, Counter[str]()
+    for each, span in zip(recipe.products, recipe.spans, strict=True):
+        columns = [own for f in each.factors if isinstance(f, Numeric) for own in f.columns]
+        uses.update(n.column for own in columns for n in own.nodes() if isinstance(n, Value))
+        if len(each.factors) == len(columns) == 1 and isinstance(columns[0], Value):
+            places[columns[0].column] = span.start
+    return {column: place for column, place in places.items() if uses[column] == 1}
 
 
 def _weighted_rows(model: Model, data: Any, read_options: dict[str, Any]) -> tuple[Columns, Floats]:

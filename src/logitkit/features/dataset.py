@@ -10,6 +10,8 @@ from logitkit.data.source import Sums
 from logitkit.features.observations import Observations
 from logitkit.parts import Parts
 
+_FEWEST_ROWS = 400
+
 
 class Dataset:
     """`outline` has the form of every part: its rule, its labels, whether it has weights."""
@@ -38,7 +40,8 @@ class Dataset:
 
     def with_room_for(self, row_bytes: float) -> Parts[Observations]:
         """The same rows, in parts that stay small though each row grows to this size."""
-        n_pieces = int(self._most_rows * row_bytes / self.parts.keeper.part_bytes / 2) + 1
+        fitting = max(2 * self.parts.keeper.part_bytes / max(row_bytes, 1), _FEWEST_ROWS)
+        n_pieces = int(self._most_rows / fitting) + 1
 
         def piece(rows: Observations, number: int) -> Observations:
             return rows.take(np.array_split(np.arange(len(rows.labels)), n_pieces)[number])

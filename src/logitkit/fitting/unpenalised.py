@@ -140,7 +140,7 @@ def _has_moved(objective: Objective, solution: Solution) -> bool:
         return False
     step = np.abs(objective.split(solution.parameters - solution.last.parameters)[1])
     sizes = np.abs(objective.source.probe(_PROBE_ROWS)).max(axis=0)
-    return bool((step * np.where(sizes > 0, sizes, 1.0) > _STILL).any())
+    return bool((step * np.maximum(sizes, 1.0) > _STILL).any())
 
 
 def _end(objective: Objective, solution: Solution) -> Point:

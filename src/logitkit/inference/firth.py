@@ -16,6 +16,7 @@ from logitkit.solvers.objective import Point
 from logitkit.solvers.scoring import minimise_by_scoring
 
 _SHARES = 0.4, 0.1, 0.025, 0.006
+_OUTLYING = 0.2
 
 
 class Firth(Objective):
@@ -58,10 +59,11 @@ class Firth(Objective):
     def best_of_starts(self, maximum: Floats, is_finite: bool) -> Solution:
         """Outliers can give this objective several minima, along the line to the plain `maximum`.
 
-        A small problem is solved from several places on it. A large one is solved from one, and
-        from any other that is already lower.
+        A small problem that has any, or is separated, is solved from several places on it. Others
+        are solved from one, and from any other that is already lower.
         """
         null, is_small = self.null_parameters(), Costs.of(self).newton < MILLISECOND / 2
+        is_small = is_small and (not is_finite or self._has_outliers(null))
         best = minimise_by_scoring(self, maximum if is_finite else null)
         for share in (*_SHARES, *[0.0] * is_finite) if is_small or not is_finite else ():
             start = null + share * (maximum - null)
@@ -72,6 +74,18 @@ class Firth(Objective):
                 ):
                     best = other
         return best
+
+    def _has_outliers(self, null: Floats) -> bool:
+        """Leverage is measured at the null, since at the maximum a far row may have no weight."""
+        inverse = self.plain.factor(null, self.plain.hessian(null)).inverse()
+        most = _OUTLYING * (self.family.n_classes - 1)
+        (count,) = reduce_rows(
+            self.plain,
+            null,
+            inverse,
+            lambda rows: [(np.einsum("naa->n", rows.hats()) > most).sum()],
+        )
+        return bool(count)
 
     def plain_loss(self, solution: Solution) -> float:
         """Carried over the last, negligible step by its gradient."""

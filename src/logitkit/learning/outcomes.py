@@ -10,7 +10,7 @@ import numpy as np
 from logitkit.arrays import Floats, Integers, Mask
 from logitkit.data.cells import Cells
 from logitkit.data.columns import Labels, Numbers, read_numbers
-from logitkit.data.labels import read_labels
+from logitkit.data.labels import read_groups
 from logitkit.data.weights import check_weights
 from logitkit.errors import InputError, counted, listing
 from logitkit.families import Rule
@@ -65,7 +65,7 @@ class Outcomes:
     def read(cls, target: Labels | Numbers, cells: dict[str, Cells], roles: Roles) -> Self:
         numbers = (roles.weights, roles.trials, roles.offset)
         weights, trials, offsets = (read_numbers(cells[n]) if n in cells else None for n in numbers)
-        clusters = read_labels(cells[roles.cluster], "keep") if roles.cluster in cells else None
+        clusters = read_groups(cells[roles.cluster]) if roles.cluster in cells else None
         return cls(target, weights, trials, offsets, clusters)
 
     def changed(self, change: Callable[[Any], Any]) -> "Outcomes":

@@ -44,8 +44,6 @@ def interpret_parts(
         meaning = interpret(cells | stand_ins(tables, sampled, sampled, None))
     spellings = {name: comparable(meaning.cells[name].series) for name in _label_names(meaning)}
     outcomes, columns = meaning.outcomes, meaning.columns
-    if outcomes.clusters is not None:  # Their names, which may be millions, are never shown.
-        outcomes = replace(outcomes, clusters=replace(outcomes.clusters, labels=[], spellings=()))
 
     def read(table: HeldTable) -> tuple[Outcomes, Columns]:
         def like(column: Column) -> Column:
