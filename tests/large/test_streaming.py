@@ -4,9 +4,11 @@ import errno
 import gzip
 import itertools
 import json
+import mmap
 import subprocess
 import sys
 import tempfile
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -367,3 +369,18 @@ def test_terms_far_wider_than_their_columns(folder):
         trials="tries",
         cov="HC0",
     )
+
+
+def test_a_sample_holds_on_to_no_part(tmp_path, monkeypatch):
+    customers(40_000).to_parquet(tmp_path / "rows.parquet")
+    maps, make = weakref.WeakSet(), mmap.mmap
+
+    def tracked(*arguments, **keywords):
+        maps.add(made := make(*arguments, **keywords))
+        return made
+
+    monkeypatch.setattr(mmap, "mmap", tracked)
+    counts = []
+    with announcing_to(lambda _: counts.append(len(maps))):
+        logitkit.fit(tmp_path / "rows.parquet", "late ~ bs(age, 4)", memory_limit="8MB")
+    assert 0 < max(counts) < 40

@@ -7,6 +7,8 @@ from typing import Any
 import polars as pl
 
 _AS_ARRAYS = pl.Float64, pl.Float32, pl.Int64, pl.Int32
+# A sample shares its part's small arrays, such as its scales. They must not pin the whole mapping.
+_SMALL = 2**14
 
 
 class _Pickler(pickle.Pickler):
@@ -18,9 +20,16 @@ class _Pickler(pickle.Pickler):
 
 def packed(part: Any) -> list[memoryview]:
     """The pickle, then the bytes of each array, which are not copied."""
-    stream, arrays = io.BytesIO(), list[pickle.PickleBuffer]()
-    _Pickler(stream, 5, buffer_callback=arrays.append).dump(part)
-    return [stream.getbuffer(), *(array.raw() for array in arrays)]
+    stream, arrays = io.BytesIO(), list[memoryview]()
+
+    def stays_inside(array: pickle.PickleBuffer) -> bool:
+        if array.raw().nbytes < _SMALL:
+            return True
+        arrays.append(array.raw())
+        return False
+
+    _Pickler(stream, 5, buffer_callback=stays_inside).dump(part)
+    return [stream.getbuffer(), *arrays]
 
 
 def unpacked(pieces: list[memoryview]) -> Any:
