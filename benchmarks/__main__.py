@@ -17,7 +17,7 @@ from benchmarks.workloads import WORKLOADS
 
 _TIGHT = 1e-12
 # A peer is cut off when one fit takes this many times as long as the fastest peer's.
-_HOPELESS = 2.0
+_HOPELESS = 1.4
 _FIRST_ALLOWANCE = 60.0
 
 
@@ -44,7 +44,8 @@ def race(workload, settings, path):
     print(workload, flush=True)
     times, allowed = {}, _FIRST_ALLOWANCE
     for name in entrants:
-        if name != "logitkit" and not any(part in name for part in settings.peers):
+        is_wanted = any(part in name for part in settings.peers) and name not in settings.without
+        if name != "logitkit" and not is_wanted:
             continue
         python = settings.adelie_python if name == "adelie" else sys.executable
         result = run_contender(python, path, name, allowed)
@@ -70,6 +71,7 @@ def main():
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", nargs="*", default=[""], help="only peers with these in a name")
+    parser.add_argument("--without", nargs="*", default=[], help="not the peers of these names")
     parser.add_argument("--adelie-python", default=sys.executable, help="one with adelie installed")
     parser.add_argument("--chart", help="draw the ratios in this picture file")
     settings = parser.parse_args()

@@ -50,13 +50,19 @@ def measure(problem, optimum, name, seconds_allowed):
     tolerances = [None] if name == "logitkit" else [own for own in TOLERANCES if own <= loosest]
     prepare(problem.miniature(), tolerances[0])()
     print(json.dumps({"failure": "slower"}), flush=True)
-    for tolerance in tolerances:
+
+    def attempt(tolerance):
         run = prepare(problem, tolerance)
         answer, seconds = timed(run, seconds_allowed)
-        gap = float(
-            np.max(np.abs(gaps := problem.objective(answer) / optimum - 1)) * np.sign(np.mean(gaps))
-        )
+        gaps = problem.objective(answer) / optimum - 1
+        return run, seconds, float(np.max(np.abs(gaps)) * np.sign(np.mean(gaps)))
+
+    # Every second tolerance is tried, then the one before the first that serves.
+    for place in range(0, len(tolerances), 2):
+        run, seconds, gap = attempt(tolerance := tolerances[place])
         if abs(gap) <= GAP:
+            if place and abs((looser := attempt(tolerances[place - 1]))[2]) <= GAP:
+                (run, seconds, gap), tolerance = looser, tolerances[place - 1]
             return {"seconds": best_time(run, seconds), "tolerance": tolerance, "gap": gap}
     return {"failure": f"stops at a gap of {gap:.0e}"}
 

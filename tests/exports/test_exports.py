@@ -245,7 +245,11 @@ def test_an_estimator(score, tmp_path, parameters):
 def test_a_large_sparse_model_stays_compact(run_sql, tmp_path):
     rng = np.random.default_rng(0)
     X = sparse.hstack(
-        [sparse.random(600, 200_000, 1e-3, rng=rng), sparse.random(600, 20, 0.5, rng=rng)], "csr"
+        [
+            sparse.random(600, 200_000, 1e-3, random_state=rng),
+            sparse.random(600, 20, 0.5, random_state=rng),
+        ],
+        "csr",
     )
     y = samples.draw(rng, X[:, -20:] @ rng.normal(0, 2, (20, 3)))
     estimator = LogisticRegression(l1_ratio=1).fit(X, y)

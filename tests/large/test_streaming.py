@@ -21,7 +21,6 @@ from sklearn.metrics import roc_auc_score
 
 import logitkit
 from logitkit import InputError
-from logitkit.evaluation import scores
 from logitkit.parts import Parts, quantiles
 from logitkit.parts.spool import Spool
 from logitkit.progress import announcing_to
@@ -198,7 +197,7 @@ def test_scores(folder, frame, monkeypatch):
         figures = {name: own for name, own in expected.items() if not isinstance(own, list | dict)}
         assert_same_figures(found, figures, 1e-6)
 
-    monkeypatch.setattr(scores, "_SKETCH_EDGES", 300)
+    monkeypatch.setattr("logitkit.evaluation.predictions._SKETCH_EDGES", 300)
     model, known = logitkit.fit(frame, FORMULA), frame.dropna(subset="late")
     found = logitkit.evaluate(model, folder / "all.csv", memory_limit=TINY)
     exact = roc_auc_score(known["late"], model.predict_proba(known)[:, 1])

@@ -220,7 +220,7 @@ def diagnose(
 ) -> None:
     """Test a model's terms and assumptions, or find their effects and its influential rows."""
     from logitkit.cli.scores import write_scores
-    from logitkit.model.summary import frame_as_text
+    from logitkit.model.figures import frame_as_text
 
     _check_output(out, model_file, *filter(None, [data]))
     if (data is None) != (question is Question.vif):

@@ -15,6 +15,7 @@ from logitkit.data.columns import read_numbers
 from logitkit.data.source import Block, MemorySource, Sums
 from logitkit.data.weights import check_weights
 from logitkit.errors import InputError
+from logitkit.evaluation.observing import completeness
 from logitkit.families import Family
 from logitkit.features.design import assemble_design
 from logitkit.features.expressions import Prepared, Value
@@ -236,7 +237,7 @@ def _weighted_rows(model: Model, data: Any, read_options: dict[str, Any]) -> tup
         [name for name in (roles.weights, roles.trials) if name in table.names]
     )[1]:
         weights = weights * np.nan_to_num(read_numbers(cells).values)
-    for mask in model.scorer.replay.prepare(columns).missing.values() if roles.complete else ():
+    for mask in completeness(table, roles.complete, columns.n_rows).missing().values():
         weights[mask] = 0.0
     check_has_rows(columns.n_rows)
     check_weights(weights, "the data")

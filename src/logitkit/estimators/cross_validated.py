@@ -17,7 +17,7 @@ from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.logistic import LogisticRegression
 from logitkit.estimators.training import Fit, Training, warn_unless_converged
 from logitkit.families import make_link
-from logitkit.options import check_choice, check_number, textbook_solver
+from logitkit.options import MAX_STEPS, TOLERANCE, check_choice, check_number, textbook_solver
 from logitkit.progress import announce
 from logitkit.solvers.tuning import best_place, log_likelihoods
 from logitkit.threads import map_rows
@@ -71,8 +71,8 @@ class LogisticRegressionCV(LinearClassifier):
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
         solver: Any = "auto",
-        tol: float = 1e-6,
-        max_iter: int = 1000,
+        tol: float = TOLERANCE,
+        max_iter: int = MAX_STEPS,
         n_jobs: int | None = None,
         verbose: int = 0,
         dual: bool = False,

@@ -11,7 +11,7 @@ from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.batches import Memory
 from logitkit.estimators.dask_arrays import training_on
 from logitkit.estimators.training import Fit, Training, warn_unless_converged
-from logitkit.options import Solver, check_number, textbook_solver
+from logitkit.options import MAX_STEPS, TOLERANCE, Solver, check_number, textbook_solver
 
 
 class LogisticRegression(LinearClassifier):
@@ -79,8 +79,8 @@ class LogisticRegression(LinearClassifier):
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
         solver: Solver = "auto",
-        tol: float = 1e-6,
-        max_iter: int = 1000,
+        tol: float = TOLERANCE,
+        max_iter: int = MAX_STEPS,
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,

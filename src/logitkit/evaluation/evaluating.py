@@ -11,7 +11,8 @@ from logitkit.data.cells import Table, check_has_rows
 from logitkit.data.source import Sums
 from logitkit.errors import warn_of
 from logitkit.evaluation.observing import complete_rows, observe, outcome_columns
-from logitkit.evaluation.scores import Predictions, measure
+from logitkit.evaluation.predictions import Predictions
+from logitkit.evaluation.scores import measure
 from logitkit.features.dataset import Dataset
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Observations

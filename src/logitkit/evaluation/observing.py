@@ -64,7 +64,7 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
         filled = Numbers(offset.column, offset.filled(given), None)
         outcomes = replace(outcomes, offsets=given if as_in_training else filled)
     drops = as_in_training and bool(roles.complete)
-    judged = _completeness(table, roles.complete, columns.n_rows) if drops else columns
+    judged = completeness(table, roles.complete, columns.n_rows) if drops else columns
     n_input_rows = columns.n_rows
     kept, omissions = outcomes.usable_rows(judged, "drop" if drops else "impute")
     omissions.markers = missing_as_written(written, found)
@@ -84,7 +84,7 @@ def complete_rows(record: Record, observed: Observed) -> Mask:
     columns, kept = observed.rows.columns, np.ones(observed.n_input_rows, dtype=bool)
     if record.roles.complete:
         for mask in (
-            _completeness(observed.table, record.roles.complete, len(kept)).missing().values()
+            completeness(observed.table, record.roles.complete, len(kept)).missing().values()
         ):
             kept &= ~mask
     return kept if columns.row_numbers is None else kept[columns.row_numbers]
@@ -106,7 +106,7 @@ def _as_classes(cells: Cells, target: Target, case: str | None) -> Labels:
     return replace(column, codes=column.recoded([place or 0 for place in places]), labels=classes)
 
 
-def _completeness(table: Table, complete: dict[str, bool], n_rows: int) -> Columns:
+def completeness(table: Table, complete: dict[str, bool], n_rows: int) -> Columns:
     """Selection may have removed some of the columns whose missing values dropped rows."""
     names = [name for name in complete if name in table.names]
     labels = [name for name in names if complete[name]]

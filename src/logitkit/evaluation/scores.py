@@ -1,15 +1,13 @@
 """The measures that `evaluate` returns."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
 from math import isnan, nan
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logitkit.arrays import Floats, Integers
 from logitkit.data.source import Block, Sums
+from logitkit.evaluation.predictions import Predictions, ranked_classes, rankings
 from logitkit.evaluation.ranking import Ranking
 from logitkit.evaluation.thresholds import best_threshold
 from logitkit.families import Binomial
@@ -18,71 +16,8 @@ from logitkit.normal import critical_value
 from logitkit.parts import Parts
 from logitkit.parts.source import source_of
 from logitkit.solvers import Objective, Penalty, Status, solve
-from logitkit.threads import in_parallel
 
 _RANKING = ("auc", "auc_ci_low", "auc_ci_high", "gini", "ks", "average_precision")
-_SKETCH_EDGES, _FEWEST_EDGES = 2**16, 2**8
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """What a model said of some rows, beside what happened."""
-
-    logs: Floats  # (n, classes) log-probabilities
-    decisions: Integers
-    labels: Integers
-    weights: Floats | None
-    are_frequencies: bool
-
-    @cached_property
-    def probabilities(self) -> Floats:
-        return np.exp(self.logs)
-
-    @cached_property
-    def observed_logs(self) -> Floats:
-        return self.logs[np.arange(len(self.labels)), self.labels]
-
-    @cached_property
-    def rankings(self) -> list[Ranking]:
-        """The event's, or with more classes each one's against the rest."""
-        return list(in_parallel(self.ranking, _ranked_classes(self.logs.shape[1])))
-
-    def ranking(self, label: int) -> Ranking:
-        scores = np.ascontiguousarray(self.probabilities[:, label])
-        return Ranking.of(scores, self.labels == label, self.weights, self.are_frequencies)
-
-    @cached_property
-    def confusion(self) -> NDArray[Any]:
-        """Rows are what happened, and columns what was predicted."""
-        k = self.logs.shape[1]
-        cells = self.labels.astype(np.intp) * k + self.decisions
-        return np.bincount(cells, self.weights, k * k).reshape(k, k)
-
-
-def _ranked_classes(n_classes: int) -> range:
-    return range(n_classes == 2, n_classes)
-
-
-def rankings(predictions: Parts[Predictions]) -> list[Ranking]:
-    """For rows in parts, these are sketches: scores are binned between those of a sample."""
-    if predictions.is_whole:
-        return predictions.whole.rankings
-    n_rows, n_fractional, shapes = predictions.reduce(
-        lambda own: (len(own.labels), int(not own.are_frequencies), [own.logs.shape])
-    )
-    labels = _ranked_classes(shapes[0][1])
-    step = -(-n_rows // max(_SKETCH_EDGES // len(labels), _FEWEST_EDGES))
-
-    def spread(own: Predictions) -> Sums:
-        return [[np.sort(own.probabilities[:, label])[::step].copy()] for label in labels]
-
-    edges = [np.unique(np.concatenate(own)) for own in predictions.reduce(spread)]
-
-    def binned(own: Predictions) -> Sums:
-        own = replace(own, are_frequencies=not n_fractional)
-        return [own.ranking(label).binned(at) for label, at in zip(labels, edges, strict=True)]
-
-    return list(map(Ranking.from_bins, edges, predictions.reduce(binned)))
 
 
 def measure(
@@ -93,7 +28,7 @@ def measure(
     ranked, total = rankings(predictions), confusion.sum()
     by_class = [
         _ranking_measures(ranking, level) | _decision_measures(confusion, label)
-        for label, ranking in zip(_ranked_classes(len(classes)), ranked, strict=True)
+        for label, ranking in zip(ranked_classes(len(classes)), ranked, strict=True)
     ]
     scores = {
         "accuracy": confusion.trace() / total,
@@ -120,7 +55,7 @@ def measure(
 
 def class_measures(confusion: NDArray[Any]) -> dict[str, float]:
     """Those of `measure` that follow from the counts alone."""
-    by_class = [_decision_measures(confusion, label) for label in _ranked_classes(len(confusion))]
+    by_class = [_decision_measures(confusion, label) for label in ranked_classes(len(confusion))]
     return _means(by_class) | {"accuracy": confusion.trace() / confusion.sum()}
 
 

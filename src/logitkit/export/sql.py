@@ -1,6 +1,5 @@
 """A model as one SQL query. NULL stands for undefined."""
 
-import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -20,6 +19,17 @@ from logitkit.errors import InputError, listing
 from logitkit.export.dialects import ENGINES
 from logitkit.export.spellings import MISSING, Spellings, spellings
 from logitkit.export.steps import Sql, Steps, raw_column
+from logitkit.export.syntax import (
+    among,
+    case,
+    class_label,
+    double,
+    from_json,
+    grouped,
+    in_groups,
+    is_null,
+    quoted_text,
+)
 from logitkit.export.translation import Addend, Translation
 from logitkit.features.expressions import Piecewise
 from logitkit.features.inputs import LabelInput, NumberInput
@@ -33,8 +43,6 @@ _COMPARISONS = {
 }  # fmt: skip
 _DOMAINS = {"log": exp.GT, "sqrt": exp.GTE}
 _RENAMED = {"log": "LN", "**": "POWER"}
-# Engines limit the depth of an expression and the arguments of a function.
-_GROUP = 50
 _FEW_BRANCHES = 32
 # Up to this many, each term's effect gets a line and a name, to be read.
 _NAMED_EFFECTS = 200
@@ -58,66 +66,6 @@ def query(model: Model, table: Sequence[str], dialect: str, keep: list[str]) -> 
     chances = [language.named(f"chance of {label}", own) for label, own in by_class]
     prediction = language.prediction(chances, model.classes, model.record.threshold)
     return steps.query(kept | dict(zip(names, [prediction, *chances], strict=True))) + "\n"
-
-
-def _double(value: float) -> Sql:
-    """With an exponent, engines read it as a double and not as a decimal."""
-    text = repr(float(value))
-    return exp.Literal(
-        this=text if "e" in text else f"{text.removesuffix('.0')}e0", is_string=False
-    )
-
-
-def _text(value: str) -> Sql:
-    if "\0" in value:
-        raise InputError(f"SQL cannot hold the label {value!r}. Remove its NUL character.")
-    if "${" in value:  # Spark would put a variable's value there.
-        first, _, rest = value.partition("${")
-        return exp.Paren(this=exp.DPipe(this=_text(first + "$"), expression=_text("{" + rest)))
-    return exp.Literal.string(value)
-
-
-def _label(label: Label) -> Sql:
-    return _text(label) if isinstance(label, str) else exp.convert(label)
-
-
-def _grouped(value: Sql) -> Sql:
-    return exp.Paren(this=value) if isinstance(value, exp.Binary) else value
-
-
-def _case(branches: Sequence[tuple[Sql, Sql]], otherwise: Sql | None = None) -> Sql:
-    if not branches and otherwise is not None:
-        return otherwise
-    return exp.Case(ifs=[exp.If(this=test, true=own) for test, own in branches], default=otherwise)
-
-
-def _is_null(value: Sql) -> Sql:
-    return exp.Is(this=value.copy(), expression=exp.Null())
-
-
-def _among(value: Sql, options: list[Sql]) -> Sql:
-    if len(options) == 1:
-        return exp.EQ(this=value.copy(), expression=options[0])
-    return exp.In(this=value.copy(), expressions=options)
-
-
-def _from_json(key: Sql, values: dict[Any, float], otherwise: Sql) -> Sql:
-    """PostgreSQL would spend minutes compiling thousands of branches."""
-    by_text = {
-        own if isinstance(own, str) else str(int(own)): float(v) for own, v in values.items()
-    }
-    table = exp.cast(_text(json.dumps(by_text, ensure_ascii=False)), "JSONB")
-    arguments = [table, exp.cast(key, "TEXT")]
-    found = exp.cast(exp.Anonymous(this="JSONB_OBJECT_FIELD_TEXT", expressions=arguments), "DOUBLE")
-    return exp.Coalesce(this=found, expressions=[otherwise])
-
-
-def _in_groups(join: Callable[[list[Sql]], Sql], values: Sequence[Sql]) -> Sql:
-    while len(values) > _GROUP:
-        values = [
-            _grouped(join([*values[at : at + _GROUP]])) for at in range(0, len(values), _GROUP)
-        ]
-    return join([*values])
 
 
 class _Sql:
@@ -155,12 +103,12 @@ class _Sql:
             is_number = found.reading == "number"
             key = self._filled_in(self._engine.number if is_number else self._engine.text, raw)
             key = exp.Lower(this=key) if found.reading == "lower" else key
-            markers = [_text(own) for own, level in found.levels.items() if level == MISSING]
+            markers = [quoted_text(own) for own, level in found.levels.items() if level == MISSING]
             if len(markers) == 1:
                 key = exp.Nullif(this=key, expression=markers[0])
             elif markers:
                 key = self._steps.add(known.column, key)
-                key = _case([(_among(key, markers), exp.Null())], key)
+                key = case([(among(key, markers), exp.Null())], key)
             self._labels[known.column] = self._steps.add(known.column, key), found
         return self._labels[known.column]
 
@@ -173,7 +121,7 @@ class _Sql:
     def is_missing(self, known: NumberInput | LabelInput) -> Sql:
         is_label = isinstance(known, LabelInput)
         value = self._read_label(known)[0] if is_label else self._read_number(known)  # type: ignore[arg-type]
-        return _case([(_is_null(value), _double(1))], _double(0))
+        return case([(is_null(value), double(1))], double(0))
 
     def lookup(self, known: LabelInput, values: Floats) -> Sql:
         return self._by_levels([known], values)
@@ -181,7 +129,7 @@ class _Sql:
     def _by_levels(self, categories: Sequence[LabelInput], table: Floats) -> Sql:
         """The last entry on each axis is for unseen labels, so those like it need no branch."""
         if (table == table.flat[0]).all():
-            return _double(float(table.flat[0]))
+            return double(float(table.flat[0]))
         known, others = categories[0], categories[1:]
         key, found = self._read_label(known)
         otherwise, missing = (self._by_levels(others, table[at]) for at in (-1, known.fill))
@@ -197,7 +145,7 @@ class _Sql:
             and fits_json
             and not others
         ):
-            known_part = _from_json(key, {own: table[at] for own, at in levels.items()}, otherwise)
+            known_part = from_json(key, {own: table[at] for own, at in levels.items()}, otherwise)
         else:
             known_part = self._searched(
                 key,
@@ -206,8 +154,8 @@ class _Sql:
                 otherwise,
             )
         if not isinstance(known_part, exp.Case):
-            return _case([(_is_null(key), missing)], known_part)
-        known_part.set("ifs", [exp.If(this=_is_null(key), true=missing), *known_part.args["ifs"]])
+            return case([(is_null(key), missing)], known_part)
+        known_part.set("ifs", [exp.If(this=is_null(key), true=missing), *known_part.args["ifs"]])
         return known_part
 
     def _searched(
@@ -220,23 +168,21 @@ class _Sql:
         """Engines try branches one by one, so the sorted spellings are halved until few."""
 
         def literal(own: str | float) -> Sql:
-            return _text(own) if isinstance(own, str) else self._exact(own)
+            return quoted_text(own) if isinstance(own, str) else self._exact(own)
 
         if len(levels) > _FEW_BRANCHES:
             halves = levels[: len(levels) // 2], levels[len(levels) // 2 :]
             low, high = (self._searched(key, own, of_level, otherwise) for own in halves)
-            return _case(
-                [(exp.LT(this=key.copy(), expression=literal(halves[1][0][0])), low)], high
-            )
+            return case([(exp.LT(this=key.copy(), expression=literal(halves[1][0][0])), low)], high)
         written = defaultdict(list)
         for own, level in levels:
             written[level].append(literal(own))
-        branches = [(_among(key, written[level]), of_level(level)) for level in sorted(written)]
-        return _case(branches, otherwise.copy())
+        branches = [(among(key, written[level]), of_level(level)) for level in sorted(written)]
+        return case(branches, otherwise.copy())
 
     def _exact(self, value: float) -> Sql:
         """SQLite misreads the last bit of a few decimals, which at an edge changes the bin."""
-        literal = _double(value)
+        literal = double(value)
         if self._dialect != "sqlite":
             return literal
         with closing(sqlite3.connect(":memory:")) as connection:
@@ -252,17 +198,17 @@ class _Sql:
             for each in arguments
         ]
         if function in _ARITHMETIC or function == "/":
-            left, right = map(_grouped, own)
+            left, right = map(grouped, own)
             if function != "/":
                 return _ARITHMETIC[function](this=left, expression=right)
             if not (right.is_number and float(right.name)):
-                right = exp.Nullif(this=own[1], expression=_double(0))
+                right = exp.Nullif(this=own[1], expression=double(0))
             return exp.Div(this=left, expression=right, typed=self._engine.has_typed_division)
         if function == "reciprocal":
             typed = self._engine.has_typed_division
-            return exp.Div(this=_double(1), expression=_grouped(own[0]), typed=typed)
+            return exp.Div(this=double(1), expression=grouped(own[0]), typed=typed)
         if function in ("pos", "neg"):
-            return own[0] if function == "pos" else exp.Neg(this=_grouped(own[0]))
+            return own[0] if function == "pos" else exp.Neg(this=grouped(own[0]))
         if function in (*_COMPARISONS, "maximum", "minimum"):
             left, right = (self.named("value", each) for each in own)
             results = {"maximum": (left, right), "minimum": (right, left)}.get(function)
@@ -270,24 +216,24 @@ class _Sql:
                 test(this=left.copy(), expression=right.copy())
                 for test in _COMPARISONS.get(function, _COMPARISONS[">"])
             )
-            return _case([*zip(tests, results or (_double(1), _double(0)), strict=True)])
+            return case([*zip(tests, results or (double(1), double(0)), strict=True)])
         if function in _DOMAINS:
             value = self.named("value", own[0])
-            own = [_case([(_DOMAINS[function](this=value.copy(), expression=_double(0)), value)])]
+            own = [case([(_DOMAINS[function](this=value.copy(), expression=double(0)), value)])]
         return exp.Anonymous(this=_RENAMED.get(function, function.upper()), expressions=own)
 
     def cases(self, value: Sql, breaks: Sequence[float], results: Sequence[Sql]) -> Sql:
         value = self.named("value", value)
         tests = [exp.LTE(this=value.copy(), expression=self._exact(at)) for at in breaks]
         tests.append(exp.GT(this=value.copy(), expression=self._exact(breaks[-1])))  # type: ignore[arg-type]
-        return _case(
+        return case(
             [(test, self.call("pos", own)) for test, own in zip(tests, results, strict=True)]
         )
 
     def piecewise(self, value: Sql, pieces: Piecewise) -> Sql:
         def polynomial(origin: float, coefficients: list[float]) -> Sql:
             *lower, top = np.trim_zeros(coefficients, "b") or [0.0]
-            distance, result = self.call("-", value, origin) if origin else value, _double(top)
+            distance, result = self.call("-", value, origin) if origin else value, double(top)
             for coefficient in reversed(lower):
                 result = self.call("*", distance, result)
                 result = self.call("+", coefficient, result) if coefficient else result
@@ -298,15 +244,15 @@ class _Sql:
 
     def finite(self, value: Sql) -> Sql:
         value = self.named("value", value)
-        return _case(
-            [(exp.LTE(this=self.call("abs", value), expression=_double(float_info.max)), value)]
+        return case(
+            [(exp.LTE(this=self.call("abs", value), expression=double(float_info.max)), value)]
         )
 
     def total(self, values: Sequence[Sql]) -> Sql:
         def added(own: list[Sql]) -> Sql:
             return reduce(lambda left, right: exp.Add(this=left, expression=right), own)
 
-        return _in_groups(
+        return in_groups(
             added, [own.copy() if isinstance(own, exp.Column) else own for own in values]
         )
 
@@ -315,7 +261,7 @@ class _Sql:
             name = self._engine.greatest
             return exp.Anonymous(this=name, expressions=own) if len(own) > 1 else own[0]
 
-        return _in_groups(most, [value.copy() for value in values])
+        return in_groups(most, [value.copy() for value in values])
 
     def named(self, name: str, value: Sql) -> Sql:
         is_plain = isinstance(value, exp.Column | exp.Literal | exp.Coalesce)
@@ -323,7 +269,7 @@ class _Sql:
 
     def scores(self, addends: Sequence[Addend[Sql]], intercepts: Floats) -> list[Sql]:
         def product(addend: Addend[Sql], score: int) -> Sql:
-            factors = (_grouped(factor.copy()) for factor in addend.factors)
+            factors = (grouped(factor.copy()) for factor in addend.factors)
             effect = self._by_levels(addend.categories, addend.table[score])
             effect = reduce(
                 lambda left, right: exp.Mul(this=left, expression=right), factors, effect
@@ -333,9 +279,9 @@ class _Sql:
 
         def score(place: int, intercept: float) -> Sql:
             terms = [product(each, place) for each in addends if each.table[place].any()]
-            total: Sql = exp.cast(self.total([_double(intercept), *terms]), "DOUBLE", copy=False)
+            total: Sql = exp.cast(self.total([double(intercept), *terms]), "DOUBLE", copy=False)
             if self._engine.ranks_nan:
-                total = exp.Nullif(this=total, expression=exp.cast(_text("NaN"), "DOUBLE"))
+                total = exp.Nullif(this=total, expression=exp.cast(quoted_text("NaN"), "DOUBLE"))
             return self._steps.add("score", total)
 
         return [score(*pair) for pair in enumerate(intercepts.tolist())]
@@ -343,7 +289,7 @@ class _Sql:
     def prediction(self, chances: list[Sql], classes: list[Label], threshold: float | None) -> Sql:
         """Of equally likely classes, the first."""
         if threshold is not None:
-            return self.cases(chances[1], [threshold], list(map(_label, classes)))
+            return self.cases(chances[1], [threshold], list(map(class_label, classes)))
         best = self.named("best", self.greatest(chances))
         pairs = zip(chances, classes, strict=True)
-        return _case([(_among(chance, [best.copy()]), _label(label)) for chance, label in pairs])
+        return case([(among(chance, [best.copy()]), class_label(label)) for chance, label in pairs])

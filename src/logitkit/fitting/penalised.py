@@ -19,6 +19,7 @@ from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates, check_finite
 from logitkit.learning.recipes import Plan, learn_recipe
 from logitkit.model.record import Search
+from logitkit.options import TOLERANCE
 from logitkit.progress import announce
 from logitkit.solvers import FULL_PRECISION, Shrinkage, Solution, Status
 from logitkit.solvers.choice import solve_with
@@ -76,7 +77,7 @@ def choose_penalty(study: Study, plan: Plan, l1_ratio: float) -> tuple[float, Se
 
 def _path_values(study: Study, Cs: Floats, l1_ratio: float) -> Floats:
     """(Cs, k, terms)."""
-    paths = zip(study.problems, _paths(study, Cs.tolist(), l1_ratio, 1e-6), strict=True)
+    paths = zip(study.problems, _paths(study, Cs.tolist(), l1_ratio, TOLERANCE), strict=True)
     by_stage = [stage.reported(np.array([s.parameters for s in path])) for stage, path in paths]
     return np.concatenate(by_stage, axis=1)
 

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from logitkit.errors import InputError
 from logitkit.evaluation.evaluating import all_predictions
-from logitkit.evaluation.scores import rankings
+from logitkit.evaluation.predictions import rankings
 from logitkit.evaluation.thresholds import best_threshold
 from logitkit.features.target import Target
 from logitkit.fitting.estimation import estimate

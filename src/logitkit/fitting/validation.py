@@ -10,7 +10,8 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
 from logitkit.evaluation.evaluating import all_predictions, predictions
-from logitkit.evaluation.scores import Predictions, class_measures, measure
+from logitkit.evaluation.predictions import Predictions
+from logitkit.evaluation.scores import class_measures, measure
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 from logitkit.fitting.folds import split, weighted
@@ -90,7 +91,7 @@ def _resampled_weights(rows: Observations, random: np.random.Generator) -> Float
 
 
 def _measures(model: Model, found: Parts[Predictions]) -> dict[str, Any]:
-    return measure(found, model.classes, 0.95, with_tables=False)
+    return measure(found, model.classes, model.record.statistics.level, with_tables=False)
 
 
 def _listed(measures: dict[str, Any]) -> Floats:

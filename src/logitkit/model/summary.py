@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from math import floor, isfinite, log10
 from typing import Any
 
 import polars as pl
@@ -12,7 +11,8 @@ from logitkit.errors import counted, listing
 from logitkit.features.expressions import Missing
 from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
 from logitkit.features.recipe import Recipe
-from logitkit.model.layout import Grid, Section, as_text
+from logitkit.model import figures
+from logitkit.model.layout import Grid, Section
 from logitkit.model.record import Record
 
 _MAX_ROWS = 200
@@ -83,16 +83,17 @@ def _class_counts(record: Record) -> str:
     if statistics.n is None or not target.totals:
         return f"Made from an estimator, with the classes {listing(target.classes, 12)}"
     shares = [
-        f"{_count(total)} are {label!r} ({total / sum(target.totals):.1%})"
+        f"{figures.count(total)} are {label!r} ({total / sum(target.totals):.1%})"
         for label, total in zip(target.classes[:12], target.totals, strict=False)
     ]
     if len(target.classes) > len(shares):
         shares.append(f"and {len(target.classes) - len(shares):,} more classes")
     if record.roles.trials:
-        events = f"{_count(target.totals[1])} events ({target.totals[1] / sum(target.totals):.1%})"
-        return f"{counted(statistics.n, 'row')}: {events} in {_count(sum(target.totals))} trials"
+        events, trials = target.totals[1], sum(target.totals)
+        share = f"{figures.count(events)} events ({events / trials:.1%})"
+        return f"{counted(statistics.n, 'row')}: {share} in {figures.count(trials)} trials"
     weighted = statistics.sum_weights != statistics.n
-    weight = f" with a total weight of {_count(sum(target.totals))}" if weighted else ""
+    weight = f" with a total weight of {figures.count(sum(target.totals))}" if weighted else ""
     return f"{counted(statistics.n, 'row')}{weight}: {', '.join(shares)}"
 
 
@@ -120,50 +121,20 @@ def _coefficient_sections(record: Record, table: pl.DataFrame, max_rows: int) ->
 def _row(row: dict[str, Any], is_intercept: bool) -> list[str]:
     if row["estimate"] is None:
         return [row["term"], "aliased", "", "", "", "", ""]
-    cells = [row["term"], _number(row["estimate"]), "", "", "", "", ""]
+    cells = [row["term"], figures.number(row["estimate"]), "", "", "", "", ""]
     if row["p_value"] is not None:
-        cells[2:5] = _number(row["std_error"]), f"{row['z']:.2f}", _p_value(row["p_value"])
+        cells[2:5] = (
+            figures.number(row["std_error"]),
+            f"{row['z']:.2f}",
+            figures.p_value(row["p_value"]),
+        )
     if not is_intercept:  # Its exponential is an odds, not a ratio.
         effect = max(abs(row["estimate"]), row["std_error"] or 0)
-        cells[5] = _ratio(row["odds_ratio"], effect)
+        cells[5] = figures.ratio(row["odds_ratio"], effect)
         if row["ci_low"] is not None and row["ci_high"] is not None:
-            limits = (_ratio(row[f"odds_ratio_{end}"], effect) for end in ("low", "high"))
+            limits = (figures.ratio(row[f"odds_ratio_{end}"], effect) for end in ("low", "high"))
             cells[6] = " to ".join(limits)
     return cells
-
-
-def frame_as_text(frame: pl.DataFrame) -> str:
-    def cell(name: str, value: Any) -> str:
-        if not isinstance(value, float):
-            return "" if value is None else str(value)
-        return _p_value(value) if name == "p_value" else _number(value)
-
-    frame = frame.drop("variable", "level", strict=False)
-    rows = [[cell(*pair) for pair in row.items()] for row in frame.to_dicts()]
-    return as_text([Section("", [Grid([name.replace("_", " ") for name in frame.columns], rows)])])
-
-
-def _p_value(value: float) -> str:
-    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-
-
-def _number(value: float, digits: int = 4) -> str:
-    if value == 0 or not isfinite(value):
-        return f"{value:g}"
-    if not 1e-4 <= abs(value) < 1e6:
-        return f"{value:.{digits - 2}e}"
-    return f"{value:.{max(0, digits - 1 - floor(log10(abs(value))))}f}"
-
-
-def _ratio(value: float, effect: float) -> str:
-    """Near 1, show enough decimals for the effect to appear."""
-    if 0 < effect < 0.1 and 0.5 < value < 2:
-        return f"{value:.{min(9, 1 - floor(log10(effect)))}f}"
-    return _number(value, 3)
-
-
-def _count(value: float) -> str:
-    return f"{value:,.0f}" if value.is_integer() or abs(value) >= 1e5 else f"{value:,.6g}"
 
 
 def _separation_lines(record: Record) -> Iterator[str]:
@@ -298,6 +269,6 @@ def _label_account(known: LabelInput, recipe: Recipe) -> str:
 def _number_account(known: NumberInput, recipe: Recipe) -> str:
     factors = recipe.numerics.values()
     marker = next((f.name for f in factors if f.columns == [Missing(known.column)]), None)
-    median = _count(known.typical)
+    median = figures.count(known.typical)
     account = f"{known.column}: {known.n_missing:,} missing, filled with the median {median}"
     return account + (f" and marked by {marker}." if marker else ".")

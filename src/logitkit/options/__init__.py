@@ -3,6 +3,8 @@
 from logitkit.options.checks import check_choice, check_number, split_commas
 from logitkit.options.declaring import Options, describe
 from logitkit.options.solver import (
+    MAX_STEPS,
+    TOLERANCE,
     GradientDescent,
     Solver,
     StochasticGradientDescent,
@@ -23,7 +25,9 @@ __all__ = [
     "DIALECTS",
     "LOCAL",
     "MAX_CLASSES",
+    "MAX_STEPS",
     "MULTICLASS",
+    "TOLERANCE",
     "FitOptions",
     "GradientDescent",
     "Label",

@@ -7,6 +7,8 @@ from typing import Any, Self
 from logitkit.errors import InputError
 from logitkit.options.checks import check_choice, check_number
 
+# The default solver's relative gap, and its most steps.
+TOLERANCE, MAX_STEPS = 1e-6, 1000
 # scikit-learn's names all stand for the default, which reaches the same optimum.
 SOLVERS = ("auto", "gd", "sgd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.options import MAX_STEPS, TOLERANCE
 from logitkit.solvers import smooth
 from logitkit.solvers.conditioning import condition
 from logitkit.solvers.costs import MILLISECOND, Costs
@@ -32,8 +33,8 @@ class Route(Protocol):
 def solve(
     objective: Objective,
     start: Floats | None = None,
-    tolerance: float = 1e-6,
-    max_steps: int = 1000,
+    tolerance: float = TOLERANCE,
+    max_steps: int = MAX_STEPS,
     threads: int | None = None,
 ) -> Solution:
     """Minimise to a relative gap of `tolerance`, or further where that is cheap or needed."""
@@ -44,8 +45,8 @@ def solve_path(
     objective: Objective,
     penalties: Sequence[Penalty],
     start: Floats | None = None,
-    tolerance: float = 1e-6,
-    max_steps: int = 1000,
+    tolerance: float = TOLERANCE,
+    max_steps: int = MAX_STEPS,
     threads: int | None = None,
 ) -> list[Solution]:
     """Solve at each penalty in turn, each time going on from the last. Put the strongest first."""

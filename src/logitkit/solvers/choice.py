@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.options import Solver, textbook_solver
+from logitkit.options import MAX_STEPS, TOLERANCE, Solver, textbook_solver
 from logitkit.solvers.auto import solve_path
 from logitkit.solvers.descent import descend
 from logitkit.solvers.driver import Solution, Status
@@ -20,8 +20,8 @@ def solve_with(
     objective: Objective,
     penalties: Sequence[Penalty],
     start: Floats | None = None,
-    tolerance: float = 1e-6,
-    max_steps: int = 1000,
+    tolerance: float = TOLERANCE,
+    max_steps: int = MAX_STEPS,
     threads: int | None = None,
     seed: object = 0,
 ) -> list[Solution]:
