@@ -72,7 +72,7 @@ def _folder():
 
 
 def saved(problem):
-    path = _folder() / "table.csv"
+    path = _folder() / f"{len(problem.frame)}.csv"
     if not path.exists():
         problem.frame.to_csv(path, index=False)
     return str(path)
