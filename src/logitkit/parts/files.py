@@ -238,7 +238,7 @@ def _last_record_end(content: bytes) -> int:
     """Zero if there is none."""
     mark = b"\n" if b"\n" in content else b"\r"
     end = content.rfind(mark, 0, -1) + 1
-    if b'"' in content and content.count(b'"', 0, end) % 2:
+    if b'"' in content:  # Counting them would not do: a stray one can pair with one that opens.
         return _RECORDS[mark].match(content, 0, end).end()  # type: ignore[union-attr]
     return end
 
