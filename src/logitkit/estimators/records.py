@@ -14,7 +14,7 @@ from logitkit.features.expressions import Value
 from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Numeric, Product, Recipe, Vector
 from logitkit.features.target import Roles, Target
-from logitkit.model.record import PENALTIES, Equation, Record, Statistics
+from logitkit.model.record import Equation, Record, Statistics, penalty_name
 
 
 @dataclass
@@ -48,7 +48,7 @@ def record_of(fitted: Fitted, target: str) -> Record:
     is_penalised = inf > fitted.C
     statistics = Statistics(
         n_parameters=int(np.count_nonzero(values)),
-        method=PENALTIES.get(fitted.l1_ratio, "elastic_net") if is_penalised else "unpenalised",
+        method=penalty_name(fitted.l1_ratio) if is_penalised else "unpenalised",
         C=fitted.C if is_penalised else None,
         l1_ratio=fitted.l1_ratio if is_penalised else None,
         converged=fitted.converged,

@@ -11,7 +11,7 @@ from logitkit.fitting.penalised import check_named_terms, choose_penalty, penali
 from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates
 from logitkit.learning.recipes import MAX_COEFFICIENTS, Plan
-from logitkit.model.record import PENALTIES, Search
+from logitkit.model.record import Search, penalty_name
 from logitkit.options import textbook_solver
 from logitkit.progress import begin
 
@@ -142,6 +142,4 @@ def _penalised(study: Study, plan: Plan, C: float | str, l1_ratio: float) -> Est
     stages = penalised_estimates(study, chosen, l1_ratio)
     if chosen == inf:
         return Estimation("bounded", stages)
-    return Estimation(
-        PENALTIES.get(l1_ratio, "elastic_net"), stages, None, chosen, l1_ratio, search
-    )
+    return Estimation(penalty_name(l1_ratio), stages, None, chosen, l1_ratio, search)

@@ -14,7 +14,9 @@ from logitkit.features.recipe import Recipe
 from logitkit.features.target import Roles, Target
 from logitkit.options import FitOptions
 
-PENALTIES = {0.0: "ridge", 1.0: "lasso"}
+
+def penalty_name(l1_ratio: float) -> str:
+    return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
 
 
 class Sparse(Struct, frozen=True, forbid_unknown_fields=True):
