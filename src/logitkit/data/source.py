@@ -9,6 +9,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers, Rows
 from logitkit.matrix import Matrix, RowCosts
+from logitkit.matrix.compact import CompactMatrix, is_small
 from logitkit.threads import in_parallel
 
 Item = TypeVar("Item")
@@ -78,6 +79,10 @@ class Source(Blocks[Block], Protocol):
     def max_sample(self) -> int:
         """The most rows that a sample may have."""
 
+    @property
+    def compact(self) -> Block | None:
+        """All the rows, if they are so few that they are held as a `CompactMatrix`."""
+
     def class_totals(self, n_classes: int) -> Floats: ...
 
     def map(self, function: Callable[[Block], Result]) -> Blocks[Result]:
@@ -131,18 +136,20 @@ def draws(start: int, size: int) -> Floats:
 
 class MemorySource:
     def __init__(self, whole: Block, min_rows: int = 0) -> None:
-        if whole.matrix.shape[0] <= whole.matrix.block_rows:
-            whole = Block(whole.matrix.loaded(), *whole._by_row())
-        self.whole = whole
-        self.shape = whole.matrix.shape
+        matrix = whole.matrix
+        self.shape, self.compact = matrix.shape, None
         self.max_sample = n = self.shape[0]
-        n_blocks = -(-n // max(whole.matrix.block_rows, min_rows))
-        if n_blocks <= 1:
+        if is_small(self.shape):
+            if not isinstance(matrix, CompactMatrix):
+                whole = Block(CompactMatrix(matrix), *whole._by_row())
+            self.compact, blocks = whole, [whole]
+        elif n <= matrix.block_rows:
+            blocks = [whole := Block(matrix.loaded(), *whole._by_row())]
+        elif (n_blocks := -(-n // max(matrix.block_rows, min_rows))) == 1:
             blocks = [whole]
         else:
-            size = -(-n // (n_blocks + n_blocks % 2))
-            blocks = [whole.take(slice(start, start + size)) for start in range(0, n, size)]
-        self._blocks = ListedBlocks(blocks)
+            blocks = list(whole.pieces(-(-n // (n_blocks + n_blocks % 2))))
+        self.whole, self._blocks = whole, ListedBlocks(blocks)
 
     @property
     def row_costs(self) -> RowCosts:
@@ -183,13 +190,15 @@ class MemorySource:
         return MemorySource(function(self.whole))
 
     def probe(self, size: int) -> Floats:
-        weights = self.whole.weights
+        matrix, weights = self.whole.matrix, self.whole.weights
+        if weights is None and self.compact:
+            return matrix.to_array()[:: -(-self.shape[0] // size)]
         if weights is None:
             rows = np.arange(0, self.shape[0], -(-self.shape[0] // size))
         else:
             rows = np.flatnonzero(weights)
             rows = rows[:: -(-len(rows) // size)]
-        return self.whole.matrix.take(rows).to_array()
+        return matrix.take(rows).to_array()
 
     def even_sample(self, share: float) -> "MemorySource":
         return self.sample(lambda block: np.full(len(block.labels), share))

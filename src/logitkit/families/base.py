@@ -10,7 +10,10 @@ class Likelihood(Protocol):
 
     loss: float
     residuals: Floats  # (k, n): the derivative by each row's scores
-    intercept_gradient: Floats  # (m,)
+
+    @property
+    def intercept_gradient(self) -> Floats:
+        """(m,)"""
 
     def intercept_residuals(self) -> Floats:
         """Each row's part (m, n) of `intercept_gradient`."""

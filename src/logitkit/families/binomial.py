@@ -47,7 +47,10 @@ class BinomialLikelihood:
             self._miss *= weights
         self._curvature: Floats | None = None
         self.residuals = self._miss * signs
-        self.intercept_gradient = self.residuals.sum(axis=1)
+
+    @property
+    def intercept_gradient(self) -> Floats:
+        return self.residuals.sum(axis=1)
 
     def intercept_residuals(self) -> Floats:
         return self.residuals

@@ -1,7 +1,7 @@
 """What every kind of design matrix can do."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 from logitkit.arrays import Floats, Integers, Rows
 
@@ -33,19 +33,19 @@ class Matrix(Protocol):
     def n_centrable(self) -> int:
         """How many of the first columns `standardised` can give a centre."""
 
-    def take(self, rows: Rows) -> Self:
+    def take(self, rows: Rows) -> "Matrix":
         """Select rows. A slice shares memory."""
 
-    def followed_by(self, others: Sequence[Any]) -> Self:
+    def followed_by(self, others: Sequence[Any]) -> "Matrix":
         """These rows, then those of other matrices that differ from this one in nothing else."""
 
-    def columns(self, chosen: Integers) -> Self:
+    def columns(self, chosen: Integers) -> "Matrix":
         """Select columns, given in ascending order."""
 
     def loaded(self) -> "Matrix":
         """Do now any conversion that each product would otherwise repeat."""
 
-    def standardised(self, centre: Floats, scale: Floats) -> Self:
+    def standardised(self, centre: Floats, scale: Floats) -> "Matrix":
         """Return (X - centre) / scale, leaving the caller's data untouched."""
 
     def squared(self) -> "Matrix":

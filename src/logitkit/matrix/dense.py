@@ -1,7 +1,7 @@
 """A NumPy array of any layout and number type."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -63,8 +63,7 @@ class DenseMatrix:
         return costs._replace(products=costs.products + 0.5 * self.values.shape[1])
 
     def take(self, rows: Rows) -> "DenseMatrix":
-        step = self.block_rows
-        if isinstance(rows, slice) or len(rows) <= step:
+        if isinstance(rows, slice) or len(rows) <= (step := self.block_rows):
             return DenseMatrix(self.values[rows], self.standard, self.chosen)
         taken = np.empty((len(rows), self.values.shape[1]), self.values.dtype)
 
@@ -98,7 +97,8 @@ class DenseMatrix:
 
     def standardised(self, centre: Floats, scale: Floats) -> "DenseMatrix":
         own_centre, own_scale = self.standard or (0.0, 1.0)
-        return replace(self, standard=(own_centre + centre * own_scale, own_scale * scale))
+        standard = own_centre + centre * own_scale, own_scale * scale
+        return DenseMatrix(self.values, standard, self.chosen)
 
     def squared(self) -> "DenseMatrix":
         return DenseMatrix(np.square(self.to_array()))

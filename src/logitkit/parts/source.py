@@ -77,6 +77,7 @@ class PartedSource(StaysHere):
     max_sample: int
     totals: Floats | None
     min_rows: int = 0
+    compact = None
 
     @property
     def shape(self) -> tuple[int, int]:

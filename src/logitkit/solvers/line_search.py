@@ -1,8 +1,8 @@
 """How far to go along a direction."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf, isfinite
-from typing import NamedTuple
 
 from logitkit.arrays import Floats
 from logitkit.solvers.objective import Objective, Point
@@ -13,10 +13,14 @@ _STILL_STEEP = 0.9
 _MAX_TRIALS = 30
 
 
-class _Trial(NamedTuple):
+@dataclass(slots=True)
+class _Trial:
     length: float
     value: float
     slope: float
+
+
+_UNTRIED = _Trial(1.0, inf, inf)
 
 
 def line_search(
@@ -29,7 +33,7 @@ def line_search(
     slope = float(start.gradient.dot(step)) + chord
     if not slope < 0:
         return None
-    short, long = _Trial(0.0, start.value, slope), _Trial(1.0, inf, inf)
+    short, long = _Trial(0.0, start.value, slope), _UNTRIED
     length, best = 1.0, None
     for _ in range(_MAX_TRIALS):
         point = evaluate(start.parameters + (step if length == 1 else length * step))

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
 from logitkit.arrays import Floats, Integers, Mask
 from logitkit.data.source import Block, Source, Sums
-from logitkit.families import Family, Likelihood
+from logitkit.families import Binomial, Family, Likelihood
+from logitkit.families.binomial import BinomialLikelihood
 from logitkit.matrix import Matrix
+from logitkit.matrix.compact import CompactMatrix
 from logitkit.solvers.cholesky import Cholesky
 from logitkit.solvers.penalty import Kinks, Penalty
 
@@ -58,6 +60,7 @@ class Objective:
             free = np.ones(self.size, dtype=bool) if free is None else free.copy()
             free[: family.n_intercepts] = False
         self.free = free
+        self._compact = source.compact if isinstance(family, Binomial) else None
         self._factorised: tuple[Floats, Cholesky] | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -183,6 +186,8 @@ class Objective:
 
     def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
         """Find the value, the gradient and, on request, the Hessian in one pass over the rows."""
+        if self._compact is not None:
+            return _compact_loss(self._compact, parameters, hessian)
 
         def sums(block: Block) -> Sums:
             matrix, rows = self.at_rows(block, parameters)
@@ -287,6 +292,19 @@ class Objective:
             return self.join(*kept.reduce(sums)) + self.ridge * direction
 
         return product
+
+
+def _compact_loss(block: Block, parameters: Floats, hessian: bool) -> Point:
+    """A binomial intercept is the coefficient of a column of ones, which saves half the calls."""
+    columns = cast(CompactMatrix, block.matrix).with_ones
+    scores = parameters[None].dot(columns)
+    if block.offsets is not None:
+        scores += block.offsets
+    rows = BinomialLikelihood(scores, block.labels, block.weights)
+    point = Point(parameters, rows.loss, columns.dot(rows.residuals[0]))
+    if hessian:
+        point.hessian = (columns * rows.own_curvature()).dot(columns.T)
+    return point
 
 
 def _signed_gram(matrix: Matrix, weights: Floats, rough: bool) -> Floats:
