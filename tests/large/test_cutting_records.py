@@ -3,16 +3,26 @@ import io
 
 import pytest
 
-from logitkit.parts.files import _whole_records
+from logitkit.parts.records import whole_records
 
-
-def rows_of(content):
-    return list(csv.reader(io.StringIO(content.decode(), newline="")))
+CONTENTS = {
+    "regular": b'"x",1\n2,"a\nb"\n3,""\n4,"d ""e""\nf"\n',
+    "stray quote": b'1,5" disk\n2,"a\nb"\n3,c\n4,"d ""e""\nf"\n',
+    "stray quote after a space": b'1,6 "\n2, "a\nb"\n3,c\n',
+    "quote after another delimiter": b'1,a;"\n2,"a\nb"\n3,c\n',
+}
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
-def test_a_stray_quote_does_not_hide_an_open_cell(end):
-    content = b'1,5" disk\n2,"a\nb"\n3,c\n4,"d ""e""\nf"\n'.replace(b"\n", end) * 5
+@pytest.mark.parametrize("delimiter", [",", ":", "^", "\t"])
+@pytest.mark.parametrize("case", CONTENTS)
+def test_runs_hold_the_rows_of_the_whole(case, delimiter, end):
+    def rows_of(content):
+        text = io.StringIO(content.decode(), newline="")
+        return list(csv.reader(text, delimiter=delimiter, skipinitialspace=True))
+
+    content = CONTENTS[case].replace(b"\n", end).replace(b",", delimiter.encode()) * 5
     for size in range(12, len(content)):
-        runs = _whole_records(io.BytesIO(content).read, size, "table.csv")
+        runs = list(whole_records(io.BytesIO(content).read, size, delimiter.encode(), "table.csv"))
         assert [row for run in runs for row in rows_of(run)] == rows_of(content)
+        assert max(map(len, runs)) < 2 * size + 20

@@ -14,7 +14,7 @@ from logitkit.cli.flags import with_flags
 from logitkit.cli.terminal import say, showing_progress
 from logitkit.errors import InputError, counted, listing
 from logitkit.files import check_writable, replacing
-from logitkit.options import DIALECTS, FitOptions, ReadOptions, split_commas
+from logitkit.options import DIALECTS, SQL_TABLE, FitOptions, ReadOptions, split_commas
 
 if TYPE_CHECKING:
     from logitkit.model import Model
@@ -99,9 +99,11 @@ def evaluate(
     _check_output(report, data, model_file)
     with showing_progress():
         model = logitkit.load(model_file)
-        judged = data if report is None else judge(model, data, **options)
-        scores, notices = scores_and_notices(model, judged, **options)
-        if report is not None:
+        if report is None:
+            scores, notices = scores_and_notices(model, data, **options)
+        else:
+            judged = judge(model, data, **options)
+            scores, notices = judged.scores, judged.notices
             logitkit.report(model, judged, report)
     if as_json:
         _print_json(scores)
@@ -131,11 +133,13 @@ def predict(
     **options: Any,
 ) -> None:
     """Give each row of a table its likeliest class, and the probability of each class."""
-    from logitkit.cli.scores import score_table, write_scores
+    from logitkit.cli.scores import score_table
+    from logitkit.cli.writing import check_format, write_table
     from logitkit.data.cells import check_columns
     from logitkit.features.notices import Notices
     from logitkit.parts.opening import open_data
 
+    check_format(out)
     _check_output(out, data, model_file)
     model, notices = logitkit.load(model_file), Notices()
     with showing_progress(), open_data(data, ReadOptions.checked(**options)) as table:
@@ -143,7 +147,7 @@ def predict(
         check_columns(kept, table.names)
         extras = model.classes, kept, intervals, reasons, contributions
         parts = model.in_batches(table, lambda batch: score_table(batch, *extras), notices, kept)
-        n_rows = write_scores(parts, out)
+        n_rows = write_table(parts, out)
     for notice in (*table.notes, *notices):
         say(notice)
     if out is not None:
@@ -169,7 +173,7 @@ def export(
         str | None, typer.Option(help=f"For SQL: one of {listing(DIALECTS)}. The first if not set.")
     ] = None,
     table: Annotated[
-        str | None, typer.Option(help="For SQL: the table of raw rows, if it is not named data.")
+        str | None, typer.Option(help=f"For SQL: the table of raw rows, if not {SQL_TABLE!r}.")
     ] = None,
     keep: Annotated[
         list[str] | None,
@@ -219,9 +223,10 @@ def diagnose(
     **options: Any,
 ) -> None:
     """Test a model's terms and assumptions, or find their effects and its influential rows."""
-    from logitkit.cli.scores import write_scores
+    from logitkit.cli.writing import check_format, write_table
     from logitkit.model.figures import frame_as_text
 
+    check_format(out)
     _check_output(out, model_file, *filter(None, [data]))
     if (data is None) != (question is Question.vif):
         raise InputError(f"{question} needs {'no data file' if data else 'the data file too'}.")
@@ -231,7 +236,7 @@ def diagnose(
     if as_json:
         _print_json(table.to_dicts())
     if out is not None or (question is Question.influence and not as_json):
-        write_scores([table], out)
+        write_table([table], out)
     elif not as_json:
         print(frame_as_text(table))
 

@@ -63,13 +63,14 @@ class Labels:
 
     def totals(self, weights: Floats | None = None) -> Floats:
         """The weight of each label, then that of the missing rows."""
-        return np.roll(np.bincount(self.codes + 1, weights, len(self.labels) + 1), -1) * 1.0
+        totals = np.bincount(self.codes + 1, weights, len(self.labels) + 1)
+        return np.concatenate([totals[1:], totals[:1]], dtype=float)
 
-    def recoded(self, places: list[int], missing: int = -1) -> Integers:
+    def recoded(self, places: list[int]) -> Integers:
         """Give each row its label's new place."""
-        if places == list(range(len(places))) and (missing == -1 or self.missing is None):
+        if places == list(range(len(places))):
             return self.codes
-        return np.array([*places, missing], dtype=np.int32).take(self.codes)
+        return np.array([*places, -1], dtype=np.int32).take(self.codes)
 
 
 Column = Numbers | Labels

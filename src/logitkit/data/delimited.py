@@ -16,7 +16,7 @@ from logitkit.errors import InputError, counted
 from logitkit.options import ReadOptions
 
 _ENCODINGS = ["utf_16", "gb18030", "cp1252"]
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _HEAD_ROWS = 50
 
 
@@ -28,7 +28,7 @@ class DelimitedTable(Table):
         lines = list(islice(_lines(self._content), 2 * _HEAD_ROWS))
         if any("\0" in line for line in lines):
             raise InputError(f"{source} is not a text file. Save it as CSV or Parquet.")
-        self._delimiter = _delimiter(lines, options.delimiter)
+        self.delimiter = _delimiter(lines, options.delimiter)
         self._lines_before = 0
 
         head = list(islice(self._records(_lines(self._content), strict=False), _HEAD_ROWS))
@@ -36,9 +36,9 @@ class DelimitedTable(Table):
             raise InputError(f"{source} is empty. It needs a header and rows of data.")
         place = _header_place([cells for _, cells in head])
         if options.header_line is not None:
-            place = next(
-                (at for at, (line, _) in enumerate(head) if line >= options.header_line), -1
-            )
+            if options.header_line > head[-1][0]:
+                raise InputError(f"{source} has no line {options.header_line}. Lower header_line.")
+            place = next(at for at, (line, _) in enumerate(head) if line >= options.header_line)
         self._header_lines, header = head[place]
         self.hint = (
             f" Line {self._header_lines} was taken as the header; header_line chooses another."
@@ -47,7 +47,7 @@ class DelimitedTable(Table):
         self.names = column_names(header)
         whole_rows = [cells for _, cells in head[place + 1 :] if len(cells) == len(header)]
         self._head = list(zip(*whole_rows, strict=True))
-        self._decimal = options.decimal or number_text.decimal_mark(self._head, self._delimiter)
+        self._decimal = options.decimal or number_text.decimal_mark(self._head, self.delimiter)
 
     def over(self, content: bytes, lines_before: int, encoding: str | None) -> "DelimitedTable":
         """A run of whole records from the file that this table is the head of."""
@@ -62,7 +62,7 @@ class DelimitedTable(Table):
             for name, cells in zip(self.names, self._head, strict=False)
             if name not in as_text and number_text.are_plain(cells, self._decimal)
         }
-        is_padded = b'"' in self._content and f'{self._delimiter} "'.encode() in self._content
+        is_padded = b'"' in self._content and f'{self.delimiter} "'.encode() in self._content
         frame = None if is_padded else self._parse(self._content, self._header_lines, numbers)
         if frame is None or not self._is_regular(frame):
             frame = self._parse(self._tidied(), 0, numbers)
@@ -77,7 +77,7 @@ class DelimitedTable(Table):
             return pl.read_csv(
                 content,
                 has_header=False,
-                separator=self._delimiter,
+                separator=self.delimiter,
                 skip_lines=skipped_lines,
                 schema=schema,
                 raise_if_empty=False,
@@ -90,11 +90,11 @@ class DelimitedTable(Table):
         if frame.height and not frame[:, -1].has_nulls():
             return True
         above = "".join(islice(_lines(self._content), self._header_lines))
-        found = self._content.count(self._delimiter.encode()) - above.count(self._delimiter)
+        found = self._content.count(self.delimiter.encode()) - above.count(self.delimiter)
         if b'"' in self._content:
             texts = (column for column in frame if column.dtype == pl.String)
             found -= sum(
-                int(t.str.count_matches(self._delimiter, literal=True).sum()) for t in texts
+                int(t.str.count_matches(self.delimiter, literal=True).sum()) for t in texts
             )
         return found == frame.height * (frame.width - 1) > 0
 
@@ -103,7 +103,7 @@ class DelimitedTable(Table):
         width, tidy = len(self.names), io.StringIO()
         named = (place for place, name in enumerate(self.names) if not name.startswith(UNNAMED))
         needed = max(named, default=0) + 1
-        writer = csv.writer(tidy, delimiter=self._delimiter)
+        writer = csv.writer(tidy, delimiter=self.delimiter)
         for line, cells in self._records(_lines(self._content), strict=True):
             if line <= self._header_lines or (1 < width != len(cells) and not _filled(cells)):
                 continue
@@ -111,18 +111,18 @@ class DelimitedTable(Table):
                 raise InputError(
                     f"{self._name_line(line)} has {counted(len(cells), 'cell')}, but the "
                     f"header has {width}. Mend or remove that line, and put quotes around any "
-                    f"cell that holds {self._delimiter!r}."
+                    f"cell that holds {self.delimiter!r}."
                 )
             writer.writerow(cells[:width] + [""] * (width - len(cells)))
         return tidy.getvalue().encode()
 
     def _records(self, lines: Iterator[str], strict: bool) -> Iterator[tuple[int, list[str]]]:
         """Yield the number of each record's last line, and its cells."""
-        after_quote = re.compile(f'" +(?={re.escape(self._delimiter)}|\r?$)')
+        after_quote = re.compile(f'" +(?={re.escape(self.delimiter)}|\r?$)')
         unpadded = (after_quote.sub('"', line) if '" ' in line else line for line in lines)
         csv.field_size_limit(max(csv.field_size_limit(), min(len(self._content), 2**31 - 1)))
         reader = csv.reader(
-            unpadded, delimiter=self._delimiter, skipinitialspace=True, strict=strict
+            unpadded, delimiter=self.delimiter, skipinitialspace=True, strict=strict
         )
         line = 0
         try:
@@ -168,7 +168,7 @@ def _delimiter(lines: list[str], given: str | None) -> str:
             raise InputError(f"delimiter must be one ASCII character or 'tab', not {given!r}.")
         return given
     sample = "".join(line[:2000] for line in lines[:20])
-    present = [mark for mark in _DELIMITERS if mark in sample] or [","]
+    present = [mark for mark in DELIMITERS if mark in sample] or [","]
     if len(present) > 1:
         from clevercsv import Detector
 

@@ -15,7 +15,7 @@ from logitkit.data.columns import read_numbers
 from logitkit.data.source import Block, MemorySource, Sums
 from logitkit.data.weights import check_weights
 from logitkit.errors import InputError
-from logitkit.evaluation.observing import completeness
+from logitkit.evaluation.observing import completeness, lacking_outcomes
 from logitkit.families import Family
 from logitkit.features.design import assemble_design
 from logitkit.features.expressions import Prepared, Value
@@ -229,16 +229,17 @@ def _plain_columns(recipe: Recipe) -> dict[str, int]:
 
 
 def _weighted_rows(model: Model, data: Any, read_options: dict[str, Any]) -> tuple[Columns, Floats]:
-    """The rows that count, and weights that sum to 1."""
+    """The rows that a fit would keep, and weights that sum to 1."""
     table = whole_table(data, ReadOptions.checked(**read_options), "A diagnostic")
     columns, roles = model.scorer.read(table), model.record.roles
     weights = np.ones(columns.n_rows)
-    for cells in table.read(
-        [name for name in (roles.weights, roles.trials) if name in table.names]
-    )[1]:
-        weights = weights * np.nan_to_num(read_numbers(cells).values)
+    if names := [name for name in (roles.weights, roles.trials) if name in table.names]:
+        for cells in table.read(names)[1]:
+            weights *= np.nan_to_num(read_numbers(cells).values)
     for mask in completeness(table, roles.complete, columns.n_rows).missing().values():
         weights[mask] = 0.0
+    if (lacking := lacking_outcomes(model.record, table, columns.n_rows)) is not None:
+        weights[lacking] = 0.0
     check_has_rows(columns.n_rows)
     check_weights(weights, "the data")
     kept = np.flatnonzero(weights)

@@ -10,6 +10,7 @@ import numpy as np
 from logitkit.arrays import Floats, Mask
 from logitkit.errors import InputError
 from logitkit.evaluation.observing import Observed, observe
+from logitkit.families import COMPOSED
 from logitkit.features.dataset import Dataset
 from logitkit.fitting.study import Study
 from logitkit.inference.problem import Problem
@@ -51,7 +52,7 @@ def on_training_rows(
         raise InputError(
             f"For {purpose}, a likelihood must be at its maximum, and this model {reason}."
         )
-    if record.rule in ("ovr", "cascade"):
+    if record.rule in COMPOSED:
         raise InputError(f"For {purpose}, one likelihood is needed, and this model has several.")
     other_rows = InputError(f"For {purpose}, give the data that the model was fitted to.")
     if rows.count() != fit.n:

@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats, Integers, is_dask
 from logitkit.estimators.dask_arrays import lazily
+from logitkit.estimators.fits import Fit
 from logitkit.estimators.inputs import as_matrix, checked_features, class_ranks, explain_overflow
-from logitkit.estimators.training import Fit, Training
+from logitkit.estimators.training import Training
 from logitkit.families import Rule, choose_rule, make_link
 from logitkit.files import PathLike
 from logitkit.solvers.driver import combined_trace

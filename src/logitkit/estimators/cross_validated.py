@@ -14,10 +14,17 @@ from logitkit.arrays import Floats, Integers
 from logitkit.errors import InputError
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
+from logitkit.estimators.fits import Fit, warn_unless_converged
+from logitkit.estimators.in_memory import MemoryTraining
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.estimators.training import Fit, Training, warn_unless_converged
 from logitkit.families import make_link
-from logitkit.options import MAX_STEPS, TOLERANCE, check_choice, check_number, textbook_solver
+from logitkit.options import (
+    MAX_STEPS,
+    TOLERANCE,
+    FitOptions,
+    check_choice,
+    check_number,
+)
 from logitkit.progress import announce
 from logitkit.solvers.tuning import best_place, log_likelihoods
 from logitkit.threads import map_rows
@@ -57,7 +64,7 @@ class LogisticRegressionCV(LinearClassifier):
         *,
         Cs: Any = 10,
         l1_ratios: Sequence[float] | None = (0.0,),
-        cv: Any = 5,
+        cv: Any = FitOptions.folds,
         scoring: Any = None,
         one_standard_error: bool = False,
         refit: bool = True,
@@ -66,11 +73,11 @@ class LogisticRegressionCV(LinearClassifier):
         penalty_factors: Any = None,
         lower_bounds: Any = None,
         upper_bounds: Any = None,
-        multiclass: str = "multinomial",
+        multiclass: str = FitOptions.multiclass,
         order: Any = None,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
-        solver: Any = "auto",
+        solver: Any = FitOptions.solver,
         tol: float = TOLERANCE,
         max_iter: int = MAX_STEPS,
         n_jobs: int | None = None,
@@ -107,7 +114,7 @@ class LogisticRegressionCV(LinearClassifier):
         """Rows that share a value of `groups` stay in one fold. Scores are weighted too."""
         Cs, ratios = self._grid()
         inputs.refuse_dask(X, "LogisticRegressionCV")
-        training = Training(self, X, y, sample_weight)
+        training = MemoryTraining(self, X, y, sample_weight)
         weights = inputs.row_weights(sample_weight, None, training.classes, training.block.labels)
         fits: list[list[Fit]] = []
         scores, is_very_tall = (
@@ -118,9 +125,7 @@ class LogisticRegressionCV(LinearClassifier):
             announce(f"Fold {number}")
             block = training.fold(train)
             # The last fold's fit has seen this fold's rows, which a very tall X makes immaterial.
-            shares_start = (
-                fits and is_very_tall and np.isfinite(Cs).all() and not textbook_solver(self.solver)
-            )
+            shares_start = fits and is_very_tall and np.isfinite(Cs).all() and not training.descent
             start = fits[-1][Cs.argmin()] if shares_start else None
             paths = (training.fit(Cs.tolist(), ratio, block, start) for ratio in ratios)
             fits.append([fit for path in paths for fit in path])
@@ -131,9 +136,7 @@ class LogisticRegressionCV(LinearClassifier):
             ratio, place = best_place(table, Cs, self.one_standard_error)
             start = _average([fold[ratio * len(Cs) + place] for fold in fits])
             C, l1_ratio = Cs[place], ratios[ratio]
-            (final,) = training.fit(
-                [C], l1_ratio, start=None if textbook_solver(self.solver) else start
-            )
+            (final,) = training.fit([C], l1_ratio, start=None if training.descent else start)
         else:
             best_place(table, Cs, False)  # Refuses scores that are all undefined.
             best = np.argmax(np.nan_to_num(scores, nan=-np.inf), axis=1)
@@ -172,8 +175,8 @@ class LogisticRegressionCV(LinearClassifier):
             raise InputError("penalty='l1' contradicts l1_ratios. Remove penalty.")
         return np.logspace(-4, 4, self.Cs) if Cs is None else Cs, ratios
 
-    def _folds(self, training: Training, groups: Any) -> list[tuple[Integers, Integers]]:
-        labels, cv = training.block.labels, 5 if self.cv is None else self.cv
+    def _folds(self, training: MemoryTraining, groups: Any) -> list[tuple[Integers, Integers]]:
+        labels, cv = training.block.labels, FitOptions.folds if self.cv is None else self.cv
         if isinstance(cv, Integral):
             check_number("cv", cv, at_least=2)
             if int(cv) > (smallest := int(np.bincount(labels).min())):
@@ -193,7 +196,7 @@ class LogisticRegressionCV(LinearClassifier):
             raise InputError(f"cv names rows that X lacks: {error}.") from error
 
     def _scores(
-        self, training: Training, fits: list[Fit], rows: Integers, weights: Floats | None
+        self, training: MemoryTraining, fits: list[Fit], rows: Integers, weights: Floats | None
     ) -> Floats:
         # A class that a fold has not seen says nothing of the penalty.
         rows = (

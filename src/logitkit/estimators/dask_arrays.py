@@ -16,6 +16,7 @@ from logitkit.data.source import Block, Source
 from logitkit.data.weights import check_weights
 from logitkit.errors import InputError
 from logitkit.estimators import inputs
+from logitkit.estimators.in_memory import MemoryTraining
 from logitkit.estimators.training import Training
 from logitkit.options import ReadOptions, StochasticGradientDescent, textbook_solver
 from logitkit.parts import Parts
@@ -26,7 +27,7 @@ from logitkit.threads import worker_threads
 @contextmanager
 def training_on(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Training]:
     if not is_dask(X):
-        yield Training(estimator, X, y, sample_weight)
+        yield MemoryTraining(estimator, X, y, sample_weight)
         return
     if isinstance(textbook_solver(estimator.solver), StochasticGradientDescent):
         inputs.refuse_dask(X, "Per-row descent")
@@ -66,8 +67,8 @@ class _DaskTraining(Training):
         chunks: Parts[_Chunk] = kept  # type: ignore[assignment]
         (found,) = chunks.reduce(lambda chunk: [[chunk.classes]])
         classes = inputs.encode_labels(every := np.concatenate(found), len(every))[0]
-        self.feature_names = _feature_names(BaseEstimator(), X, reset=True)
-        self._settle(estimator, X, classes, (sum(sizes), chunks.first(_width)))
+        names = _feature_names(BaseEstimator(), X, reset=True)
+        super().__init__(estimator, X, names, classes, (sum(sizes), chunks.first(_width)))
         blocks, ranks = chunks.map(partial(_numbered, classes)), self.ranks
         if estimator.class_weight is not None:
             (totals,) = blocks.reduce(lambda b: [np.bincount(b.labels, b.weights, len(classes))])

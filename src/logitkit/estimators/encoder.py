@@ -14,9 +14,10 @@ from logitkit.data.tables import open_table
 from logitkit.errors import InputError, warn_of
 from logitkit.features.design import assemble_design
 from logitkit.features.effects import RowScores
+from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
 from logitkit.features.replay import Replay
-from logitkit.learning.gathering import gather_predictors
+from logitkit.learning.predictors import gather_predictors
 from logitkit.learning.recipes import learn_recipe
 from logitkit.matrix import CodedMatrix
 from logitkit.options import FitOptions, ReadOptions
@@ -75,7 +76,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         )
         self.mean_, self.scale_ = np.zeros(self.recipe_.n_columns), np.ones(self.recipe_.n_columns)
         if self.standardize:
-            values = self._encoded(rows.outline.columns)
+            replay, columns = Replay(self.recipe_), rows.outline.columns
+            values = self._encoded(replay, columns, replay.prepare(columns))
             self.mean_, self.scale_ = _moments(values)
             self.mean_ *= not self.sparse_output
         return self
@@ -85,8 +87,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "recipe_")
         replay, table = Replay(self.recipe_), _opened(X)
         columns = replay.read(table)
-        warn_of([*table.notes, *replay.notices(columns, replay.prepare(columns))], stacklevel=3)
-        values = self._encoded(columns)
+        rows = replay.prepare(columns)
+        warn_of([*table.notes, *replay.notices(columns, rows)], stacklevel=3)
+        values = self._encoded(replay, columns, rows)
         if self.sparse_output:
             return values @ sparse.diags_array(1 / self.scale_)
         return (values - self.mean_) / self.scale_
@@ -95,9 +98,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "recipe_")
         return np.array(self.recipe_.column_names, dtype=object)
 
-    def _encoded(self, columns: Columns) -> Any:
-        recipe, replay = self.recipe_, Replay(self.recipe_)
-        rows, is_unseen = replay.prepare(columns), np.zeros(columns.n_rows, dtype=bool)
+    def _encoded(self, replay: Replay, columns: Columns, rows: Prepared) -> Any:
+        recipe, is_unseen = self.recipe_, np.zeros(columns.n_rows, dtype=bool)
         for known in recipe.labels:
             unseen = rows.levels[known.column] == known.unseen
             rows.levels[known.column], is_unseen = (

@@ -10,8 +10,9 @@ from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.batches import Memory
 from logitkit.estimators.dask_arrays import training_on
-from logitkit.estimators.training import Fit, Training, warn_unless_converged
-from logitkit.options import MAX_STEPS, TOLERANCE, Solver, check_number, textbook_solver
+from logitkit.estimators.fits import Fit, warn_unless_converged
+from logitkit.estimators.in_memory import MemoryTraining
+from logitkit.options import MAX_STEPS, TOLERANCE, FitOptions, Solver, check_number
 
 
 class LogisticRegression(LinearClassifier):
@@ -74,11 +75,11 @@ class LogisticRegression(LinearClassifier):
         penalty_factors: Any = None,
         lower_bounds: Any = None,
         upper_bounds: Any = None,
-        multiclass: str = "multinomial",
+        multiclass: str = FitOptions.multiclass,
         order: Any = None,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
-        solver: Solver = "auto",
+        solver: Solver = FitOptions.solver,
         tol: float = TOLERANCE,
         max_iter: int = MAX_STEPS,
         warm_start: bool = False,
@@ -118,7 +119,7 @@ class LogisticRegression(LinearClassifier):
             (fit,) = training.fit([C], l1_ratio, start=start)
         self._adopt(training, fit)
         self._progress: list[Memory] | None = None
-        is_textbook = textbook_solver(self.solver) is not None
+        is_textbook = training.descent is not None
         n_iter = fit.n_iter - 1 if is_textbook else min(fit.n_iter, self.max_iter)
         self.n_iter_ = np.array([n_iter], dtype=np.int32)
         warn_unless_converged([fit], self.solver)
@@ -143,7 +144,7 @@ class LogisticRegression(LinearClassifier):
             weights_seen = getattr(self, "_weights_seen", None)
         elif classes is None:
             raise InputError("classes must be passed on the first call to partial_fit.")
-        training = Training(self, X, y, sample_weight, classes)
+        training = MemoryTraining(self, X, y, sample_weight, classes)
         if start is not None and (training.rule != self._fitted_rule()[0]):
             raise InputError(
                 "multiclass is not the same as in earlier calls. Use fit to start again."

@@ -10,8 +10,8 @@ from logitkit.arrays import Floats, Mask
 from logitkit.errors import InputError
 from logitkit.estimators import settings
 from logitkit.estimators.dask_arrays import training_on
+from logitkit.estimators.fits import warn_unless_converged
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.estimators.training import warn_unless_converged
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from inspect import signature
 from numbers import Integral
 from typing import Any
 
@@ -11,10 +10,14 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.errors import InputError, suggestion
 from logitkit.options import (
+    BY_TERM,
+    MAX_STEPS,
     MULTICLASS,
+    TOLERANCE,
     Solver,
     check_choice,
     check_number,
+    check_takes_order,
     checked_solver,
     textbook_solver,
 )
@@ -35,8 +38,8 @@ def check_common(estimator: Any) -> None:
     check_number("max_iter", estimator.max_iter, at_least=0)
     if estimator.multiclass == "ordinal" and not estimator.fit_intercept:
         raise InputError("An ordinal model needs its thresholds. Use fit_intercept=True.")
-    if estimator.order is not None and estimator.multiclass not in ("ordinal", "cascade"):
-        raise InputError("order needs multiclass='ordinal' or 'cascade'. Set that, or remove it.")
+    if estimator.order is not None:
+        check_takes_order(estimator.multiclass)
 
 
 def l1_ratio(penalty: str | None, ratio: Any, name: str = "l1_ratio") -> float:
@@ -68,11 +71,11 @@ def solver(estimator: Any, n_rows: int) -> Solver:
     """A descent that is only named takes `tol`, and `max_iter` as passes, if they are set."""
     if estimator.solver not in ("gd", "sgd"):
         return estimator.solver
-    descent, defaults = textbook_solver(estimator.solver), signature(type(estimator)).parameters
+    descent = textbook_solver(estimator.solver)
     assert descent is not None
-    if estimator.tol != defaults["tol"].default:
+    if estimator.tol != TOLERANCE:
         descent.tol = estimator.tol
-    if estimator.max_iter != defaults["max_iter"].default:
+    if estimator.max_iter != MAX_STEPS:
         descent.max_steps = int(estimator.max_iter) * (n_rows if estimator.solver == "sgd" else 1)
     return descent
 
@@ -106,12 +109,11 @@ def shrinkage(estimator: Any, feature_names: Any, n_features: int, has_labels: b
             "X's columns are named by numbers, so a key could be a name or a position. Give a list."
         )
     names = list(range(n_features) if feature_names is None else feature_names)
-    return checked_shrinkage(
-        _by_feature("penalty_factors", given[0], 1.0, names),
-        _by_feature("lower_bounds", given[1], -np.inf, names),
-        _by_feature("upper_bounds", given[2], np.inf, names),
-        names,
+    factors, lower, upper = (
+        _by_feature(option, getattr(estimator, option), default, names)
+        for option, default in BY_TERM.items()
     )
+    return checked_shrinkage(factors, lower, upper, names)
 
 
 def _by_feature(option: str, given: Any, default: float, names: Sequence[Any]) -> Floats:

@@ -17,6 +17,7 @@ from logitkit.features.dataset import Dataset
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Observations
 from logitkit.model import Model, check_model
+from logitkit.model.batch import decide
 from logitkit.options import ReadOptions
 from logitkit.parts import Parts
 from logitkit.parts.opening import open_data
@@ -52,8 +53,6 @@ def evaluate(model: Model, data: Any, **read_options: Any) -> dict[str, Any]:
 def scores_and_notices(
     model: Model, data: Any, **read_options: Any
 ) -> tuple[dict[str, Any], list[str]]:
-    if isinstance(data, Judged):
-        return data.scores, data.notices
     check_model(model)
     with open_data(data, ReadOptions.checked(**read_options)) as table:
         return _judged(model, table)[1:]
@@ -124,4 +123,5 @@ def predictions(model: Model, rows: Observations, prepared: Prepared | None = No
     logs = ranks = scorer.by_class(scorer.link.log_probabilities, scores, rows.columns)
     if model.record.threshold is not None:
         ranks = scorer.by_class(scorer.link.probabilities, scores, rows.columns)
-    return Predictions(logs, model.decide(ranks), rows.labels, rows.weights, rows.are_frequencies)
+    decisions = decide(ranks, model.record.threshold)
+    return Predictions(logs, decisions, rows.labels, rows.weights, rows.are_frequencies)

@@ -11,10 +11,11 @@ from logitkit.data.labels import find_label, read_labels
 from logitkit.errors import InputError, listing
 from logitkit.features.observations import Columns, Observations
 from logitkit.features.target import Target
-from logitkit.learning.classes import missing_as_written, target_cells
+from logitkit.learning.classes import missing_as_written
 from logitkit.learning.formula import Piece
 from logitkit.learning.lowering import uses
 from logitkit.learning.outcomes import Omissions, Outcomes
+from logitkit.learning.response import target_cells
 from logitkit.model import Model
 from logitkit.model.record import Record
 from logitkit.parts.tables import PartedTable
@@ -63,10 +64,9 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
         given = columns.numbers[offset.column]
         filled = Numbers(offset.column, offset.filled(given), None)
         outcomes = replace(outcomes, offsets=given if as_in_training else filled)
-    drops = as_in_training and bool(roles.complete)
-    judged = completeness(table, roles.complete, columns.n_rows) if drops else columns
     n_input_rows = columns.n_rows
-    kept, omissions = outcomes.usable_rows(judged, "drop" if drops else "impute")
+    needed = completeness(table, roles.complete if as_in_training else {}, n_input_rows)
+    kept, omissions = outcomes.usable_rows(needed, "drop" if roles.complete else "impute")
     omissions.markers = missing_as_written(written, found)
     if kept is not None:
         columns, outcomes = columns.take(kept), outcomes.take(kept)
@@ -77,6 +77,18 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
     else:
         rows = outcomes.counted_observations(columns)
     return Observed(table, rows, n_input_rows, omissions)
+
+
+def lacking_outcomes(record: Record, table: Table, n_rows: int) -> Mask | None:
+    """None if all rows have their target, or if the table is not one of outcomes at all."""
+    response = _response(record.target)
+    names = [name for name, _ in uses(response.tree)]
+    if not set(names) <= set(table.names):
+        return None
+    cells = dict(zip(names, table.read(names, names)[1], strict=True))
+    written = target_cells(response, cells, n_rows, record.roles.case)
+    missing = read_labels(written, "keep", is_target=True).missing
+    return None if missing is None or missing.all() else missing
 
 
 def complete_rows(record: Record, observed: Observed) -> Mask:
@@ -112,6 +124,6 @@ def completeness(table: Table, complete: dict[str, bool], n_rows: int) -> Column
     labels = [name for name in names if complete[name]]
     read = [
         read_labels(cells, "keep") if complete[cells.name] else read_numbers(cells)
-        for cells in table.read(names, labels)[1]
+        for cells in (table.read(names, labels)[1] if names else ())
     ]
-    return Columns.of(n_rows, read)
+    return Columns.of(n_rows, read, first_row=table.first_row)

@@ -7,6 +7,8 @@ import numpy as np
 
 from logitkit.arrays import Floats, Mask
 
+_LIFT_GROUPS = 10
+
 
 class Ranking:
     """The distinct scores from highest to lowest, with the weight of events and others at each.
@@ -83,20 +85,20 @@ class Ranking:
         """Youden's index: the share of events less that of others, at or above each threshold."""
         return self.hits / self.n_events - self.alarms / self.n_others
 
-    def lift(self, n_groups: int = 10) -> list[dict[str, float]]:
+    def lift(self) -> list[dict[str, float]]:
         """Equal groups from the highest scores down. Tied rows are shared out between groups."""
         total, reached = self.n_events + self.n_others, np.append(0, self.hits + self.alarms)
-        ends = np.linspace(0, total, n_groups + 1)
+        ends = np.linspace(0, total, _LIFT_GROUPS + 1)
         found = np.interp(ends, reached, np.append(0, self.hits)) / self.n_events
         lowest = self.thresholds[
             np.minimum(reached[1:].searchsorted(ends[1:]), len(self.thresholds) - 1)
         ]
         return [
             {
-                "top_share": (group + 1) / n_groups,
+                "top_share": (group + 1) / _LIFT_GROUPS,
                 "lowest_probability": float(lowest[group]),
-                "event_rate": float(share) * n_groups * self.n_events / total,
-                "lift": float(share) * n_groups,
+                "event_rate": float(share) * _LIFT_GROUPS * self.n_events / total,
+                "lift": float(share) * _LIFT_GROUPS,
                 "events_found": float(found[group + 1]),
             }
             for group, share in enumerate(np.diff(found))

@@ -5,14 +5,14 @@ import numpy as np
 from logitkit.evaluation.ranking import Ranking
 
 
-def best_threshold(ranking: Ranking, rule: str, cost_ratio: float = 1.0) -> float:
-    """Midway between two rows' probabilities. `cost_ratio` is a miss's cost over an alarm's."""
+def best_threshold(ranking: Ranking, rule: str | float) -> float:
+    """Midway between two rows' probabilities. A number is a miss's cost over a false alarm's."""
     if rule == "youden":
         merit = ranking.separation()
     elif rule == "f1":
         merit = 2 * ranking.hits / (ranking.hits + ranking.alarms + ranking.n_events)
     else:
-        merit = cost_ratio * ranking.hits - ranking.alarms
+        merit = float(rule) * ranking.hits - ranking.alarms
     # Flagging no row has a merit of zero by every rule.
     place, edges = (
         int(np.argmax(np.append(0, merit))),

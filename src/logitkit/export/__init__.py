@@ -5,13 +5,13 @@ from typing import Any
 
 from logitkit.errors import needing
 from logitkit.model import as_model
-from logitkit.options import DIALECTS, check_choice
+from logitkit.options import DIALECTS, SQL_TABLE, check_choice
 from logitkit.options.declaring import many, text
 
 
 def to_sql(
     model: Any,
-    table: str | Sequence[str] = "data",
+    table: str | Sequence[str] = SQL_TABLE,
     dialect: str = DIALECTS[0],
     keep: str | Sequence[str] = (),
 ) -> str:

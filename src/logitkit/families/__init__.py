@@ -10,11 +10,13 @@ from logitkit.families.multinomial import Multinomial
 from logitkit.families.ordinal import Ordinal
 
 __all__ = [
-    "Binomial", "Cascade", "Family", "Likelihood", "Link", "Multinomial", "OneVsRest", "Ordinal",
-    "Rule", "choose_rule", "make_link",
+    "COMPOSED", "ONE_SCORE", "Binomial", "Cascade", "Family", "Likelihood", "Link", "Multinomial",
+    "OneVsRest", "Ordinal", "Rule", "choose_rule", "make_link",
 ]  # fmt: skip
 
 Rule = Literal["binomial", "multinomial", "ordinal", "ovr", "cascade"]
+ONE_SCORE = ("binomial", "ordinal")
+COMPOSED = ("ovr", "cascade")  # Of binomial fits that are made separately.
 
 _LINKS: dict[Rule, Callable[[int], Link]] = {
     "binomial": lambda n_classes: Binomial(),

@@ -43,6 +43,7 @@ class Notices:
     def __iter__(self) -> Iterator[str]:
         for column in self.other_percent:
             yield f"{column} has % signs in only one of training and this data."
+        if self.other_percent:
             yield "12% is read as 12, not 0.12."
         if self.filled:
             counts = ", ".join(f"{name} ({count:,})" for name, count in self.filled.items())

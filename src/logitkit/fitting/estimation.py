@@ -7,18 +7,21 @@ import numpy as np
 
 from logitkit.errors import InputError, listing
 from logitkit.fitting import unpenalised
-from logitkit.fitting.penalised import check_named_terms, choose_penalty, penalised_estimates
+from logitkit.fitting.penalised import check_named_terms, penalised_estimates
+from logitkit.fitting.search import choose_penalty
 from logitkit.fitting.study import Study
+from logitkit.fitting.unpenalised import Refit
 from logitkit.inference.estimates import Estimates
 from logitkit.learning.recipes import MAX_COEFFICIENTS, Plan
 from logitkit.model.record import Search, penalty_name
-from logitkit.options import textbook_solver
 from logitkit.progress import begin
 
 # With so many more terms than rows, maximum likelihood is not even tried.
 _SURELY_TOO_MANY = 1000
 # Firth's method costs the square of the classes in each row.
 _MAX_FIRTH_CLASSES = 50
+MAX_PROFILED = 1000
+_TOO_MANY = "more terms than rows"
 
 
 @dataclass
@@ -34,62 +37,68 @@ class Estimation:
     notes: list[str] = field(default_factory=list)
 
 
-def estimate(study: Study, plan: Plan, terms: list[str]) -> Estimation:
-    options, rows = study.options, study.rows
+def estimate(study: Study, plan: Plan, terms: list[str], refit: Refit | None) -> Estimation:
+    options = study.options
     begin("Fitting")
     if options.is_penalised:
         check_named_terms(study)
-        return _penalised(study, plan, options.C or inf, options.l1_ratio)
-    cov, obstacle = (
-        "model" if plan.is_fold else _covariance(study),
-        _obstacle_to_firth(study, len(terms)),
-    )
+        return _penalised(study, plan, options.C or inf, options.l1_ratio, refit)
+    cov = None if refit else _covariance(study)
+    obstacle = _obstacle_to_firth(study, len(terms))
     if options.method == "firth" and obstacle:
         raise InputError(f"Firth's method cannot serve {obstacle}. Use a penalty: C='cv'.")
-    if len(terms) > max(rows.n_rows, _SURELY_TOO_MANY) and options.method == "auto":
-        return _by_ridge(study, plan, obstacle)
+    if len(terms) > max(study.rows.n_rows, _SURELY_TOO_MANY) and options.method == "auto":
+        return _by_ridge(study, plan, obstacle or _TOO_MANY, refit)
+    _check_size(study, terms)
 
-    if len(terms) > MAX_COEFFICIENTS:
-        raise InputError(
-            f"With over {MAX_COEFFICIENTS:,} terms a fit needs a penalty. Set C to 'cv'."
-        )
-    guess = np.array([plan.guesses.get(term, 0.0) for term in terms]) if plan.guesses else None
-    attempts = [unpenalised.maximise(study, problem, guess) for problem in study.problems]
+    attempts = [unpenalised.maximise(study, problem, terms, refit) for problem in study.problems]
     masks = [attempt.separating for attempt in attempts if attempt.separating is not None]
+    if not masks:
+        return _unpenalised(study, attempts, options.method == "firth", cov)
     separated = [terms[place] for place in np.flatnonzero(np.any(masks, axis=0))]
-    if masks and options.method == "ml":
+    if options.method == "ml":
         raise InputError(
             f"The classes are separated by {listing(separated)}, so maximum likelihood has no "
             "finite estimates. Leave method at 'auto', leave out those terms, or merge rare levels."
         )
-    if masks and obstacle:
-        result = _by_ridge(study, plan, obstacle)
+    if obstacle:
+        result = _by_ridge(study, plan, obstacle, refit)
+    elif cov in ("model", None):
+        result = _unpenalised(study, attempts, True, cov)
     else:
-        use_firth, notes = bool(masks) or options.method == "firth", []
-        if masks and cov != "model":
-            notes.append("Robust errors are not defined under separation, so there are none.")
-        errors = None if notes or plan.is_fold else cov  # A refit is only scored.
-        stages = [unpenalised.estimates(study, a, use_firth, errors) for a in attempts]
-        doubts = _doubts(study, attempts, stages, cov) if not notes else []
-        result = Estimation("firth" if use_firth else "ml", stages, errors, notes=notes + doubts)
-    if masks:
-        is_complete = all(attempt.is_complete for attempt in attempts)
-        result.separated, result.separation = (
-            separated,
-            "complete" if is_complete else "quasi-complete",
-        )
+        result = _unpenalised(study, attempts, True, None)
+        result.notes = ["Robust errors are not defined under separation, so there are none."]
+    result.separated = separated
+    result.separation = "complete" if all(a.is_complete for a in attempts) else "quasi-complete"
     return result
 
 
+def _check_size(study: Study, terms: list[str]) -> None:
+    if len(terms) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"With over {MAX_COEFFICIENTS:,} terms a fit needs a penalty. Set C to 'cv'."
+        )
+    if study.options.ci == "profile" and study.problems[0].objective().size > MAX_PROFILED:
+        raise InputError(f"ci='profile' is limited to {MAX_PROFILED:,} coefficients. Use 'wald'.")
+
+
+def _unpenalised(
+    study: Study, attempts: list[unpenalised.Attempt], use_firth: bool, cov: str | None
+) -> Estimation:
+    stages = [unpenalised.estimates(study, attempt, use_firth, cov) for attempt in attempts]
+    doubts = _doubts(study, attempts, stages, cov)
+    return Estimation("firth" if use_firth else "ml", stages, cov, notes=doubts)
+
+
 def _doubts(
-    study: Study, attempts: list[unpenalised.Attempt], stages: list[Estimates], cov: str
+    study: Study, attempts: list[unpenalised.Attempt], stages: list[Estimates], cov: str | None
 ) -> list[str]:
     doubts, n_clusters = [], study.rows.n_clusters
     if any(attempt.is_flat for attempt in attempts) and study.options.method != "firth":
         doubts.append(
             "The likelihood is almost flat, from an outlier or near separation. Try method='firth'."
         )
-    if textbook_solver(study.options.solver):
+    if study.options.descent:
         doubts.append("Separation is not tested under gradient descent.")
     for each in (each for each in stages if each.root is not None):
         defined = np.isfinite(each.values)
@@ -126,20 +135,24 @@ def _obstacle_to_firth(study: Study, n_terms: int) -> str:
     if rows.rule == "multinomial" and rows.n_classes > _MAX_FIRTH_CLASSES:
         return f"more than {_MAX_FIRTH_CLASSES} classes"
     n_rows = rows.class_totals.sum() if rows.are_frequencies else rows.n_rows
-    return "more terms than rows" if n_terms > n_rows else ""
+    return _TOO_MANY if n_terms > n_rows else ""
 
 
-def _by_ridge(study: Study, plan: Plan, obstacle: str) -> Estimation:
-    result = _penalised(study, plan, "cv", 0.0)
+def _by_ridge(study: Study, plan: Plan, obstacle: str, refit: Refit | None) -> Estimation:
+    result = _penalised(study, plan, "cv", 0.0, refit)
     result.notes.append(
         f"Firth's method cannot serve {obstacle}, so a cross-validated ridge is used."
     )
     return result
 
 
-def _penalised(study: Study, plan: Plan, C: float | str, l1_ratio: float) -> Estimation:
-    chosen, search = choose_penalty(study, plan, l1_ratio) if isinstance(C, str) else (C, None)
-    stages = penalised_estimates(study, chosen, l1_ratio)
-    if chosen == inf:
+def _penalised(
+    study: Study, plan: Plan, C: float | str, l1_ratio: float, refit: Refit | None
+) -> Estimation:
+    search = None
+    if isinstance(C, str):
+        C, search = choose_penalty(study, plan, l1_ratio, with_paths=refit is None)
+    stages = penalised_estimates(study, C, l1_ratio)
+    if inf == C:
         return Estimation("bounded", stages)
-    return Estimation(penalty_name(l1_ratio), stages, None, chosen, l1_ratio, search)
+    return Estimation(penalty_name(l1_ratio), stages, None, C, l1_ratio, search)

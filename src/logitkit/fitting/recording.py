@@ -12,7 +12,6 @@ from logitkit.inference.likelihood import fit_measures
 from logitkit.learning.gathering import Gathered
 from logitkit.model.record import Equation, Record, Selection, Statistics
 from logitkit.model.uncertainty import MAX_KEPT, packed
-from logitkit.options import textbook_solver
 from logitkit.solvers import Status
 from logitkit.solvers.driver import combined_trace
 
@@ -100,7 +99,7 @@ def _equations(study: Study, stages: list[Estimates], used: Rows) -> list[Equati
 
 
 def _solver_notes(study: Study, stages: list[Estimates]) -> list[str]:
-    if (solver := textbook_solver(study.options.solver)) is None:
+    if (solver := study.options.descent) is None:
         return []
     diverges = any(each.solution.status is Status.OVERSHOT for each in stages)
     passes = counted(max(len(each.solution.trace) for each in stages) - 1, "pass", "passes")

@@ -10,13 +10,13 @@ from logitkit.arrays import Floats, Integers
 from logitkit.data.source import Block, Source, Sums
 from logitkit.data.stages import stages
 from logitkit.errors import InputError, listing
-from logitkit.families import make_link
+from logitkit.families import ONE_SCORE, make_link
 from logitkit.features.dataset import Dataset
 from logitkit.features.design import build_design, extremes, n_arrays
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
 from logitkit.inference.problem import Problem
-from logitkit.options import FitOptions, textbook_solver
+from logitkit.options import FitOptions
 from logitkit.parts.source import source_of
 from logitkit.solvers.conditioning import Standard, needed_standard
 
@@ -41,7 +41,7 @@ class Study:
         self._blocks = designs.map(lambda design: design[1])
         self._raw = source_of(self._blocks, rows.n_classes)
         self._conditioning = standard = needed_standard(self._raw, recipe.intercept)
-        if textbook_solver(options.solver):
+        if options.descent:
             standard = self._scaling if options.standardize else None
         self.standard, self.source = standard, self._standardised(standard)
         self.problems = [
@@ -99,7 +99,7 @@ def check_terms(rows: Dataset, recipe: Recipe, terms: Sequence[str]) -> None:
         raise InputError("The formula has no terms and no intercept. Add one.")
     if rows.rule == "ordinal" and not recipe.intercept:
         raise InputError("An ordinal model needs its thresholds. Remove '- 1' or '0 +'.")
-    if rows.rule not in ("binomial", "ordinal") and rows.outline.offsets is not None:
+    if rows.rule not in ONE_SCORE and rows.outline.offsets is not None:
         raise InputError("One offset cannot serve several classes. Remove it, or use two classes.")
     if repeated := [term for term, count in Counter(terms).items() if count > 1]:
         raise InputError(f"More than one term would be named {listing(repeated)}. Rename a column.")

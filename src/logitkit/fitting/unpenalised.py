@@ -6,7 +6,6 @@ from math import sqrt
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
-from logitkit.errors import InputError
 from logitkit.fitting.study import Study
 from logitkit.inference.aliasing import Aliasing
 from logitkit.inference.covariance import covariance_root
@@ -17,15 +16,20 @@ from logitkit.inference.profile import profile_limits
 from logitkit.inference.separating_terms import separating_terms
 from logitkit.inference.separation import separating_candidates
 from logitkit.normal import critical_value
-from logitkit.options import textbook_solver
 from logitkit.progress import announce
 from logitkit.solvers import FULL_PRECISION, Objective, Solution, Status
 from logitkit.solvers.choice import solve_with
 from logitkit.solvers.driver import FLAT
 from logitkit.solvers.objective import Point
 
-MAX_PROFILED = 1000
 _PROBE_ROWS, _STILL = 32, 1e-6
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A repeat of a fit on other rows. It is only scored, so it needs no errors."""
+
+    guesses: dict[str, float]  # Where it may start, by term of a single equation.
 
 
 @dataclass
@@ -42,15 +46,15 @@ class Attempt:
     undetermined: Floats | None = None
 
 
-def maximise(study: Study, problem: Problem, guess: Floats | None = None) -> Attempt:
-    """A `guess` has a value for each term of a single equation."""
+def maximise(study: Study, problem: Problem, terms: list[str], refit: Refit | None) -> Attempt:
     options, aliasing = study.options, Aliasing(problem)
     aliased = aliasing.given()
     objective = problem.objective(aliased)
     # On the way to Firth's estimates, the maximum serves only to test for separation.
-    tolerance = FLAT if options.method == "firth" else FULL_PRECISION
+    tolerance = FLAT if options.method == "firth" or refit else FULL_PRECISION
     start = None
-    if guess is not None and not (aliased.any() or textbook_solver(options.solver)):
+    if refit and refit.guesses and not (aliased.any() or options.descent):
+        guess = np.array([refit.guesses.get(term, 0.0) for term in terms])
         intercepts, coef = np.split(guess, [len(guess) - len(aliased)])
         start = problem.parameters(intercepts if problem.intercept else np.zeros(1), coef[None])
     (solution,) = solve_with(
@@ -68,7 +72,7 @@ def maximise(study: Study, problem: Problem, guess: Floats | None = None) -> Att
         attempt.undetermined = problem.reported(
             Objective.join(problem.family.intercept_map @ mixed[:, 0], mixed[:, 1:])
         )
-    if textbook_solver(options.solver):
+    if options.descent:
         return attempt
     if (candidates := separating_candidates(objective, _end(objective, solution))) is not None:
         announce("Testing for separation")
@@ -122,10 +126,6 @@ def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) 
         )
         found.root *= np.hypot.reduce(found.root) > 1e-6 * by_model
     if factor.is_complete and study.options.ci == "profile":
-        if objective.size > MAX_PROFILED:
-            raise InputError(
-                f"ci='profile' is limited to {MAX_PROFILED:,} coefficients. Use 'wald'."
-            )
         defined = np.isfinite(found.values)
         contrasts = problem.reported(np.eye(objective.size))[:, defined].T
         z = critical_value(study.options.level) * sqrt(unit)

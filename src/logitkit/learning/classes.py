@@ -1,7 +1,5 @@
 """The column to predict: its classes, their order, and which is the event."""
 
-import ast
-
 import numpy as np
 import polars as pl
 
@@ -10,49 +8,12 @@ from logitkit.data.cells import Cells
 from logitkit.data.columns import TRUTHS, Column, LabelKind, Labels, numbers_if_numeric, probe
 from logitkit.data.labels import find_label, read_labels
 from logitkit.errors import InputError, listing, suggestion
-from logitkit.features.expressions import Expression
-from logitkit.features.observations import Columns
-from logitkit.features.recipe import Recipe
-from logitkit.features.replay import Replay, check_defined
 from logitkit.features.target import Target
-from logitkit.learning.formula import Piece
-from logitkit.learning.inputs import Gap, label_input, number_input
-from logitkit.learning.lowering import Lowering, uses
-from logitkit.learning.reading import read_columns
 from logitkit.options import MAX_CLASSES, FitOptions, Label, split_commas
 
 # Numbers with more distinct values than this are measurements, unless they look like class codes.
 _FEW_VALUES = 20
 _SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "average", "mean", "合计", "总计"}
-
-
-def target_cells(
-    piece: Piece, cells: dict[str, Cells], n_rows: int, case: str | None, lenient: bool = True
-) -> Cells:
-    """Work out a left side such as I(delay > 15), which is missing wherever an input is.
-
-    Unless `lenient`, each label that it names must be among these cells.
-    """
-    if isinstance(piece.tree, ast.Name):
-        return cells[piece.name]
-    expression, inputs, columns = lowered_target(piece, cells, n_rows, case, lenient)
-    rows = Replay(inputs).prepare(columns)
-    with np.errstate(all="ignore"):
-        values = np.array(np.broadcast_to(expression.evaluate(rows), n_rows), dtype=float)
-    is_missing = np.any([np.zeros(n_rows, bool), *rows.missing.values()], axis=0)
-    check_defined(piece.name, np.isfinite(values) | is_missing, columns)
-    values[is_missing] = np.nan
-    return Cells(piece.name, pl.Series(values), first_row=columns.first_row)
-
-
-def lowered_target(
-    piece: Piece, cells: dict[str, Cells], n_rows: int, case: str | None, lenient: bool
-) -> tuple[Expression, Recipe, Columns]:
-    columns, categories = read_columns(uses(piece.tree), cells, n_rows, case)
-    numbers = [number_input(column, 0.0) for column in columns.numbers.values()]
-    labels = [label_input(c, c.totals(), case == "merge", Gap()) for c in columns.labels.values()]
-    inputs = Recipe(numbers, labels, [], False)
-    return Lowering(inputs, categories, None, lenient).expression(piece.tree), inputs, columns
 
 
 def read_target(cells: Cells, options: FitOptions) -> Labels:

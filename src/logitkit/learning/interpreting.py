@@ -9,11 +9,12 @@ from logitkit.data.labels import read_labels
 from logitkit.features.observations import Columns
 from logitkit.features.target import Roles
 from logitkit.learning import screening
-from logitkit.learning.classes import lowered_target, read_target, target_cells
+from logitkit.learning.classes import read_target
 from logitkit.learning.formula import Formula, Piece
 from logitkit.learning.lowering import uses
 from logitkit.learning.outcomes import Outcomes
 from logitkit.learning.reading import read_columns
+from logitkit.learning.response import lowered_target, target_cells
 from logitkit.learning.stand_ins import Meaning, interpret_parts
 from logitkit.options import FitOptions
 from logitkit.parts import Parts

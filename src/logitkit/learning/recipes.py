@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitkit.errors import InputError
+from logitkit.families import ONE_SCORE
 from logitkit.features.dataset import Dataset
 from logitkit.features.expressions import Missing, Value
 from logitkit.features.inputs import NumberInput
@@ -16,7 +17,7 @@ from logitkit.learning.inputs import Gap, fills, gaps, label_inputs, number_inpu
 from logitkit.learning.lowering import Lowering
 
 MAX_COEFFICIENTS = 20_000
-MAX_DEGREE = 8
+MAX_FACTORS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +29,7 @@ class Plan:
     ignore_case: bool = False
     rare: int = 0  # Labels with fewer rows are pooled, if their column has very many.
     kept_terms: set[str] | None = None  # After selection.
-    is_fold: bool = False  # A part of the rows may lack a label, or any value of a column.
-    guesses: dict[str, float] | None = None  # Where a refit may start, by term.
+    lenient: bool = False  # A part of the rows may lack a label, or any value of a column.
 
 
 def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
@@ -39,7 +39,7 @@ def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
     found, n_numbers = gaps(rows), len(columns.numbers)
     missing = {c.name: gap for c, gap in zip(columns.all(), found, strict=True) if gap.n_rows}
     for name, gap in missing.items():
-        if gap.n_rows == rows.n_rows and not plan.is_fold:
+        if gap.n_rows == rows.n_rows and not plan.lenient:
             raise InputError(f"Column {name!r} has no values in the rows used. Leave it out.")
     middles = fills(
         rows, lambda part: [c.values for c in part.columns.numbers.values()], found[:n_numbers]
@@ -48,16 +48,16 @@ def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
         map(number_input, columns.numbers.values(), middles, (g.n_missing for g in found))
     )
     labels = label_inputs(rows, found[n_numbers:], plan.ignore_case, plan.rare)
-    lowering = Lowering(Recipe(numbers, labels, [], False), plan.categories, rows, plan.is_fold)
+    lowering = Lowering(Recipe(numbers, labels, [], False), plan.categories, rows, plan.lenient)
     factors = {piece: lowering.factor(piece) for piece in plan.formula.pieces()}
     terms = [[factors[piece] for piece in term] for term in plan.formula.terms]
-    if any(len(term) > MAX_DEGREE for term in terms):
-        raise InputError(f"An interaction may have at most {MAX_DEGREE} factors.")
+    if any(len(term) > MAX_FACTORS for term in terms):
+        raise InputError(f"An interaction may have at most {MAX_FACTORS} factors.")
     _check_bins(terms, plan.formula.intercept)
     terms += [[indicator] for indicator in _indicators(plan, missing, numbers, [*factors.values()])]
     intercept = plan.formula.intercept
     recipe = Recipe(numbers, labels, list(code_terms(terms, intercept)), intercept)
-    n_equations = 1 if rows.rule in ("binomial", "ordinal") else rows.n_classes
+    n_equations = 1 if rows.rule in ONE_SCORE else rows.n_classes
     if (size := n_equations * recipe.n_columns) > MAX_COEFFICIENTS:
         widths = [span.stop - span.start for span in recipe.spans]
         raise InputError(

@@ -1,6 +1,7 @@
 """Which columns a fit by `target` leaves out, because they cannot predict new rows."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,9 @@ from logitkit.data.columns import (
     probe,
 )
 from logitkit.data.labels import read_labels
+from logitkit.errors import InputError
 from logitkit.features.dataset import Dataset
+from logitkit.learning.formula import Formula
 from logitkit.learning.inputs import gaps
 
 _INDEX_NAME = re.compile(
@@ -72,7 +75,22 @@ def _reason_for_text(cells: Cells) -> str | None:
     return "free text" if words > 3 else "labels that seldom repeat"
 
 
-def constants(rows: Dataset) -> list[str]:
+def without_constants(
+    rows: Dataset, formula: Formula, left_out: dict[str, str]
+) -> tuple[Dataset, Formula]:
+    left_out |= dict.fromkeys(constants := _constants(rows), "constant")
+    names = {column.name for column in rows.outline.columns.all()}.difference(constants)
+    if not names:
+        reasons = "".join(f" {name!r} is left out: {why}." for name, why in [*left_out.items()][:8])
+        raise InputError(
+            f"No column is left to predict from.{reasons} A formula uses what it names."
+        )
+    if constants:
+        rows = Dataset(rows.parts.map(lambda part: replace(part, columns=part.columns.only(names))))
+    return rows, replace(formula, terms=[term for term in formula.terms if term[0].name in names])
+
+
+def _constants(rows: Dataset) -> list[str]:
     """One value and blanks, as in a tick box, is no constant if being missing may matter."""
     columns = rows.outline.columns.all()
     values = rows.parts.reduce(lambda part: [_two_values(own) for own in part.columns.all()])

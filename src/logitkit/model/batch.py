@@ -35,7 +35,7 @@ class Batch:
     def limits(self, level: float | None = None) -> tuple[Floats, Floats]:
         level = self._record.statistics.level if level is None else level
         check_number("level", level, above=0, below=1)
-        return probability_limits(self._record, self._scorer, self._columns, level)
+        return probability_limits(self._record, self._scorer, self._columns, self._rows, level)
 
     def contributions(self) -> pl.DataFrame:
         return pl.DataFrame(self._shares)
@@ -46,7 +46,7 @@ class Batch:
 
     @cached_property
     def _shares(self) -> dict[str, Floats]:
-        shares = contributions(self._record, self._scorer, self._columns)
+        shares = contributions(self._record, self._scorer, self._columns, self._rows)
         return towards(self._record, shares, self.decisions)
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from logitkit.arrays import Floats, Integers
 from logitkit.errors import InputError
+from logitkit.families import ONE_SCORE
 from logitkit.features.effects import RowScores
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
@@ -22,9 +23,11 @@ _MAX_SHARED = 10
 _BLOCK_ROWS = 8192
 
 
-def contributions(record: Record, scorer: Scorer, columns: Columns) -> dict[str, Floats]:
+def contributions(
+    record: Record, scorer: Scorer, columns: Columns, rows: Prepared
+) -> dict[str, Floats]:
     """Shapley values (k, n). The typical row has medians, average effects and nothing missing."""
-    recipe, rows = record.recipe, scorer.replay.prepare(columns)
+    recipe = record.recipe
     if recipe.vector is not None:
         raise InputError("Contributions need named columns, which an svmlight file lacks.")
     shape = scorer.link.n_scores, rows.n_rows
@@ -73,7 +76,7 @@ def towards(record: Record, shares: dict[str, Floats], decisions: Integers) -> d
     """One value for each row: on the model's one score, or else on its predicted class's lead."""
     if record.rule == "cascade":
         raise InputError("A cascade's stages do not add up, so it has no contributions.")
-    if record.rule in ("binomial", "ordinal"):
+    if record.rule in ONE_SCORE:
         return {name: values[0] for name, values in shares.items()}
     own, k = (decisions, np.arange(len(decisions))), len(record.target.classes)
     return {
@@ -91,7 +94,7 @@ def top_reasons(
         pushes = np.column_stack(
             [*(each[rows] for each in by_column.values()), np.zeros((len(own), top))]
         )
-        if record.rule in ("binomial", "ordinal"):
+        if record.rule in ONE_SCORE:
             # A middle class is reached from the typical row in whichever direction this row lies.
             is_highest = own == len(record.target.classes) - 1
             pushes *= np.where(is_highest | ((own > 0) & (pushes.sum(axis=1) >= 0)), 1, -1)[:, None]

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Floats
 from logitkit.data.cells import Table
 from logitkit.data.matrices import matrix_as_table
 from logitkit.errors import InputError, warn_of
 from logitkit.features.notices import Notices
 from logitkit.files import PathLike
 from logitkit.model import layout, storage
-from logitkit.model.batch import Batch, decide
+from logitkit.model.batch import Batch
 from logitkit.model.coefficients import coefficient_table
 from logitkit.model.record import CLASS_MEASURES, Record
 from logitkit.model.scoring import Scorer
@@ -84,12 +84,8 @@ class Model:
         self, data: Any, level: float | None = None, **read_options: Any
     ) -> tuple[Floats, Floats]:
         """Lower and upper confidence limits of `predict_proba`. `level` defaults to the fit's."""
-        parts = self._collected(data, read_options, lambda batch: batch.limits(level), False)
+        parts = self._collected(data, read_options, lambda batch: batch.limits(level))
         return _stacked([low for low, _ in parts]), _stacked([high for _, high in parts])
-
-    def decide(self, probabilities: Floats) -> Integers:
-        """For each row of probabilities, the place in `classes` of the predicted class."""
-        return decide(probabilities, self.record.threshold)
 
     def with_threshold(self, threshold: float) -> "Model":
         """The same model, predicting the event above this probability."""
@@ -104,11 +100,11 @@ class Model:
 
     def contributions(self, data: Any, **read_options: Any) -> pl.DataFrame:
         """How far each column moves each row's log-odds from those of a typical row."""
-        return pl.concat(self._collected(data, read_options, Batch.contributions, False))
+        return pl.concat(self._collected(data, read_options, Batch.contributions))
 
     def reasons(self, data: Any, top: int = 3, **read_options: Any) -> pl.DataFrame:
         """For each row, the columns that push it hardest towards its predicted class."""
-        return pl.concat(self._collected(data, read_options, lambda own: own.reasons(top), False))
+        return pl.concat(self._collected(data, read_options, lambda own: own.reasons(top)))
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. A file already there is replaced whole, or not at all."""
@@ -143,13 +139,12 @@ class Model:
         data: Any,
         read_options: dict[str, Any],
         function: Callable[[Batch], Result],
-        warns: bool = True,
     ) -> list[Result]:
         if self.record.is_from_estimator:
             data = matrix_as_table(data, [*self.record.recipe.number_inputs]) or data
         with open_data(data, ReadOptions.checked(**read_options)) as table:
             results = list(self.in_batches(table, function, notices := Notices()))
-        warn_of([*table.notes, *notices] if warns else [], stacklevel=3)
+        warn_of([*table.notes, *notices], stacklevel=3)
         return results
 
     def __repr__(self) -> str:

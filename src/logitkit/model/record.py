@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from logitkit.arrays import Floats
-from logitkit.families import Rule
+from logitkit.families import COMPOSED, Rule
 from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Recipe
 from logitkit.features.target import Roles, Target
@@ -165,7 +165,7 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         outcomes = [equation.outcome for equation in self.equations]
         if self.rule == "multinomial":
             fits = len(outcomes) == len(set(outcomes) & set(range(n_classes))) >= n_classes - 1
-        elif self.rule in ("ovr", "cascade"):
+        elif self.rule in COMPOSED:
             fits = outcomes == list(range(n_classes - (self.rule == "cascade")))
         else:
             fits = outcomes == [None] and (self.rule == "binomial") == (n_classes == 2)

@@ -4,8 +4,9 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.families import Family
+from logitkit.families import COMPOSED, Family
 from logitkit.features.effects import RowScores
+from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
@@ -29,7 +30,7 @@ def stored_root(record: Record, purpose: str) -> Floats:
     if record.covariance_root is None:
         if record.statistics.cov is None or not record.statistics.converged:
             reason = "this model has no standard errors"
-        elif record.rule in ("ovr", "cascade"):
+        elif record.rule in COMPOSED:
             reason = "this model's equations were fitted separately"
         else:
             reason = f"a model keeps it for at most {MAX_KEPT} coefficients"
@@ -49,7 +50,7 @@ def with_undetermined(record: Record, root: Floats) -> Floats:
 
 
 def probability_limits(
-    record: Record, scorer: Scorer, columns: Columns, level: float
+    record: Record, scorer: Scorer, columns: Columns, rows: Prepared, level: float
 ) -> tuple[Floats, Floats]:
     """By the delta method on each class's log-odds against the others, so limits stay in (0, 1)."""
     intercepts, coef = scorer.spread_out(
@@ -57,7 +58,7 @@ def probability_limits(
     )
     family: Family = scorer.link  # type: ignore[assignment]
     r, k, is_binary = len(coef), family.n_scores, family.n_classes == 2
-    rows, z = scorer.replay.prepare(columns), critical_value(level)
+    z = critical_value(level)
     scores = scorer.scores(columns, rows)
     changes = RowScores(scorer.replay, coef.reshape(r * k, -1)).of(columns, None, rows)
 

@@ -1,7 +1,7 @@
 """Options, their defaults and their checks. Nothing numerical is imported here."""
 
 from logitkit.options.checks import check_choice, check_number, split_commas
-from logitkit.options.declaring import Options, describe
+from logitkit.options.declaring import Options, describe, document
 from logitkit.options.solver import (
     MAX_STEPS,
     TOLERANCE,
@@ -12,21 +12,26 @@ from logitkit.options.solver import (
     textbook_solver,
 )
 from logitkit.options.table import (
+    BY_TERM,
     DIALECTS,
     LOCAL,
     MAX_CLASSES,
     MULTICLASS,
+    SQL_TABLE,
     FitOptions,
     Label,
     ReadOptions,
+    check_takes_order,
 )
 
 __all__ = [
+    "BY_TERM",
     "DIALECTS",
     "LOCAL",
     "MAX_CLASSES",
     "MAX_STEPS",
     "MULTICLASS",
+    "SQL_TABLE",
     "TOLERANCE",
     "FitOptions",
     "GradientDescent",
@@ -37,8 +42,10 @@ __all__ = [
     "StochasticGradientDescent",
     "check_choice",
     "check_number",
+    "check_takes_order",
     "checked_solver",
     "describe",
+    "document",
     "split_commas",
     "textbook_solver",
 ]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
+from inspect import Parameter, signature
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -12,6 +13,9 @@ from logitkit.options.checks import check_choice, check_number
 
 # Takes the option's name and a value from Python or from a shell.
 Reader = Callable[[str, Any], Any]
+
+# A pair ends at a comma that follows its value, unless that is within brackets.
+_PAIR = re.compile(r"(.+?(?:=[^=,]+(?=,(?![^(\[]*[)\]]))|$)),?")
 
 
 def column(option: str, value: Any) -> str:
@@ -48,7 +52,7 @@ def number(*words: str, whole: bool = False, **limits: float) -> Reader:
             if value in words:
                 return value
             with suppress(ValueError):
-                value = float(value)
+                value = int(value) if whole else float(value)
         check_number(
             f"{option}, unless {listing(words)}," if words else option, value, whole, **limits
         )
@@ -71,16 +75,14 @@ def size(option: str, value: Any) -> float:
 
 
 def by_term(option: str, values: Any) -> dict[str, float]:
-    """A dict, or texts such as age=0."""
+    """A dict, or texts such as age=0 or age=0,income=0."""
     if isinstance(values, Real):
         raise InputError(
             f"{option} takes a number for each term that it names, as in {{'age': 0}}."
         )
     if not isinstance(values, Mapping):
-        values = {
-            name: value
-            for name, _, value in (t.rpartition("=") for t in many(text)(option, values))
-        }
+        pairs = (own for t in many(text)(option, values) for own in _PAIR.findall(t) or [t])
+        values = {name: value for name, _, value in (own.rpartition("=") for own in pairs)}
     try:
         return {str(name).strip(): float(value) for name, value in values.items()}
     except (TypeError, ValueError) as error:
@@ -124,3 +126,14 @@ class Options:
     def changed(self, *names: str) -> list[str]:
         """Those of these options that are not at their defaults."""
         return [name for name in names if getattr(self, name) != getattr(type(self), name)]
+
+
+def document(function: Any, options: type[Options]) -> None:
+    """Show the options behind a function's **keywords to `help` and to editors."""
+    own = signature(function)
+    keywords = [
+        Parameter(o.name, Parameter.KEYWORD_ONLY, default=o.default) for o in fields(options)
+    ]
+    function.__signature__ = own.replace(parameters=[*own.parameters.values()][:-1] + keywords)
+    lines = (f"\n    {each.name}: {describe(each)}" for each in fields(options))
+    function.__doc__ = (function.__doc__ or "") + "".join(lines)

@@ -87,6 +87,9 @@ class StochasticGradientDescent(GradientDescent):
 Solver = str | GradientDescent
 
 
+_DESCENTS = {"gd": GradientDescent, "sgd": StochasticGradientDescent}
+
+
 def checked_solver(option: str, solver: Any) -> Solver:
     if isinstance(solver, GradientDescent):
         solver.check()
@@ -98,10 +101,4 @@ def checked_solver(option: str, solver: Any) -> Solver:
 def textbook_solver(solver: Solver) -> GradientDescent | None:
     if isinstance(solver, GradientDescent):
         return solver
-    return (
-        GradientDescent()
-        if solver == "gd"
-        else StochasticGradientDescent()
-        if solver == "sgd"
-        else None
-    )
+    return _DESCENTS[solver]() if solver in _DESCENTS else None

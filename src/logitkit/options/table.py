@@ -17,6 +17,7 @@ from logitkit.options.declaring import (
     text,
 )
 from logitkit.options.solver import (
+    GradientDescent,
     Solver,
     StochasticGradientDescent,
     checked_solver,
@@ -26,7 +27,11 @@ from logitkit.options.solver import (
 DIALECTS = ("duckdb", "sqlite", "postgres", "mysql", "spark", "bigquery", "snowflake")
 LOCAL = "local"
 MAX_CLASSES = 1000
+SQL_TABLE = "data"
 MULTICLASS = ("multinomial", "ordinal", "ovr", "cascade")
+
+# The options that give some terms a value, and what the other terms get.
+BY_TERM = {"penalty_factors": 1.0, "lower_bounds": -inf, "upper_bounds": inf}
 
 Label = bool | int | float | str
 ByTerm = Mapping[str, float] | None
@@ -185,49 +190,35 @@ class FitOptions(ReadOptions):
     )
 
     def __post_init__(self) -> None:
-        if self.order and self.multiclass not in ("ordinal", "cascade"):
-            raise InputError(
-                "order needs multiclass='ordinal' or 'cascade'. Set that, or remove it."
-            )
+        if self.order:
+            check_takes_order(self.multiclass)
         if self.reference is not None and self.multiclass != "multinomial":
             raise InputError(f"With multiclass={self.multiclass!r} no class is the reference.")
-        self._need(
-            "a penalty. Set C to a number or 'cv'",
-            self.C not in (None, inf),
-            "l1_ratio",
-            "penalty_factors",
-        )
-        self._need("C='cv'", self.C == "cv", "one_standard_error")
-        self._need(
-            "C='cv' or validate", self.C == "cv" or self.validate in ("holdout", "cv"), "folds"
-        )
-        self._need("validate='bootstrap'", self.validate == "bootstrap", "resamples")
-        self._need("threshold to be left out", self.threshold is None, "cost_ratio")
-        self._need("select", self.select is not None, "criterion")
-        self._need(
-            "a fit with no penalty or bounds",
-            not self.is_penalised,
-            "method",
-            "cov",
-            "ci",
-            "select",
-        )
-        self._need("solver='auto'", not textbook_solver(self.solver), "method", "select")
-        self._need(
-            "two classes, and trials counts events",
-            not self.trials,
-            "positive",
-            "multiclass",
-            "reference",
-        )
         if (self.cov == "cluster") != (self.cluster is not None) and self.cov is not None:
             raise InputError("cluster and cov='cluster' go together. Give both, or cluster alone.")
-        self._need(
-            "a penalty or gradient descent",
-            self.is_penalised or bool(textbook_solver(self.solver)),
-            "scaling",
+        has_strength = self.C not in (None, inf)
+        has_folds = self.C == "cv" or self.validate in ("holdout", "cv")
+        is_scaled = self.is_penalised or self.descent is not None
+        needs = (
+            ("l1_ratio penalty_factors", "a penalty. Set C to a number or 'cv'", has_strength),
+            ("one_standard_error", "C='cv'", self.C == "cv"),
+            ("folds", "C='cv', or validate='cv' or 'holdout'", has_folds),
+            ("resamples", "validate='bootstrap'", self.validate == "bootstrap"),
+            ("cost_ratio", "threshold to be left out", self.threshold is None),
+            ("criterion", "select", self.select is not None),
+            ("method cov ci select", "a fit with no penalty or bounds", not self.is_penalised),
+            ("method select", "solver='auto'", self.descent is None),
+            ("positive multiclass reference", "classes, but trials counts events", not self.trials),
+            ("scaling", "a penalty or gradient descent", is_scaled),
+            ("scaling", "standardize=True", self.standardize),
         )
-        self._need("standardize=True", self.standardize, "scaling")
+        for names, what, is_there in needs:
+            if not is_there and (changed := self.changed(*names.split())):
+                raise InputError(f"{changed[0]} needs {what}.")
+
+    @property
+    def descent(self) -> GradientDescent | None:
+        return textbook_solver(self.solver)
 
     @property
     def is_penalised(self) -> bool:
@@ -237,11 +228,12 @@ class FitOptions(ReadOptions):
     @property
     def in_memory_only(self) -> str:
         """The first thing asked for that takes all the rows in memory, if any."""
-        is_per_row = isinstance(textbook_solver(self.solver), StochasticGradientDescent)
+        is_per_row = isinstance(self.descent, StochasticGradientDescent)
         if self.validate == "bootstrap":
             return "The bootstrap"
         return "Per-row descent" if is_per_row else ""
 
-    def _need(self, what: str, is_there: bool, *names: str) -> None:
-        if not is_there and (changed := self.changed(*names)):
-            raise InputError(f"{changed[0]} needs {what}.")
+
+def check_takes_order(multiclass: str) -> None:
+    if multiclass not in ("ordinal", "cascade"):
+        raise InputError("order needs multiclass='ordinal' or 'cascade'. Set that, or remove it.")

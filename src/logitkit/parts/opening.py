@@ -16,8 +16,8 @@ from logitkit.data.tables import STANDARD_INPUT, is_in_memory, open_table
 from logitkit.errors import InputError
 from logitkit.files import expanded
 from logitkit.options import ReadOptions
-from logitkit.parts.files import WholeFile, open_in_parts
 from logitkit.parts.spool import Spool
+from logitkit.parts.streaming import WholeFile, open_in_parts
 from logitkit.parts.tables import DaskTable, FileTable, PartedTable
 from logitkit.progress import announce
 from logitkit.threads import worker_threads

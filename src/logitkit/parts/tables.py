@@ -13,8 +13,8 @@ from logitkit.data.frames import PandasTable
 from logitkit.errors import InputError
 from logitkit.options import ReadOptions
 from logitkit.parts.base import Parts
-from logitkit.parts.files import Piece, WholeFile
 from logitkit.parts.spool import Spool
+from logitkit.parts.streaming import Piece, WholeFile
 from logitkit.progress import Countdown
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ def by_influence(model: Model, sample: Columns) -> list[str]:
     recipe = model.record.recipe
     if recipe.vector is not None:
         return []
-    shares = contributions(model.record, model.scorer, sample)
+    shares = contributions(model.record, model.scorer, sample, model.scorer.replay.prepare(sample))
     spreads = {name: shares[name].std(axis=1).max() for name in recipe.input_order}
     return sorted((name for name in spreads if spreads[name] > 0), key=lambda name: -spreads[name])
 

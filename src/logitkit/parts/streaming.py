@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,26 +13,23 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from logitkit.data.cells import Table, column_names
-from logitkit.data.delimited import DelimitedTable, as_utf8
+from logitkit.data.delimited import DELIMITERS, DelimitedTable, as_utf8
 from logitkit.data.frames import PolarsTable
 from logitkit.data.tables import GZIP, TEXT, damaged, format_of, open_file
 from logitkit.errors import InputError
 from logitkit.files import expanded, reading
 from logitkit.options import ReadOptions
+from logitkit.parts.records import whole_records
 
 Piece = Callable[[], Table]  # It holds no rows, so it can be sent to a worker to read them.
 
 _HEAD_BYTES = 2**18
-_MAX_RECORD_BYTES = 2**25
 _FEWEST_ROWS = 512
 # Terms can be many times as wide as the columns that they are made from.
 _NARROWEST_ROW = 160
 # In memory, a fit or its scores take about this much for each cell, and for each row besides.
 _CELL_BYTES, _ROW_BYTES = 24, 100
 _UTF_16 = b"\xff\xfe", b"\xfe\xff"
-# A quote opens a cell only after a delimiter or a line end. Any other is text, as in 5" disk.
-_RECORD = rb'(?:[^"%s]++|(?<![^,;\t|\r\n ])"(?:[^"]++|"")*+"|(?<=[^,;\t|\r\n ])")*+%s'
-_RECORDS = {end: re.compile(b"(?:%s)*+" % (_RECORD % (end, end))) for end in (b"\n", b"\r")}
 
 
 def open_in_parts(path: Path, options: ReadOptions) -> "WholeFile":
@@ -170,7 +166,7 @@ class TextFile(WholeFile):
         # Other encodings are cut into runs as bytes, since their line ends are those of ASCII.
         self._recoded = options.encoding or ("utf_16" if head.startswith(_UTF_16) else None)
         self._is_zipped, self._n_lines = is_zipped, head.count(b"\n") + 1
-        self._n_cells = self._n_lines + max(map(head.count, b",;\t|"))
+        self._n_cells = self._n_lines + max(map(head.count, DELIMITERS.encode()))
         self._head_bytes = len(head) + 1
 
     def footprint(self) -> float:
@@ -180,12 +176,12 @@ class TextFile(WholeFile):
         return size * (3 + in_head / self._head_bytes)
 
     def outline(self) -> DelimitedTable:
-        first = next(self._runs(_HEAD_BYTES))
+        first = next(self._runs(_HEAD_BYTES, ","))  # The head needs no exact end.
         return DelimitedTable(first.content, self.name, replace(self._options, encoding=None))
 
     def tables(self, names: Sequence[str], part_bytes: float) -> Iterator[tuple[Table, float]]:
         layout = self.outline()
-        for run in self._runs(self._run_bytes(part_bytes)):
+        for run in self._runs(self._run_bytes(part_bytes), layout.delimiter):
             yield layout.over(run.content, run.lines_before, run.encoding), run.share
 
     def pieces(self, names: Sequence[str], part_bytes: float) -> Iterator[Piece]:
@@ -193,7 +189,7 @@ class TextFile(WholeFile):
             yield from super().pieces(names, part_bytes)
             return
         layout = self.outline().over(b"", 0, None)
-        for run in self._runs(self._run_bytes(part_bytes)):
+        for run in self._runs(self._run_bytes(part_bytes), layout.delimiter):
             yield partial(self._at, layout, run._replace(content=b""), len(run.content))
 
     def _at(self, layout: DelimitedTable, run: _Run, length: int) -> Table:
@@ -205,11 +201,11 @@ class TextFile(WholeFile):
         row_bytes = (self._head_bytes + 12 * self._n_cells) / self._n_lines
         return _rows_in(part_bytes, row_bytes) * self._head_bytes // self._n_lines + 1
 
-    def _runs(self, size: int) -> Iterator[_Run]:
+    def _runs(self, size: int, delimiter: str) -> Iterator[_Run]:
         """The encoding is guessed once, from the first run that is not ASCII."""
         start, lines, encoding = 0, 0, None
         with _stream(self.path, self._is_zipped, self._recoded) as (read, tell):
-            for content in _whole_records(read, size, self.name):
+            for content in whole_records(read, size, delimiter.encode(), self.name):
                 if encoding is None and not content.isascii():
                     encoding = as_utf8(content, self.name, None)[1] or "utf-8"
                 if (guess := self._recoded or encoding) not in (None, "utf-8"):
@@ -217,30 +213,6 @@ class TextFile(WholeFile):
                 yield _Run(content, start, lines, encoding, tell() / max(self.size, 1))
                 start += len(content)
                 lines += content.count(b"\n") or content.count(b"\r")
-
-
-def _whole_records(read: Callable[[int], bytes], size: int, name: str) -> Iterator[bytes]:
-    """Cut at line ends that are outside quotes. There is at least one run."""
-    content = read(size)
-    while following := read(size):
-        if end := _last_record_end(content):
-            yield content[:end]
-        elif len(content) > max(_MAX_RECORD_BYTES, 2 * size):
-            raise InputError(
-                f"{name} has a row of over 32 MB, most likely from a quotation mark that is not "
-                f"closed. It starts with {content[:40].decode(errors='replace')!r}."
-            )
-        content = content[end:] + following
-    yield content
-
-
-def _last_record_end(content: bytes) -> int:
-    """Zero if there is none."""
-    mark = b"\n" if b"\n" in content else b"\r"
-    end = content.rfind(mark, 0, -1) + 1
-    if b'"' in content:  # Counting them would not do: a stray one can pair with one that opens.
-        return _RECORDS[mark].match(content, 0, end).end()  # type: ignore[union-attr]
-    return end
 
 
 @contextmanager

@@ -1,0 +1,49 @@
+"""The rows and terms of a table that has no target, for a pipeline."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.cells import Table
+from logitkit.errors import InputError
+from logitkit.features.dataset import Dataset
+from logitkit.features.observations import Observations
+from logitkit.learning import screening
+from logitkit.learning.interpreting import predictors, read_cells
+from logitkit.learning.recipes import Plan
+from logitkit.learning.terms import choose_formula, with_names_split
+from logitkit.options import MAX_CLASSES, FitOptions
+
+
+def gather_predictors(
+    table: Table, text: str | None, options: FitOptions, y: Any
+) -> tuple[Plan, Dataset, dict[str, str]]:
+    """Also return the columns left out, and why."""
+    options = with_names_split(options, table.names)
+    # A stand-in for the target lets the formula and the table be read as they are for a fit.
+    target = "_" * (1 + max(map(len, table.names), default=0))
+    if text is not None and "~" in text.strip().removeprefix("~"):
+        raise InputError("Give only the right side of the formula, and X without the target.")
+    whole = None if text is None else f"{target} ~ {text.rpartition('~')[2]}"
+    options = replace(options, target=target if text is None else None)
+    formula = choose_formula([*table.names, target], whole, options)
+    n_rows, cells = read_cells(table, list(formula.pieces()), options)
+    columns, categories, left_out = predictors(formula, cells, n_rows, options, text is None)
+    classes, labels = np.unique(
+        np.zeros(n_rows) if y is None else _sortable(np.ravel(y)), return_inverse=True
+    )
+    if len(labels) != n_rows:
+        raise InputError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(labels)}."
+        )
+    if len(classes) > MAX_CLASSES or (classes.dtype.kind == "f" and (classes % 1).any()):
+        classes, labels = classes[:1], labels * 0
+    rows = Dataset.of(Observations(columns, labels, len(classes), "binomial", None, None))
+    if text is None:
+        rows, formula = screening.without_constants(rows, formula, left_out)
+    return Plan(formula, categories, options.case == "merge", options.rare), rows, left_out
+
+
+def _sortable(labels: Any) -> Any:
+    return labels.astype(str) if labels.dtype == object else labels
