@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from logitkit.matrix import CodedColumns, CodedMatrix, DenseMatrix, StackedMatrix
+from logitkit.matrix.compact import CompactMatrix
 from logitkit.matrix.sparse import SparseMatrix
 
 N = 41
@@ -32,6 +33,7 @@ KINDS = {
     "fortran": (DenseMatrix(np.asfortranarray(VALUES)), VALUES),
     "strided": (DenseMatrix(VALUES[:, ::-2]), VALUES[:, ::-2]),
     "boolean": (DenseMatrix(VALUES > 0), (VALUES > 0) * 1.0),
+    "compact": (CompactMatrix(DenseMatrix(VALUES)), VALUES),
     "stacked": (StackedMatrix(N, list(VALUES.T), np.ones(5), np.full(5, 2.0)), (VALUES - 1) / 2),
     "sparse": (SparseMatrix.from_scipy(sparse.csr_array(VALUES)), VALUES),
     "sparse columns": (SparseMatrix.from_scipy(sparse.csc_array(VALUES, dtype="f4")), VALUES),
@@ -55,6 +57,7 @@ def test_entries(part):
     assert matrix.shape == array.shape
     assert_allclose(matrix.to_array(), array)
     assert_allclose(matrix.loaded().to_array(), array)
+    assert_allclose(matrix.to_sparse().toarray(), array)
 
 
 @pytest.mark.parametrize("k", [1, 3])

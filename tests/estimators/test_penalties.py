@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
-from scipy.special import expit
+from scipy.special import entr, expit
 from sklearn import linear_model
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from logitkit import LogisticRegression, SeparationWarning
 from tests.optimality import assert_optimal
@@ -75,6 +76,45 @@ LARGE = {
 def test_large_problems(shape, C, l1_ratio):
     X, y = LARGE[shape]()
     assert_optimal(LogisticRegression(C=C, l1_ratio=l1_ratio).fit(X, y), X, y, gap=1e-6)
+
+
+def titles(n=2500):
+    """Short texts, whose rare words and pairs of words repeat each other and separate rows."""
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"w{word}" for word in rng.zipf(1.3, rng.integers(1, 4))) for _ in range(n)]
+    X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(texts)
+    return X, X @ rng.normal(size=X.shape[1]) + rng.logistic(size=n)
+
+
+@pytest.mark.parametrize("C", [30.0, 1000.0])
+def test_a_weak_lasso_on_short_texts_closes_the_duality_gap(C):
+    X, latent = titles()
+    y = latent > 0
+    model = LogisticRegression(C=C, l1_ratio=1, fit_intercept=False).fit(X, y)
+    tight = LogisticRegression(C=C, l1_ratio=1, fit_intercept=False, tol=1e-12).fit(X, y)
+    # Any residuals that no column is more correlated with than 1 / C give a lower bound.
+    misses = expit(-(2 * y - 1) * tight.decision_function(X))
+    misses /= max(1, C * abs(X.T @ (misses * (2 * y - 1))).max())
+    bound = (entr(misses) + entr(1 - misses)).sum()
+    loss = np.logaddexp(0, -(2 * y - 1) * model.decision_function(X)).sum()
+    assert model.converged_
+    assert loss + abs(model.coef_).sum() / C <= bound * (1 + 1e-5)
+
+
+@pytest.mark.parametrize("multiclass", ["multinomial", "ordinal"])
+def test_a_weak_lasso_on_short_texts_with_classes(multiclass):
+    X, latent = titles(1500)
+    y = np.digitize(latent, [-1, 1])
+    model = LogisticRegression(C=20, l1_ratio=1, multiclass=multiclass, tol=1e-12).fit(X, y)
+    if multiclass == "ordinal":
+        edges, scores = np.array([-np.inf, *model.intercept_, np.inf]), X @ model.coef_[0]
+        residuals = 1 - expit(edges[y + 1] - scores) - expit(edges[y] - scores)
+    else:
+        residuals = model.predict_proba(X) - np.eye(3)[y]
+    pulls, signs = -20 * (X.T @ residuals).T.ravel(), np.sign(model.coef_.ravel())
+    assert model.converged_
+    assert abs(pulls).max() < 1.001
+    assert_allclose(pulls[signs != 0], signs[signs != 0], atol=1e-3)
 
 
 @pytest.mark.parametrize("settings", [{"l1_ratio": 1.0}, {"penalty": "l1", "solver": "liblinear"}])

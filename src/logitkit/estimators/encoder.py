@@ -19,7 +19,6 @@ from logitkit.features.observations import Columns
 from logitkit.features.replay import Replay
 from logitkit.learning.predictors import gather_predictors
 from logitkit.learning.recipes import learn_recipe
-from logitkit.matrix import CodedMatrix
 from logitkit.options import FitOptions, ReadOptions
 
 
@@ -108,7 +107,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         design = assemble_design(recipe, rows, replay.numeric_factors(rows, columns))
         matrix, places = design.matrix, np.flatnonzero(is_unseen)
-        values = _compressed(matrix) if self.sparse_output else matrix.to_array()
+        values = matrix.to_sparse() if self.sparse_output else matrix.to_array()
         values = values[:, np.argsort(design.order)]
         if not len(places):
             return values
@@ -133,16 +132,6 @@ def _opened(X: Any) -> Table:
     if isinstance(X, np.ndarray) and X.ndim == 2:
         X = {f"x{j}": column for j, column in enumerate(X.T)}
     return open_table(X, ReadOptions())
-
-
-def _compressed(matrix: Any) -> Any:
-    if not isinstance(matrix, CodedMatrix):
-        return sparse.csr_array(matrix.to_array())
-    n, parts = matrix.shape[0], [sparse.csr_array(matrix.numeric.to_array())]
-    for group in matrix.groups:
-        entries = group.times(np.ones(n)), group.codes, np.arange(n + 1)
-        parts.append(sparse.csr_array(entries, (n, group.width + 1))[:, 1:])
-    return sparse.hstack(parts, format="csr")
 
 
 def _moments(values: Any) -> tuple[Any, Any]:

@@ -53,6 +53,9 @@ class Matrix(Protocol):
 
     def to_array(self) -> Floats: ...
 
+    def to_sparse(self) -> Any:
+        """Return SciPy's compressed rows, which may share memory."""
+
     def matmul(self, coef: Floats) -> Floats:
         """Return a new array of scores (k, n) from coefficients (k, p)."""
 

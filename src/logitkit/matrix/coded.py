@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -123,6 +124,15 @@ class CodedMatrix:
 
     def to_array(self) -> Floats:
         return np.hstack([self.numeric.to_array(), *(g.expanded().T for g in self.groups)])
+
+    def to_sparse(self) -> Any:
+        from scipy import sparse
+
+        n, parts = self.shape[0], [self.numeric.to_sparse()]
+        for group in self.groups:
+            entries = group.times(np.ones(n)), group.codes, np.arange(n + 1)
+            parts.append(sparse.csr_array(entries, (n, group.width + 1))[:, 1:])
+        return sparse.hstack(parts, format="csr")
 
     def matmul(self, coef: Floats) -> Floats:
         scores = self.numeric.matmul(coef[:, : self.numeric.shape[1]])

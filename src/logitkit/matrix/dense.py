@@ -117,6 +117,11 @@ class DenseMatrix:
             values = values.astype(np.float64)
         return values
 
+    def to_sparse(self) -> Any:
+        from scipy import sparse
+
+        return sparse.csr_array(self.to_array())
+
     # `np.dot` always releases the interpreter lock; `@` keeps it when its result is small.
 
     def matmul(self, coef: Floats) -> Floats:

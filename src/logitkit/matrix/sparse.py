@@ -55,10 +55,10 @@ class SparseMatrix:
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(self.shape[0])
             return replace(self, starts=self.starts[start : stop + 1])
-        return SparseMatrix.from_scipy(self._to_scipy()[rows])
+        return SparseMatrix.from_scipy(self.to_sparse()[rows])
 
     def followed_by(self, others: Sequence["SparseMatrix"]) -> "SparseMatrix":
-        return SparseMatrix.from_scipy(sparse.vstack([m._to_scipy() for m in (self, *others)]))
+        return SparseMatrix.from_scipy(sparse.vstack([m.to_sparse() for m in (self, *others)]))
 
     def columns(self, chosen: Integers) -> "SparseMatrix":
         places = np.full(self.n_columns, -1, dtype=np.int32)
@@ -77,7 +77,7 @@ class SparseMatrix:
     def standardised(self, centre: Floats, scale: Floats) -> "SparseMatrix":
         # Only columns that are nearly full have a centre, so this adds few entries.
         centres = sparse.csr_array(np.ones((self.shape[0], 1))) @ sparse.csr_array(centre[None])
-        return SparseMatrix.from_scipy((self._to_scipy() - centres) @ sparse.diags_array(1 / scale))
+        return SparseMatrix.from_scipy((self.to_sparse() - centres) @ sparse.diags_array(1 / scale))
 
     def squared(self) -> "SparseMatrix":
         own = self._own_entries
@@ -87,7 +87,7 @@ class SparseMatrix:
         )
 
     def to_array(self) -> Floats:
-        return np.asarray(self._to_scipy().toarray(), dtype=np.float64)
+        return np.asarray(self.to_sparse().toarray(), dtype=np.float64)
 
     def matmul(self, coef: Floats) -> Floats:
         scores = np.empty((len(coef), self.shape[0]))
@@ -107,14 +107,14 @@ class SparseMatrix:
         return half + half.T
 
     def row_forms(self, square: Floats) -> Floats:
-        rows = self._to_scipy()
+        rows = self.to_sparse()
         return np.asarray(rows.multiply(rows @ square).sum(axis=1), dtype=np.float64)
 
     @property
     def _own_entries(self) -> slice:
         return slice(int(self.starts[0]), int(self.starts[-1]))
 
-    def _to_scipy(self) -> Any:
+    def to_sparse(self) -> Any:
         own = self._own_entries
         columns = self.indices[own].view(f"i{self.indices.itemsize}")
         starts = (self.starts - self.starts[0]).astype(columns.dtype)

@@ -72,6 +72,9 @@ class StackedMatrix:
     def to_array(self) -> Floats:
         return self.loaded().to_array()
 
+    def to_sparse(self) -> Any:
+        return self.loaded().to_sparse()
+
     def matmul(self, coef: Floats) -> Floats:
         return self.loaded().matmul(coef)
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.options import MAX_STEPS, TOLERANCE
-from logitkit.solvers import smooth
+from logitkit.solvers import column_newton, smooth
 from logitkit.solvers.conditioning import condition
 from logitkit.solvers.costs import MILLISECOND, Costs
 from logitkit.solvers.driver import FLAT, FULL_PRECISION, Solution, Status
-from logitkit.solvers.ladder import ladder
+from logitkit.solvers.kinked import proximal_for
 from logitkit.solvers.objective import Objective
 from logitkit.solvers.penalty import Penalty
 from logitkit.solvers.proximal import Proximal
@@ -65,6 +65,8 @@ def solve_path(
         if costs.newton > max(12 * costs.gradient, MILLISECOND) and penalties[0].kinks:
             kinked = [each for each in rescaled if each.kinks]
             solutions, start = solve_on_working_sets(inner, kinked, goals, start, max_steps)
+        if penalties[0].kinks and column_newton.suits(inner):  # No step is cheap there.
+            goals = [loose if each.is_everywhere else flat for each in penalties]
         route = _route(inner, costs, penalties)
         for penalty, goal in zip(rescaled[len(solutions) :], goals[len(solutions) :], strict=True):
             solution = route(inner.with_penalty(penalty), start, goal, max_steps)
@@ -79,7 +81,7 @@ def solve_path(
 def _route(objective: Objective, costs: Costs, penalties: Sequence[Penalty]) -> Route:
     reuse_pays = costs.newton > MILLISECOND / 2 and objective.size <= _SOLVE_EACH_STEP
     if penalties[0].kinks or (len(penalties) > 1 and reuse_pays):
-        return partial(_from_sample, Proximal(ladder(objective)), costs)
+        return partial(_from_sample, proximal_for(objective), costs)
     return partial(smooth.minimise_smooth, costs)
 
 

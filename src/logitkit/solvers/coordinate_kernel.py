@@ -1,7 +1,24 @@
-"""Coordinate descent on a quadratic with kinks. It never sees a row of data."""
+"""Coordinate descent on a quadratic with kinks, given as a matrix or by sparse columns."""
 
 from logitkit.arrays import Floats, Integers
 from logitkit.compiling import kernel
+
+
+@kernel
+def _improved(
+    old: float, slope: float, curvature: float, kinks: Floats, i: int
+) -> tuple[float, float]:
+    """The best value of one coordinate, and the gain."""
+    l1, lower, upper = kinks[0, i], kinks[1, i], kinks[2, i]
+    pull = curvature * old - slope
+    new = 0.0
+    if pull > l1:
+        new = (pull - l1) / curvature
+    elif pull < -l1:
+        new = (pull + l1) / curvature
+    new = lower if new < lower else upper if new > upper else new
+    change = new - old
+    return new, -change * (slope + curvature * change / 2) - l1 * (abs(new) - abs(old))
 
 
 @kernel
@@ -43,20 +60,12 @@ def descend(
             for r in range(len(signs)):
                 slope += rows[i, r] * by_rows[r]
 
-            l1, lower, upper = kinks[0, i], kinks[1, i], kinks[2, i]
-            pull = curvatures[i] * old - slope
-            new = 0.0
-            if pull > l1:
-                new = (pull - l1) / curvatures[i]
-            elif pull < -l1:
-                new = (pull + l1) / curvatures[i]
-            new = lower if new < lower else upper if new > upper else new
-            change = new - old
+            values[i], more = _improved(old, slope, curvatures[i], kinks, i)
+            change = values[i] - old
             if change == 0:
                 continue
 
-            values[i] = new
-            latest -= change * (slope + curvatures[i] * change / 2) + l1 * (abs(new) - abs(old))
+            latest += more
             if score >= 0:
                 for j in range(len(gram)):
                     by_gram[score, j] += change * gram[column, j]
@@ -69,3 +78,50 @@ def descend(
         if may_give_up and sweep >= 4 and max_sweeps * foreseen > share * gain:
             break
     return False
+
+
+@kernel
+def sweep_columns(
+    starts: Integers,
+    rows: Integers,
+    entries: Floats,
+    movable: Integers,
+    values: Floats,
+    residuals: Floats,
+    weights: Floats,
+    means: Floats,
+    squares: Floats,
+    stiffness: Floats,
+    tilts: Floats,
+    kinks: Floats,
+    n_sweeps: int,
+) -> tuple[float, float]:
+    """Improve `values` in place, as if each column had its mean taken from it.
+
+    `residuals` and `weights` are each row's slope and curvature, and `squares` each centred
+    column's curvature. A value's own penalty has the slope `tilts + stiffness * value`.
+    Return how far the centring has lowered every score, and the gain.
+    """
+    total, weight = 0.0, 0.0
+    for i in range(len(residuals)):
+        total += residuals[i]
+        weight += weights[i]
+    shift, gain = 0.0, 0.0
+    for _ in range(n_sweeps):
+        for j in movable:
+            old, curvature = values[j], squares[j] + stiffness[j]
+            if not curvature > 0:
+                continue
+            slope = tilts[j] + stiffness[j] * old - means[j] * (total + weight * shift)
+            for e in range(starts[j], starts[j + 1]):
+                slope += entries[e] * residuals[rows[e]]
+            values[j], more = _improved(old, slope, curvature, kinks, j)
+            change = values[j] - old
+            if change == 0:
+                continue
+
+            for e in range(starts[j], starts[j + 1]):
+                residuals[rows[e]] += change * entries[e] * weights[rows[e]]
+            shift += change * means[j]
+            gain += more
+    return shift, gain

@@ -26,6 +26,10 @@ class Rung(NamedTuple):
     sample: Callable[[], Objective] | None = None  # If it is good enough to be fitted.
 
 
+def diagonal_rung(objective: Objective) -> Rung:
+    return Rung(partial(curvature.diagonal, objective), 2.5)
+
+
 def ladder(objective: Objective) -> list[Rung]:
     costs, has_classes = Costs.of(objective), objective.family.n_scores > 1
     step = costs.gradient + _STEP + _DESCENT * min(objective.size, 1000) ** 2
@@ -33,7 +37,7 @@ def ladder(objective: Objective) -> list[Rung]:
     sample = cache(lambda: sampling.sample(objective)[0])
     fitted = sample if sampling.suits_fit(objective) else None
 
-    rungs = [Rung(partial(curvature.diagonal, objective), 2.5)]
+    rungs = [diagonal_rung(objective)]
     if objective.n_columns <= MAX_MATRIX_SIZE:
         if sampling.suits_gram(objective):
             cost = 1 + sampling.share(objective) * gram

@@ -89,7 +89,7 @@ class Proximal:
             self.remember(loss := self._objective.loss(parameters))
         return self._objective.penalised_point(loss)
 
-    def propose(self, point: Point) -> Proposal:
+    def propose(self, point: Point) -> Proposal | None:
         if (gap := self._gap_by_slopes(point)) <= self._tolerance * point.value:
             return Proposal(np.zeros(self._objective.size), gap, trusted=False)
         if is_fresh := self._is_due():
@@ -100,6 +100,11 @@ class Proximal:
             waste = 1 - min(max(log(gain / self._gain) / log(_IDEAL_RATE), 0), 1)
             self._waste, self._all_waste = self._waste + waste, self._all_waste + waste
         self._gain = gain
+        if not gain > 0 and (self._pairs or not is_fresh):
+            # Rounding can spoil a model that is old or much corrected, so ask a new one.
+            self._curvature = None
+            self._pairs.clear()
+            return self.propose(point)
         if not gain > 0:
             return Proposal(step, 0.0, trusted=False)
         self._pace.record(self._passes, gain)

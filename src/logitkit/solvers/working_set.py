@@ -13,10 +13,9 @@ import numpy as np
 from logitkit.arrays import Floats, Integers
 from logitkit.solvers.costs import MAX_MATRIX_SIZE
 from logitkit.solvers.driver import Solution, Status
-from logitkit.solvers.ladder import ladder
+from logitkit.solvers.kinked import proximal_for
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.penalty import Penalty
-from logitkit.solvers.proximal import Proximal
 
 _FEWEST = 100
 # With this many rows for each column, the first gradient already tells which columns will enter.
@@ -50,7 +49,7 @@ def solve_on_working_sets(
         first, is_crowded = len(done), np.count_nonzero(urges > 1) > len(columns)
         batch = _batch(strengths, first, 1 if is_crowded else _MAX_BATCH)
         part = current.with_columns(columns, objective.source.columns(columns))
-        places, method = objective.places(columns), Proximal(ladder(part))
+        places, method = objective.places(columns), proximal_for(part)
         method.remember(Point(loss.parameters[places], loss.value, loss.gradient[places]))
         for i in batch:
             earlier = drafts[i].trace[:-1] or drafts[i].trace if i in drafts else []
