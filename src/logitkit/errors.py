@@ -1,7 +1,7 @@
 """What logitkit raises and warns of, and the phrases that its messages share."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -43,11 +43,11 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def suggestion(name: str, known: Sequence[str]) -> str:
+def suggestion(name: str, known: Sequence[str], taken: Container[str] = ()) -> str:
     """Offer the known name closest to a mistyped one, or else list them."""
     from difflib import get_close_matches
 
-    by_folded = {candidate.casefold(): candidate for candidate in known}
+    by_folded = {candidate.casefold(): candidate for candidate in known if candidate not in taken}
     close = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.7)
     return f"Did you mean {by_folded[close[0]]!r}?" if close else f"There are {listing(known, 20)}."
 

@@ -123,3 +123,23 @@ def test_evaluate_and_reasons(command, births, tmp_path):
     assert (scores["prediction"] == (scores["probability_1"] > 0.3)).all()
     assert_allclose(scores["contribution_age"], model.contributions(births)["age"])
     assert scores["reason_2"].notna().any()
+
+
+def test_a_name_of_another_format_is_refused(command, credit_file, tmp_path):
+    command("fit", credit_file, "--formula", "Status ~ Age", "--out", "model.json")
+    refusal = command("predict", "model.json", credit_file, "--out", "scores.xlsx", status=1)
+    assert ".csv, .tsv or .parquet" in refusal.stderr
+    assert not (tmp_path / "scores.xlsx").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x=0, z=-1e3", {"x": 0, "z": -1000}),
+        ("ns(x, df=3)=1,C(g)[T.a,b]=2", {"ns(x, df=3)": 1, "C(g)[T.a,b]": 2}),
+        ("poly(x, degree=2, raw=1)=0", {"poly(x, degree=2, raw=1)": 0}),
+        ("a,b=1", {"a,b": 1}),
+    ],
+)
+def test_values_by_term_may_be_listed_with_commas(text, expected):
+    assert FitOptions.checked(lower_bounds=[text]).lower_bounds == expected

@@ -70,3 +70,11 @@ def test_its_size_does_not_grow_with_the_rows(tmp_path):
     table = samples.loans(n=200_000)
     logitkit.report(logitkit.fit(table, target="late"), table, tmp_path / "report.html")
     assert (tmp_path / "report.html").stat().st_size < 300_000
+
+
+def test_findings_pass_over_near_duplicates(tmp_path):
+    table = samples.loans(n=2000).eval("tax = 0.17 * income").round(2)
+    logitkit.report(logitkit.fit(table, target="late"), table, tmp_path / "report.html")
+    page = html.unescape((tmp_path / "report.html").read_text("utf-8"))
+    assert re.findall(r"(\w+): all else equal", page) == ["city", "owner", "age"]
+    assert page.count("nearly duplicate") == 1

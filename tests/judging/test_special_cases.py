@@ -81,3 +81,36 @@ def test_a_term_of_many_columns(tmp_path):
     expected = model.coefficients()["estimate"][1] * (X - np.median(X, axis=0))
     assert_allclose(model.contributions(frame), expected, atol=1e-12)
     logitkit.report(model, frame, tmp_path / "report.html")
+
+
+@pytest.mark.parametrize("role", ["weights", "trials"])
+def test_rows_dropped_for_their_weight_are_not_scored(role):
+    data = numbers().assign(w=2.0)
+    data.loc[5, "w"] = np.nan
+    model = logitkit.fit(data, target="y", missing="drop", **{role: "w"})
+    assert logitkit.evaluate(model, data) == logitkit.evaluate(model, data.dropna())
+
+
+def test_scores_say_when_they_include_rows_that_the_fit_dropped():
+    data = numbers()
+    data.loc[:19, "a"] = np.nan
+    with pytest.warns(logitkit.DataNotice, match="include 20 rows that the fit left out"):
+        logitkit.evaluate(logitkit.fit(data, target="y", missing="drop"), data)
+
+
+def test_marginal_effects_are_over_the_rows_that_were_fitted():
+    data = numbers()
+    data.loc[data["a"] > 0.5, "y"] = np.nan
+    model = logitkit.fit(data, target="y")
+    chances = model.predict_proba(data.dropna())
+    expected = chances.prod(axis=1).mean() * model.coefficients()["estimate"][1:]
+    assert_allclose(logitkit.marginal_effects(model, data)["estimate"], expected, rtol=1e-6)
+    unknown = logitkit.marginal_effects(model, data.dropna().assign(y=np.nan))
+    assert_allclose(unknown["estimate"], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["predict_interval", "contributions", "reasons"])
+def test_every_way_of_scoring_gives_notice_of_fills(method):
+    model = logitkit.fit(numbers(), target="y")
+    with pytest.warns(logitkit.DataNotice, match="filled"):
+        getattr(model, method)(numbers().assign(a=np.nan))

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import logitkit
 from logitkit import DataNotice
+from tests import samples
 
 
 def estimates(model):
@@ -157,3 +158,14 @@ def test_unusual_types_of_column(loans):
     loans["root"] = np.emath.sqrt(-loans["income"])
     assert "(dates): 'month'" in str(logitkit.fit(loans, target="late"))
     assert len(logitkit.fit(loans, "late ~ C(wait) + band").coefficients()) == 4
+
+
+@pytest.mark.parametrize("limit", [None, "20KB"])
+def test_a_missing_marker_in_a_target_expression_is_missing(tmp_path, limit):
+    """R: glm(I(vote == "Y") ~ education + statusquo, binomial, carData::Chile) has 2,509 rows."""
+    table = samples.public("carData", "Chile").dropna(subset=["education", "statusquo"])
+    table.to_csv(path := tmp_path / "votes.csv", na_rep="NA", index=False)
+    model = logitkit.fit(path, "I(vote == 'Y') ~ education + statusquo", memory_limit=limit)
+    assert model.statistics()["n"] == 2509
+    assert model.coefficients()["estimate"][-1] == pytest.approx(2.079, abs=1e-3)
+    assert logitkit.fit(path, "I(vote == 'NA') ~ statusquo").statistics()["n"] == len(table)

@@ -24,6 +24,8 @@ import logitkit
         ({"formula": "late ~ late + age"}, "cannot also be a term"),
         ({"formula": "late ~ . - Income"}, "Did you mean 'income'"),
         ({"formula": "late ~ age^2"}, r"Write I\(age \*\* 2\)"),
+        ({"formula": "cbind(late, age) ~ city"}, "the option trials"),
+        ({"target": "late", "validate": "bootstrap", "folds": 3}, "validate='cv' or 'holdout'"),
         ({"formula": "late"}, "give it as the target"),
         ({"formula": "late ~ city + offset(age)"}, "the option offset"),
         ({"target": "late", "weights": np.ones(400)}, "takes the name of a column"),

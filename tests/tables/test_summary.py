@@ -15,3 +15,16 @@ def test_labels_stay_text(loans):
     assert "<script>" not in model._repr_html_()
     assert "&lt;script&gt;" in model._repr_html_()
     assert "\x1b" not in str(model)
+
+
+def test_near_duplicates_are_named(loans):
+    loans["tax"] = (0.17 * loans["income"]).round(2)
+    assert "'income', 'tax' nearly duplicate" in str(logitkit.fit(loans, target="late"))
+    far_off = loans.assign(year=loans["age"] + 1e5)
+    assert "Caution" not in str(logitkit.fit(far_off, "late ~ year * income + I(year ** 2)"))
+
+
+def test_a_stray_label_that_became_the_reference_is_named(loans):
+    loans.loc[7, "city"] = "*"
+    assert "with '*', which has only 1 row" in str(logitkit.fit(loans, target="late"))
+    assert "Caution" not in str(logitkit.fit(loans, "late ~ C(city, 'Oslo')"))

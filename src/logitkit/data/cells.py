@@ -115,8 +115,7 @@ def check_has_rows(n_rows: int) -> None:
 def check_columns(
     wanted: Iterable[str], names: Sequence[str], why: str = "", hint: str = ""
 ) -> None:
-    known = set(names)
-    if absent := [name for name in dict.fromkeys(wanted) if name not in known]:
-        raise InputError(
-            f"The data has no column {listing(absent)}{why}. {suggestion(absent[0], names)}{hint}"
-        )
+    known, wanted = set(names), dict.fromkeys(wanted)
+    if absent := [name for name in wanted if name not in known]:
+        offer = suggestion(absent[0], names, taken=wanted)
+        raise InputError(f"The data has no column {listing(absent)}{why}. {offer}{hint}")

@@ -42,6 +42,8 @@ class DelimitedTable(Table):
         self._header_lines, header = head[place]
         self.hint = (
             f" Line {self._header_lines} was taken as the header; header_line chooses another."
+            if len(header) > 1
+            else " No delimiter was found in the file. Set delimiter if it has one."
         )
         self._is_decimal_given = options.decimal is not None
         self.names = column_names(header)
@@ -108,10 +110,13 @@ class DelimitedTable(Table):
             if line <= self._header_lines or (1 < width != len(cells) and not _filled(cells)):
                 continue
             if (width > 1 and len(cells) < needed) or _filled(cells[width:]):
+                is_first_row = line == self._header_lines + 1 and len(cells) == width + 1
                 raise InputError(
                     f"{self._name_line(line)} has {counted(len(cells), 'cell')}, but the "
                     f"header has {width}. Mend or remove that line, and put quotes around any "
                     f"cell that holds {self.delimiter!r}."
+                    + " If each row starts with its name, name that column too."
+                    * is_first_row
                 )
             writer.writerow(cells[:width] + [""] * (width - len(cells)))
         return tidy.getvalue().encode()
@@ -152,7 +157,8 @@ def as_utf8(content: bytes, source: str, encoding: str | None) -> tuple[bytes, s
     match = from_bytes(content, cp_isolation=_ENCODINGS).best()
     if match is None:
         raise InputError(
-            f"{source} is not text in a known encoding. Save it as UTF-8 CSV, or set encoding."
+            f"{source} is not text in a known encoding. Save it as UTF-8 CSV or Parquet, or set "
+            "encoding."
         )
     return match.output(), match.encoding
 

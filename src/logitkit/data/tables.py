@@ -82,7 +82,9 @@ def open_table(data: Any, options: ReadOptions) -> Table:
         )
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "column_names"):
         return frames.PolarsTable(frames.from_arrow(data), options)
-    is_records = isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data)
+    is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
+    if is_records and not data:
+        raise InputError("The data is an empty list. Give at least one record.")
     if isinstance(data, Mapping) or is_records:
         return frames.PolarsTable(frames.from_python(data), options)
     raise InputError(

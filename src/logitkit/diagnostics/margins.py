@@ -1,6 +1,5 @@
 """Average marginal effects of each original column, through transforms and interactions."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -18,10 +17,10 @@ from logitkit.errors import InputError
 from logitkit.evaluation.observing import completeness, lacking_outcomes
 from logitkit.families import Family
 from logitkit.features.design import assemble_design
-from logitkit.features.expressions import Prepared, Value
+from logitkit.features.expressions import Prepared
 from logitkit.features.inputs import MISSING_LEVEL, LabelInput
 from logitkit.features.observations import Columns
-from logitkit.features.recipe import Categorical, Numeric, Recipe
+from logitkit.features.recipe import Categorical
 from logitkit.model import Model, check_model
 from logitkit.model.coefficients import wald_columns
 from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
@@ -83,7 +82,7 @@ class _Averages:
         self._root, self.n_roots = self._scorer.spread_out(root) if len(root) else None, len(root)
 
     def slopes(self) -> Iterator[tuple[str, None, str, Floats]]:
-        plain = _plain_columns(self._recipe)
+        plain = self._recipe.plain_columns
         for column in self._recipe.number_inputs:
             if column in plain:
                 yield column, None, column, self._plain_derivative(column, plain[column])
@@ -215,17 +214,6 @@ class _Averages:
             scorer.offsets(self._columns),
         )
         return MemorySource(whole).reduce(sums)[0]
-
-
-def _plain_columns(recipe: Recipe) -> dict[str, int]:
-    """The numbers that are a term as they stand and are in no other, with that term's place."""
-    places, uses = {}, Counter[str]()
-    for each, span in zip(recipe.products, recipe.spans, strict=True):
-        columns = [own for f in each.factors if isinstance(f, Numeric) for own in f.columns]
-        uses.update(n.column for own in columns for n in own.nodes() if isinstance(n, Value))
-        if len(each.factors) == len(columns) == 1 and isinstance(columns[0], Value):
-            places[columns[0].column] = span.start
-    return {column: place for column, place in places.items() if uses[column] == 1}
 
 
 def _weighted_rows(model: Model, data: Any, read_options: dict[str, Any]) -> tuple[Columns, Floats]:

@@ -30,7 +30,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _adopt(self, training: Training, fit: Fit, named: bool = True) -> None:
         """Nothing is set until a fit has succeeded."""
         self.classes_, self._was_sparse = training.classes, training.is_sparse
-        self._booleans = training.booleans
+        self._booleans, self._target = training.booleans, training.target
         self.coef_: Any = fit.coef
         self.intercept_, self.converged_ = fit.intercepts, fit.converged
         self._weights_seen = training.stage_weights()
@@ -96,8 +96,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         return lazily(self, X, of_checked) if is_dask(X) else of_checked(checked_features(self, X))
 
-    def to_model(self, target: str = "y") -> "Model":
-        """The fit as a model, which can be saved, exported and evaluated on a column `target`."""
+    def to_model(self, target: str | None = None) -> "Model":
+        """The fit as a model, which can be saved, exported and evaluated on a column `target`.
+
+        That is by default the name that y had, or else "y".
+        """
         from logitkit.estimators.records import Fitted, record_of
         from logitkit.model import Model
 
@@ -118,7 +121,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             l1_ratio,
             bool(getattr(self, "converged_", True)),
         )
-        return Model(record_of(fitted, target))
+        return Model(record_of(fitted, target or getattr(self, "_target", None) or "y"))
 
     def save(self, path: PathLike) -> None:
         """Write `to_model()` as a model file, which `logitkit.load` opens."""

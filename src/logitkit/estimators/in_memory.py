@@ -26,6 +26,8 @@ class MemoryTraining(Training):
         if classes is not None:
             found, labels = inputs.among(classes, found, labels)
         super().__init__(estimator, X, names, found, self.X.shape)
+        if isinstance(name := getattr(y, "name", None), str):
+            self.target = name.strip()
         weights = inputs.row_weights(sample_weight, estimator.class_weight, self.classes, labels)
         labels = labels if self.ranks is None else self.ranks.take(labels)
         self.block = Block(inputs.as_matrix(self.X), labels, weights)

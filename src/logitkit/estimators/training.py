@@ -28,6 +28,8 @@ from logitkit.solvers.shrinkage import default_grid
 class Training(ABC):
     """Labels are places in the order that the rule takes the classes in."""
 
+    target: str | None = None  # The name that y had.
+
     def __init__(
         self, estimator: Any, X: Any, names: Any, classes: NDArray[Any], shape: tuple[int, int]
     ) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.data.cells import Table, check_has_rows
 from logitkit.data.source import Sums
-from logitkit.errors import warn_of
+from logitkit.errors import counted, warn_of
 from logitkit.evaluation.observing import complete_rows, observe, outcome_columns
 from logitkit.evaluation.predictions import Predictions
 from logitkit.evaluation.scores import measure
@@ -83,12 +83,17 @@ def _judged(
     )
     parts = tables.map(partial(_part, model)).kept()
     begin("Scoring")
-    omissions, notices, count, loss, weight = parts.reduce(lambda own: deepcopy(own.tallies))
+    omissions, notices, count, n_dropped, loss, weight = parts.reduce(lambda p: deepcopy(p.tallies))
     check_has_rows(omissions.n_rows)
     notes = [*omissions.notes(record.target.name), *table.notes, *notices]
     found, _ = parts.map(lambda own: own.predictions).kept_unless_empty(lambda own: len(own.labels))
     # A model keeps no rows, but only its own would give it the same fit to so many digits.
     is_own = np.isclose(loss / weight, record.log_loss or np.nan, rtol=1e-7, atol=0)
+    if is_own and n_dropped:
+        notes.append(
+            f"These scores include {counted(n_dropped, 'row')} that the fit left out for missing "
+            "values."
+        )
     header = {
         "n": count,
         "basis": IN_SAMPLE if is_own else OTHER_DATA,
@@ -101,14 +106,11 @@ def _part(model: Model, table: Table) -> _Part:
     observed = observe(model, table)
     rows, replay = observed.rows, model.scorer.replay
     found = predictions(model, rows, prepared := replay.prepare(rows.columns))
-    weights = complete_rows(model.record, observed) * (
-        1.0 if rows.weights is None else rows.weights
-    )
-    loss, notices = (
-        -weights.dot(found.observed_logs),
-        replay.notices(rows.columns, prepared, table.is_whole),
-    )
-    tallies = observed.omissions, notices, rows.count(), loss, weights.sum()
+    is_complete = complete_rows(model.record, observed)
+    weights = is_complete * (1.0 if rows.weights is None else rows.weights)
+    notices = replay.notices(rows.columns, prepared, table.is_whole)
+    counts = rows.count(), rows.count(~is_complete)
+    tallies = observed.omissions, notices, *counts, -weights.dot(found.observed_logs), weights.sum()
     # A copy has none of what `found` has cached.
     return _Part(rows, found, tallies) if table.is_whole else _Part(None, replace(found), tallies)
 

@@ -1,5 +1,6 @@
 """The terms of a model, as data."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import product
@@ -158,6 +159,17 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         for each in self.products:
             terms[each.term] = terms.get(each.term, frozenset()).union(f.name for f in each.factors)
         return terms
+
+    @cached_property
+    def plain_columns(self) -> dict[str, int]:
+        """The numbers that are a term as they stand and are in no other, with that term's place."""
+        places, uses = {}, Counter[str]()
+        for each, span in zip(self.products, self.spans, strict=True):
+            columns = [own for f in each.factors if isinstance(f, Numeric) for own in f.columns]
+            uses.update(n.column for own in columns for n in own.nodes() if isinstance(n, Value))
+            if len(each.factors) == len(columns) == 1 and isinstance(columns[0], Value):
+                places[columns[0].column] = span.start
+        return {column: place for column, place in places.items() if uses[column] == 1}
 
     def columns_of(self, terms: Collection[str]) -> Mask:
         widths = [span.stop - span.start for span in self.spans]

@@ -18,8 +18,10 @@ from logitkit.progress import begin
 
 # With so many more terms than rows, maximum likelihood is not even tried.
 _SURELY_TOO_MANY = 1000
-# Firth's method costs the square of the classes in each row.
+# Firth's method costs the square of the classes in each row, and a step on many
+# coefficients of rare classes can take minutes.
 _MAX_FIRTH_CLASSES = 50
+_MAX_FIRTH_COEFFICIENTS = 600
 MAX_PROFILED = 1000
 _TOO_MANY = "more terms than rows"
 
@@ -67,7 +69,10 @@ def estimate(study: Study, plan: Plan, terms: list[str], refit: Refit | None) ->
         result = _unpenalised(study, attempts, True, cov)
     else:
         result = _unpenalised(study, attempts, True, None)
-        result.notes = ["Robust errors are not defined under separation, so there are none."]
+        result.notes = [
+            "Robust errors are not defined under separation, so there are none. To get them, leave "
+            "out the separating columns, or merge their rare levels."
+        ]
     result.separated = separated
     result.separation = "complete" if all(a.is_complete for a in attempts) else "quasi-complete"
     return result
@@ -134,6 +139,8 @@ def _obstacle_to_firth(study: Study, n_terms: int) -> str:
         return "an ordinal model"
     if rows.rule == "multinomial" and rows.n_classes > _MAX_FIRTH_CLASSES:
         return f"more than {_MAX_FIRTH_CLASSES} classes"
+    if rows.rule == "multinomial" and (rows.n_classes - 1) * n_terms > _MAX_FIRTH_COEFFICIENTS:
+        return f"a multinomial model with over {_MAX_FIRTH_COEFFICIENTS} coefficients"
     n_rows = rows.class_totals.sum() if rows.are_frequencies else rows.n_rows
     return _TOO_MANY if n_terms > n_rows else ""
 

@@ -11,6 +11,8 @@ _POSITIVE = 1e-6
 _ROWS_PER_ROUND = 400
 _MAX_TRIALS = 60
 _MAX_PRUNED = 300
+# The cells of all the programmes, after which naming is cut short. They take about five seconds.
+_MAX_WORK = 10**7
 
 
 def separating_terms(candidates: Candidates, by_term: Floats, importance: Floats) -> Mask | None:
@@ -20,30 +22,34 @@ def separating_terms(candidates: Candidates, by_term: Floats, importance: Floats
     """
     effects = candidates.effects / np.abs(candidates.effects).max(axis=1, keepdims=True)
     by_term = np.where(np.abs(by_term) > 1e-9, by_term, 0.0)
-    if not candidates.is_complete and (np.count_nonzero(effects, axis=1) == 1).all():
-        # Each direction has rows of its own, as a rare level does: it separates if they agree.
-        is_open = (effects > 0).any(axis=0) != (effects < 0).any(axis=0)
-        return _support(by_term[is_open]) if is_open.any() else None
-    separable = np.ones(len(effects), dtype=bool) if candidates.is_complete else _separable(effects)
-    if not separable.any():
-        return None
-    if len(by_term) > _MAX_PRUNED and candidates.is_complete:
+    is_large = len(by_term) > _MAX_PRUNED
+    if candidates.is_complete and is_large:
         return _support(by_term)
+    # A direction whose rows all agree, as a rare level's may, separates them by itself.
+    is_open = (effects > 0).any(axis=0) != (effects < 0).any(axis=0)
+    are_apart = (np.count_nonzero(effects, axis=1) == 1).all()
+    if not candidates.is_complete and (are_apart or (is_large and is_open.any())):
+        return _support(by_term[is_open]) if is_open.any() else None
+    programme = _Programme(effects)
+    if is_large:
+        found = programme.raising(np.ones(len(effects), dtype=bool))
+        return None if found is None else _terms_of(found, by_term)
+    separable = np.ones(len(effects), bool) if candidates.is_complete else programme.separable()
+    return _fewest(programme, separable, by_term, importance) if separable.any() else None
 
+
+def _fewest(programme: "_Programme", separable: Mask, by_term: Floats, importance: Floats) -> Mask:
     def support(dropped: list[int]) -> Mask | None:
         zeros = by_term[:, :, dropped].reshape(len(by_term), -1).T
-        found = _solve(np.zeros(len(by_term)), effects, 1.0 * separable, (None, None), zeros)
-        if found is None:
-            return None
-        sizes = np.abs(np.tensordot(found, by_term, 1)).max(axis=0)
-        return sizes > 1e-9 * sizes.max()
+        found = programme.solve(np.zeros(len(by_term)), 1.0 * separable, (None, None), zeros)
+        return None if found is None else _terms_of(found, by_term)
 
     if (terms := support([])) is None:
         return _support(by_term)
     dropped: list[int] = []
     groups = [[t for t in np.argsort(importance).tolist() if by_term[:, :, t].any()]]
     for _ in range(_MAX_TRIALS):
-        if not groups:
+        if not groups or programme.work > _MAX_WORK:
             break
         group = groups.pop()
         if (fewer := support(dropped + group) if terms[group].any() else terms) is not None:
@@ -53,31 +59,48 @@ def separating_terms(candidates: Candidates, by_term: Floats, importance: Floats
     return terms
 
 
+def _terms_of(direction: Floats, by_term: Floats) -> Mask:
+    sizes = np.abs(np.tensordot(direction, by_term, 1)).max(axis=0)
+    return sizes > 1e-9 * sizes.max()
+
+
 def _support(by_term: Floats) -> Mask:
     return np.abs(by_term).max(axis=(0, 1)) > 0
 
 
-def _separable(effects: Floats) -> Mask:
-    """Each round finds a direction that raises more margins. Their sum raises them all."""
-    separable, no_floor = np.zeros(len(effects), dtype=bool), np.zeros(len(effects))
-    while True:
-        found = _solve(-effects[~separable].sum(axis=0), effects, no_floor, (-1, 1), effects[:0])
-        if found is None or not (raised := (effects @ found > _POSITIVE) & ~separable).any():
-            return separable
-        separable |= raised
+class _Programme:
+    """Linear programmes on the directions' effects. A row is taken in once it has been violated."""
 
+    def __init__(self, effects: Floats) -> None:
+        self._effects, self.work = effects, 0
+        self._taken = np.arange(min(len(effects), max(_ROWS_PER_ROUND, 4 * effects.shape[1])))
 
-def _solve(cost: Floats, rows: Floats, floors: Floats, bounds: Any, zeros: Floats) -> Floats | None:
-    """Minimise with rows @ z >= floors and zeros @ z = 0, taking in rows as they are violated."""
-    from scipy.optimize import linprog
+    def raising(self, rows: Mask) -> Floats | None:
+        """A direction that raises some of these margins, and lowers none at all."""
+        effects = self._effects
+        found = self.solve(-effects[rows].sum(axis=0), np.zeros(len(effects)), (-1, 1), effects[:0])
+        return found if found is not None and (effects[rows] @ found > _POSITIVE).any() else None
 
-    taken = np.arange(min(len(rows), max(_ROWS_PER_ROUND, 4 * len(cost))))
-    while True:
-        result = linprog(cost, -rows[taken], -floors[taken], zeros, np.zeros(len(zeros)), bounds)
-        if not result.success:
-            return None
-        shortfalls = floors - rows @ result.x
-        shortfalls[taken] = 0.0
-        if not len(violated := np.flatnonzero(shortfalls > 1e-9)):
-            return result.x
-        taken = np.append(taken, violated[np.argsort(-shortfalls[violated])[:_ROWS_PER_ROUND]])
+    def separable(self) -> Mask:
+        """Each round finds a direction that raises more margins. Their sum raises them all."""
+        separable = np.zeros(len(self._effects), dtype=bool)
+        while self.work <= _MAX_WORK and (found := self.raising(~separable)) is not None:
+            separable |= self._effects @ found > _POSITIVE
+        return separable
+
+    def solve(self, cost: Floats, floors: Floats, bounds: Any, zeros: Floats) -> Floats | None:
+        """Minimise with effects @ z >= floors and zeros @ z = 0."""
+        from scipy.optimize import linprog
+
+        while True:
+            rows, least = self._effects[self._taken], floors[self._taken]
+            self.work += rows.size
+            result = linprog(cost, -rows, -least, zeros, np.zeros(len(zeros)), bounds)
+            if not result.success:
+                return None
+            shortfalls = floors - self._effects @ result.x
+            shortfalls[self._taken] = 0.0
+            if not len(violated := np.flatnonzero(shortfalls > 1e-9)):
+                return result.x
+            worst = violated[np.argsort(-shortfalls[violated])[:_ROWS_PER_ROUND]]
+            self._taken = np.append(self._taken, worst)

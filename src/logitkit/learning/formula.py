@@ -59,7 +59,7 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
         reason = (str(error) or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(
             f"Cannot read the formula: {reason}. Write it like 'y ~ age + C(group)', with "
-            "backquotes around names that hold spaces or signs."
+            "backquotes around names that hold spaces or signs, and comparisons inside I()."
         ) from error
     left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
     if left is None or right is None or text.rstrip().endswith("~"):

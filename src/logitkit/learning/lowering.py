@@ -206,6 +206,8 @@ def _refusal(node: ast.expr) -> InputError:
         remedy = "Write a power as **."
     elif ast.unparse(node).startswith("offset("):
         remedy = "Name the column in the option offset."
+    elif ast.unparse(node).startswith("cbind("):
+        remedy = "Put the events on the left, and name the column of trials in the option trials."
     else:
         remedy = (
             "It allows arithmetic and comparisons inside I(), C() of a column, and the functions "

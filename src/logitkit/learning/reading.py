@@ -16,6 +16,7 @@ def read_columns(
     n_rows: int,
     case: str | None,
     categorical: Collection[str] = (),
+    is_target: bool = False,
 ) -> tuple[Columns, set[str]]:
     """Also return the columns that are labels when named bare."""
 
@@ -24,8 +25,8 @@ def read_columns(
         if use == "number":
             return read_numbers(cells[name])
         if use == "either" and name not in categorical:
-            return numbers_if_numeric(cells[name]) or read_labels(cells[name], case)
-        return read_labels(cells[name], case)
+            return numbers_if_numeric(cells[name]) or read_labels(cells[name], case, is_target)
+        return read_labels(cells[name], case, is_target)
 
     needs = list(dict.fromkeys(needs))
     columns = list(in_parallel(read, needs))

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from logitkit.data.cells import Cells
+from logitkit.data.number_text import MISSING_LABELS
 from logitkit.features.expressions import Expression
 from logitkit.features.observations import Columns
 from logitkit.features.recipe import Recipe
@@ -38,7 +39,10 @@ def target_cells(
 def lowered_target(
     piece: Piece, cells: dict[str, Cells], n_rows: int, case: str | None, lenient: bool
 ) -> tuple[Expression, Recipe, Columns]:
-    columns, categories = read_columns(uses(piece.tree), cells, n_rows, case)
+    # As in any target, NA is missing, unless the expression takes it for a label.
+    texts = (str(node.value) for node in ast.walk(piece.tree) if isinstance(node, ast.Constant))
+    is_target = not any(text.lower() in MISSING_LABELS for text in texts)
+    columns, categories = read_columns(uses(piece.tree), cells, n_rows, case, (), is_target)
     numbers = [number_input(column, 0.0) for column in columns.numbers.values()]
     labels = [label_input(c, c.totals(), case == "merge", Gap()) for c in columns.labels.values()]
     inputs = Recipe(numbers, labels, [], False)

@@ -178,4 +178,7 @@ def as_model(model: Any) -> Model:
 
 def check_model(model: object) -> None:
     if not isinstance(model, Model):
-        raise InputError(f"Give a model from logitkit.fit or load, not a {type(model).__name__}.")
+        hint = " Its to_model() gives one." if hasattr(model, "to_model") else ""
+        raise InputError(
+            f"Give a model from logitkit.fit or load, not a {type(model).__name__}.{hint}"
+        )

@@ -46,7 +46,8 @@ def read_record(path: PathLike) -> Record:
             return msgspec.json.decode(file.model, type=Record)
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
         raise InputError(
-            f"{path} is damaged or is not a logitkit model ({error}). Restore it, or fit again."
+            f"{path} is damaged or is not a logitkit model ({error}). "
+            "Check that it is the file which a fit saved, or fit again."
         ) from error
     if file.format == FORMAT and file.format_version > FORMAT_VERSION:
         raise InputError(

@@ -12,6 +12,7 @@ from logitkit.features.expressions import Missing
 from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
 from logitkit.features.recipe import Recipe
 from logitkit.model import figures
+from logitkit.model.cautions import cautions
 from logitkit.model.layout import Grid, Section
 from logitkit.model.record import Record
 
@@ -40,7 +41,6 @@ _SCALINGS: dict[str | None, str] = {
 def summarise(
     record: Record, coefficients: pl.DataFrame, max_rows: int = _MAX_ROWS
 ) -> list[Section]:
-    notices = [Section("Separation", list(_separation_lines(record)))]
     accounts = {
         "Penalty": _penalty_lines,
         "Selection": _selection_lines,
@@ -50,7 +50,8 @@ def summarise(
     }
     sections = [
         Section(_title(record), [_class_counts(record)]),
-        *notices,
+        Section("Separation", list(_separation_lines(record))),
+        Section("Caution", list(cautions(record))),
         *_coefficient_sections(record, coefficients, max_rows),
         *(Section(heading, list(lines(record))) for heading, lines in accounts.items()),
     ]

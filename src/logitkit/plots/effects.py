@@ -125,6 +125,8 @@ def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) ->
         ax.set_yticks(range(len(grid)), [plain(label, 18) for label in grid])
         ax.set_ylim(len(grid) - 0.5, -0.5)
         ax.grid(axis="y", linewidth=0.4)
+        if len(grid) < (n_levels := len(model.record.recipe.label_inputs[column].levels)):
+            ax.set_ylabel(f"The commonest {len(grid)} of {n_levels:,}")
     if not is_binary:
         ax.legend(fontsize="x-small", framealpha=0.7, edgecolor="none")
     return ax

@@ -1,25 +1,30 @@
 """A model's main results in plain words."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from logitkit.evaluation.evaluating import IN_SAMPLE, Judged
 from logitkit.features.observations import Columns
 from logitkit.model import Model
+from logitkit.model.cautions import cautions, near_duplicates
 from logitkit.model.contributions import contributions
 from logitkit.plots.effects import dependence
 
 
 def by_influence(model: Model, sample: Columns) -> list[str]:
-    """The columns, by how far each moves the scores of these rows."""
+    """The columns, by how far each moves the scores of these rows. Near duplicates come last."""
     recipe = model.record.recipe
     if recipe.vector is not None:
         return []
     shares = contributions(model.record, model.scorer, sample, model.scorer.replay.prepare(sample))
     spreads = {name: shares[name].std(axis=1).max() for name in recipe.input_order}
-    return sorted((name for name in spreads if spreads[name] > 0), key=lambda name: -spreads[name])
+    twins = near_duplicates(model.record)
+    moving = (name for name in spreads if spreads[name] > 0)
+    return sorted(moving, key=lambda name: (name in twins, -spreads[name]))
 
 
 def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
@@ -29,16 +34,18 @@ def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
         yield "The fit did not converge, so nothing below can be relied on."
     if fit.separation:
         yield "Some outcomes follow exactly from the predictors. Check that none gives them away."
+    yield from cautions(record)
     if (auc := scores["auc"]) is not None:
-        one = repr(model.classes[1]) if len(model.classes) == 2 else "in some class"
+        one = f"with {_outcome(model, 1)}" if len(model.classes) == 2 else "in some class"
         yield (
-            f"Given one row that is {one} and one that is not, the model tells which is which "
-            f"{auc:.0%} of the time. Guessing would give 50%."
+            f"Given one row {one} and one {'without' if len(model.classes) == 2 else 'not'}, the "
+            f"model tells which is which {auc:.0%} of the time. Guessing would give 50%."
         )
     commonest = judged.predictions.confusion.sum(axis=1)
     yield (
         f"It predicts the right class for {scores['accuracy']:.0%} of rows, against "
         f"{commonest.max() / commonest.sum():.0%} for always choosing the commonest."
+        + _threshold(model, scores)
     )
     if scores["basis"] != IN_SAMPLE:
         yield (
@@ -50,17 +57,47 @@ def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
         yield f"Those figures are in-sample. Validated, the first is {expected:.0%} on new rows."
     else:
         yield "Those figures are in-sample: the model learnt from these rows, which flatters it."
-    for name in columns[:4]:
-        yield _effect(model, name, *dependence(model, judged.rows, name))
-    if columns:
-        yield "Those columns move the predictions most. They show association, not cause."
+    twins = near_duplicates(record)
+    for name in (shown := [name for name in columns[:4] if name not in twins]):
+        yield _effect(model, name, *dependence(model, judged.rows, name)) + _doubt(model, name)
+    if shown:
+        aside = ", near duplicates aside" if twins else ""
+        yield f"Those columns move the predictions most{aside}. They show association, not cause."
+
+
+def _outcome(model: Model, place: int) -> str:
+    target = model.record.target
+    if model.record.roles.trials:
+        return "an event"
+    return f"{target.name} = {target.classes[place]!r}"
+
+
+def _threshold(model: Model, scores: dict[str, Any]) -> str:
+    if (threshold := model.record.threshold) is None or scores["recall"] is None:
+        return ""
+    return (
+        f" Its threshold of {threshold:.3g} was not set for that: it finds "
+        f"{scores['recall']:.0%} of the rows with {_outcome(model, 1)}."
+    )
+
+
+def _doubt(model: Model, name: str) -> str:
+    recipe = model.record.recipe
+    terms = {term for term in recipe.terms if name in recipe.with_terms({term}).input_order}
+    names = list(compress(recipe.column_names, recipe.columns_of(terms)))
+    p_values = model.coefficients().filter(pl.col("term").is_in(names))["p_value"].drop_nulls()
+    is_weak = len(p_values) == 1 and p_values[0] > 0.05
+    return " That could be chance." if is_weak else ""
 
 
 def _effect(model: Model, name: str, grid: Any, chances: Any) -> str:
     place = 1 if len(model.classes) == 2 else int(np.ptp(chances, axis=0).argmax())
     own = chances[:, place]
     ends = own.argmin(), own.argmax()
+    among = ""
     if isinstance(grid, list):
+        if len(grid) < len(model.record.recipe.label_inputs[name].levels):
+            among = f", among its {len(grid)} commonest levels"
         where = [f"for {grid[end]!r}" for end in ends]
     elif model.record.recipe.number_inputs[name].kind == "date":
         where = [f"on {np.datetime64(int(grid[end]), 'D')}" for end in ends]
@@ -70,6 +107,6 @@ def _effect(model: Model, name: str, grid: Any, chances: Any) -> str:
     decimals = 0 if np.ptp(own) > 0.05 else 1 if np.ptp(own) > 0.005 else 2
     low, high = (f"{own[end]:.{decimals}%}" for end in ends)
     return (
-        f"{name}: all else equal, the chance of {model.classes[place]!r} runs from "
-        f"{low} {where[0]} to {high} {where[1]}."
+        f"{name}: all else equal, the chance of {_outcome(model, place)} runs from "
+        f"{low} {where[0]} to {high} {where[1]}{among}."
     )

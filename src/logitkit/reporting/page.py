@@ -48,6 +48,7 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
     announce("Drawing the report")
     columns, n_terms = by_influence(model, sampled(judged.rows)), len(odds_ratio_rows(model))
     title, *sections = summarise(model.record, model.coefficients(), _MAX_TABLE_ROWS)
+    sections = [each for each in sections if each.heading != "Caution"]  # They are findings.
     fitting = []
     if model.record.loss_curve:
         steps = _svg(partial(plots.plot_loss, model))

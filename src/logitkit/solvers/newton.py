@@ -1,7 +1,6 @@
 """Newton's method on the whole Hessian."""
 
 from collections.abc import Callable
-from math import inf
 
 from logitkit.arrays import Floats
 from logitkit.solvers.cholesky import Cholesky, plain_inverse
@@ -24,24 +23,29 @@ class Newton:
         self._objective, self._identified = objective, objective.identified()
         self._rough = tolerance > FLAT
         self._may_reuse = tolerance >= FLAT and objective.penalty.is_everywhere
-        self._reuse_below = 0.0
+        self._reuse_below, self._has_tried = 0.0, False
         self._hessian: Floats
         self._solve: Callable[[Floats], Floats]
 
     def evaluate(self, parameters: Floats) -> Point:
-        return self._objective.evaluate(parameters, not self._reuse_below, self._rough)
+        """A step that has failed once may fail often, so its later trials get no Hessian."""
+        is_wanted = not (self._reuse_below or self._has_tried)
+        self._has_tried = True
+        return self._objective.evaluate(parameters, is_wanted, self._rough)
 
     def latest_factor(self) -> Cholesky:
         return Cholesky(self._hessian, self._identified)
 
     def propose(self, point: Point) -> Proposal:
-        limit, self._reuse_below = inf if point.hessian is not None else self._reuse_below, 0.0
+        limit, self._reuse_below, self._has_tried = self._reuse_below, 0.0, False
+        if point.hessian is None and not limit:
+            return self.propose(self.evaluate(point.parameters))
         if point.hessian is not None and not self._factorise(point.parameters, point.hessian):
             self._rough = False
             return self.propose(self.evaluate(point.parameters))
         step = -self._solve(point.gradient)
         gap = -float(point.gradient.dot(step)) / 2
-        if gap > limit:
+        if point.hessian is None and gap > limit:
             return self.propose(self.evaluate(point.parameters))
         if self._may_reuse and FLAT * point.value < gap < _CLOSE * point.value:
             self._reuse_below = _STILL_GOOD * gap
