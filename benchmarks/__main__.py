@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks import exchange
 from benchmarks.contenders import contenders
 from benchmarks.results import HEADER, Result, draw, duration
+from benchmarks.timing import compile_bytecode
 from benchmarks.workloads import WORKLOADS
 
 _TIGHT = 1e-12
@@ -77,6 +78,7 @@ def main():
     settings = parser.parse_args()
     if unknown := set(settings.workloads) - set(WORKLOADS):
         parser.error(f"no workload {', '.join(unknown)}")
+    compile_bytecode()
     with TemporaryDirectory() as folder:
         path = str(Path(folder) / "problem")
         names = settings.workloads or WORKLOADS

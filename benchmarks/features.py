@@ -21,6 +21,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import logitkit
 from benchmarks.results import duration
+from benchmarks.timing import compile_bytecode
 from benchmarks.workloads import correlated
 
 SIZES = 300, 50_000, 500_000
@@ -282,6 +283,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.features", description=__doc__)
     parser.add_argument("features", nargs="*", help="default: all")
     warnings.simplefilter("ignore")
+    compile_bytecode()
     print(
         "| Feature | 300 rows | 50,000 | 500,000 | Growth | Estimator | Command | Peer "
         "| Ratio at 300 | At 50,000 |\n|---|--:|--:|--:|--:|--:|--:|---|--:|--:|"

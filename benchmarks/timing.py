@@ -3,11 +3,13 @@
 python -m benchmarks.timing PROBLEM_FILE CONTENDER SECONDS_ALLOWED
 """
 
+import compileall
 import faulthandler
 import json
 import os
 import sys
 import warnings
+from importlib.util import find_spec
 from time import perf_counter
 
 import numpy as np
@@ -21,6 +23,11 @@ _REPEATS = 3
 # A quick fit is repeated for this long, since three runs of a millisecond say little.
 _LEAST_SECONDS = 0.5
 _SLOW_SECONDS = 10  # A fit this slow is timed once.
+
+
+def compile_bytecode():
+    """As pip has for the peers. An editable install may have none."""
+    compileall.compile_dir(find_spec("logitkit").submodule_search_locations[0], quiet=1)
 
 
 def timed(run, seconds_allowed):

@@ -4,11 +4,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from logitkit.arrays import Floats
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 _is_worker = ContextVar("is_worker", default=False)
 
 
@@ -77,13 +77,16 @@ def _warm_allocator() -> None:
 
 @contextmanager
 def worker_threads(limit: int | None = None) -> Iterator[None]:
-    """Let `in_parallel` use threads inside this block. No thread outlives it."""
+    """Let `in_parallel` use threads inside this block. No thread outlives it.
+
+    Enter it once for a whole job: after a call on several threads, those of BLAS spin for a while.
+    """
     if _pool.get() is not None or _is_worker.get():
         yield
         return
     _warm_allocator()
     with _serial_blas.held() as allowed, ThreadPoolExecutor(limit or allowed) as pool:
-        token = _pool.set(pool)
+        token = _pool.set((pool, limit or allowed))
         try:
             yield
         finally:
@@ -92,13 +95,48 @@ def worker_threads(limit: int | None = None) -> Iterator[None]:
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map in order, on the worker threads where there are any."""
-    pool = _pool.get()
-    if pool is None:
+    if (workers := _pool.get()) is None:
         return map(function, items)
-    context = copy_context()  # Carries NumPy's error state.
-    context.run(_pool.set, None)  # A worker that waited for its own pool could deadlock.
-    context.run(_is_worker.set, True)
-    return pool.map(lambda item: context.copy().run(function, item), items)
+    pool, n_threads = workers
+    tasks = _Tasks(function, list(items))
+    # The caller works too. Were it only to wake the others, two might be put on one core.
+    for _ in range(min(n_threads - 1, len(tasks.waiting))):
+        pool.submit(tasks.run_all)
+    return tasks.results()
+
+
+class _Tasks(Generic[Item, Result]):
+    def __init__(self, function: Callable[[Item], Result], items: list[Item]) -> None:
+        self._function = function
+        self._futures = deque(Future[Result]() for _ in items)
+        self.waiting = deque(zip(items, self._futures, strict=True))
+        self._context = copy_context()  # Carries NumPy's error state.
+        self._context.run(_pool.set, None)  # A task that waited for its own pool could deadlock.
+        self._context.run(_is_worker.set, True)
+
+    def _run_next(self) -> bool:
+        try:
+            item, future = self.waiting.popleft()
+        except IndexError:
+            return False
+        try:
+            future.set_result(self._context.copy().run(self._function, item))
+        except BaseException as error:  # It is raised in its turn, so later tasks are not needed.
+            self.waiting.clear()
+            future.set_exception(error)
+        return True
+
+    def run_all(self) -> None:
+        while self._run_next():
+            pass
+
+    def results(self) -> Iterator[Result]:
+        try:
+            while self._futures:
+                if self._futures[0].done() or not self._run_next():
+                    yield self._futures.popleft().result()
+        finally:
+            self.waiting.clear()
 
 
 def a_few_at_a_time(
@@ -116,9 +154,10 @@ def a_few_at_a_time(
 
 def map_rows(function: Callable[[slice], Floats], n_rows: int, block_rows: int) -> Floats:
     """Stack the rows that `function` makes from each block, on threads if there are several."""
-    with np.errstate(all="ignore"):
+    is_one_block = n_rows <= block_rows
+    with np.errstate(all="ignore"), nullcontext() if is_one_block else worker_threads():
         first = function(slice(0, block_rows))
-        if n_rows <= block_rows:
+        if is_one_block:
             return np.ascontiguousarray(first)
         result = np.empty((n_rows, *first.shape[1:]))
         result[:block_rows] = first
@@ -126,6 +165,5 @@ def map_rows(function: Callable[[slice], Floats], n_rows: int, block_rows: int) 
         def fill(start: int) -> None:
             result[start : start + block_rows] = function(slice(start, start + block_rows))
 
-        with worker_threads():
-            list(in_parallel(fill, range(block_rows, n_rows, block_rows)))
+        list(in_parallel(fill, range(block_rows, n_rows, block_rows)))
         return result

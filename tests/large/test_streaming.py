@@ -372,14 +372,15 @@ def test_terms_far_wider_than_their_columns(folder):
 
 def test_a_sample_holds_on_to_no_part(tmp_path, monkeypatch):
     customers(40_000).to_parquet(tmp_path / "rows.parquet")
-    maps, make = weakref.WeakSet(), mmap.mmap
+    maps, calls, make = weakref.WeakSet(), [], mmap.mmap
 
     def tracked(*arguments, **keywords):
         maps.add(made := make(*arguments, **keywords))
+        calls.append(None)
         return made
 
     monkeypatch.setattr(mmap, "mmap", tracked)
     counts = []
     with announcing_to(lambda _: counts.append(len(maps))):
         logitkit.fit(tmp_path / "rows.parquet", "late ~ bs(age, 4)", memory_limit="8MB")
-    assert 0 < max(counts) < 40
+    assert max(counts) < 40 < len(calls)

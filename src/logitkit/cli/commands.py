@@ -1,5 +1,7 @@
 """The commands. Results go to standard output; notices and progress go to standard error."""
 
+import atexit
+import gc
 import io
 import sys
 from contextlib import nullcontext
@@ -231,7 +233,8 @@ def diagnose(
     if (data is None) != (question is Question.vif):
         raise InputError(f"{question} needs {'no data file' if data else 'the data file too'}.")
     with showing_progress():
-        answer, model = getattr(logitkit, question.name), logitkit.load(model_file)
+        answer = getattr(logitkit, question.name)
+        model = logitkit.load(model_file)
         table = answer(model) if data is None else answer(model, data, **options)
     if as_json:
         _print_json(table.to_dicts())
@@ -270,6 +273,7 @@ def _print_json(value: object) -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # A last search for cycles would add a tenth to a short command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -20,7 +20,8 @@ def with_flags(options: type[Options]) -> Callable[[Command], Command]:
         parameters = [p for p in own.parameters.values() if p.kind is not Parameter.VAR_KEYWORD]
         for option in sorted(fields(options), key=lambda o: o.metadata["group"]):
             kind: Any = option.metadata["flag"]
-            is_list, name = kind == list[str], option.name.replace("_", "-")
+            is_list = kind == list[str]
+            name = option.name.replace("_", "-")
             flag = typer.Option(
                 f"--{name}/--no-{name}" if option.default is True else f"--{name}",
                 help=describe(option) + (" Repeat it for more." if is_list else ""),

@@ -25,7 +25,8 @@ def check_format(path: Path | None) -> None:
 
 def write_table(parts: Iterable[pl.DataFrame], path: Path | None) -> int:
     """Return the number of rows."""
-    suffix, n_rows = "" if path is None else path.suffix.lower(), 0
+    suffix = "" if path is None else path.suffix.lower()
+    n_rows = 0
     with ExitStack() as stack:
         file = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
         for place, part in enumerate(parts):

@@ -90,7 +90,9 @@ class HeldTable(Table):
 
     def __init__(self, n_rows: int, cells: dict[str, Cells], first_row: int = 0) -> None:
         self.n_rows, self.cells, self.first_row = n_rows, cells, first_row
-        self.names, self.notes, self.is_large = list(cells), [], False
+        self.names = list(cells)
+        self.notes = []
+        self.is_large = False
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
         return self.n_rows, [self.cells[name] for name in names]

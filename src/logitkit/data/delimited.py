@@ -22,7 +22,8 @@ _HEAD_ROWS = 50
 
 class DelimitedTable(Table):
     def __init__(self, content: bytes, source: str, options: ReadOptions) -> None:
-        self._source, self.is_large = source, len(content) > 5 * LARGE_CELLS
+        self._source = source
+        self.is_large = len(content) > 5 * LARGE_CELLS
         self._content, encoding = as_utf8(content, source, options.encoding)
         self.notes = [f"The file was read as {encoding}."] if encoding else []
         lines = list(islice(_lines(self._content), 2 * _HEAD_ROWS))
@@ -54,7 +55,8 @@ class DelimitedTable(Table):
     def over(self, content: bytes, lines_before: int, encoding: str | None) -> "DelimitedTable":
         """A run of whole records from the file that this table is the head of."""
         run = copy(self)
-        run._content, run._lines_before = as_utf8(content, self._source, encoding)[0], lines_before
+        run._content = as_utf8(content, self._source, encoding)[0]
+        run._lines_before = lines_before
         run._header_lines = max(self._header_lines - lines_before, 0)
         return run
 

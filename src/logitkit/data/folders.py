@@ -57,7 +57,8 @@ def shared_names(members: Sequence[Member], names: Iterable[Sequence[str]]) -> l
     )
     first = next(each)
     for member, own in zip(members[1:], each, strict=True):
-        lacking, extra = [n for n in first if n not in own], [n for n in own if n not in first]
+        lacking = [n for n in first if n not in own]
+        extra = [n for n in own if n not in first]
         if lacking or extra:
             faults = [f"lacks {listing(lacking)}"] * bool(lacking)
             faults += [f"has {listing(extra)} besides"] * bool(extra)
@@ -94,7 +95,8 @@ class JoinedTable(Table):
         self._files = list(zip(members, tables, strict=True))
         self.names = shared_names(members, (table.names for table in tables))
         self.notes = list(dict.fromkeys(note for table in tables for note in table.notes))
-        self.is_large, self.hint = len(tables) > 8 or tables[0].is_large, tables[0].hint
+        self.is_large = len(tables) > 8 or tables[0].is_large
+        self.hint = tables[0].hint
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
         parts = [held(table, names, as_text, member.constants) for member, table in self._files]

@@ -80,7 +80,7 @@ class PandasTable(Table):
         if dtype.name == "category":
             labels = [str(label) for label in dtype.categories]
             choices = pl.Series([None, *labels], dtype=pl.Enum(list(dict.fromkeys(labels))))
-            series = choices.gather(column.array.codes.astype(np.uint32) + 1)
+            series = choices[column.array.codes.astype(np.uint32) + 1]
             return Cells(name, series, bool(dtype.ordered), self._decimal, self._is_decimal_given)
         if len(column) <= FEW_ROWS and dtype.name in ("str", "object"):
             values = column.to_numpy(object, na_value=None).tolist()

@@ -9,6 +9,7 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
+from logitkit.arrays import Integers
 from logitkit.data import number_text
 from logitkit.data.cells import FEW_ROWS, Cells
 from logitkit.data.columns import TRUTHS, LabelKind, Labels, check_readable
@@ -29,7 +30,8 @@ def as_spelled(cells: Cells) -> Labels:
     if series.dtype == pl.Boolean:
         labels, codes = ["False", "True"], series
     elif isinstance(series.dtype, pl.Enum):
-        labels, codes = series.dtype.categories.to_list(), series.to_physical()
+        labels = series.dtype.categories.to_list()
+        codes = series.to_physical()
     elif len(series) <= FEW_ROWS and (series.dtype == pl.String or series.dtype.is_integer()):
         values = series.to_list()
         places = {
@@ -38,7 +40,7 @@ def as_spelled(cells: Cells) -> Labels:
         numbered = np.array([places.get(value, -1) for value in values], dtype=np.int32)
         return Labels(cells.name, numbered, list(map(str, places)), kind)
     elif series.dtype.is_numeric():
-        labels, codes = _number_codes(series)
+        return _numbers_as_spelled(cells.name, series)
     else:
         categories = pl.Categories.random()
         coded = series.cast(pl.String).cast(pl.Categorical(categories))
@@ -47,17 +49,24 @@ def as_spelled(cells: Cells) -> Labels:
         for code, label in zip(distinct.to_physical(), distinct, strict=True):
             labels[code] = label
         codes = coded.to_physical()
-    return Labels(cells.name, codes.cast(pl.Int32).fill_null(-1).to_numpy(), labels, kind)
+    return Labels(cells.name, _as_array(codes), labels, kind)
 
 
-def _number_codes(series: pl.Series) -> tuple[list[str], pl.Series]:
+def _as_array(codes: pl.Series) -> Integers:
+    if codes.has_nulls():
+        codes = codes.cast(pl.Int32).fill_null(-1)
+    return codes.to_numpy().astype(np.int32, copy=False)
+
+
+def _numbers_as_spelled(name: str, series: pl.Series) -> Labels:
     if series.dtype.is_integer() and series.count():
         low, high = int(str(series.min())), int(str(series.max()))
         if high - low < min(_SMALL_RANGE, len(series)) and abs(low) < 2**31:
-            return [str(n) for n in range(low, high + 1)], series.cast(pl.Int64) - low
+            codes = _as_array(series.cast(pl.Int64) - low if low else series)
+            return Labels(name, codes, [str(n) for n in range(low, high + 1)], "number")
     distinct = series.unique().drop_nulls().sort()
-    codes = distinct.search_sorted(series).set(series.is_null(), None)
-    return distinct.cast(pl.String).to_list(), codes
+    codes = _as_array(distinct.search_sorted(series).set(series.is_null(), None))
+    return Labels(name, codes, distinct.cast(pl.String).to_list(), "number")
 
 
 def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) -> Labels:

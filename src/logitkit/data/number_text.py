@@ -85,7 +85,9 @@ class Parsed(NamedTuple):
 
 def parse(cells: Cells) -> Parsed:
     text = cells.series.cast(pl.String)
-    numbers, decimal, unit = text.cast(pl.Float64, strict=False), None, None
+    numbers = text.cast(pl.Float64, strict=False)
+    decimal = None
+    unit = None
     may_group = cells.decimal != "." and text.str.contains(".", literal=True).any()
     if may_group or not are_missing(text.filter(numbers.is_null()).unique()).all():
         narrow = text.str.replace_many([*map(chr, FROM_FULL_WIDTH)], [*FROM_FULL_WIDTH.values()])
@@ -135,7 +137,8 @@ def _parse_written(cells: Cells, text: pl.Series) -> tuple[pl.Series, str]:
 
 def _choose_mark(cells: Cells, point: pl.Series, comma: pl.Series) -> str:
     """Cells that read only one way decide, unless they are few enough to be typing slips."""
-    lead, ambiguous = comma.null_count() - point.null_count(), (point != comma).arg_true()
+    lead = comma.null_count() - point.null_count()
+    ambiguous = (point != comma).arg_true()
     could_be_slips = abs(lead) <= min(2, len(ambiguous) / 20)
     if not cells.is_decimal_given and not could_be_slips:
         return "." if lead > 0 else ","

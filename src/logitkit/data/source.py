@@ -201,7 +201,10 @@ class MemorySource:
         return matrix.take(rows).to_array()
 
     def even_sample(self, share: float) -> "MemorySource":
-        return self.sample(lambda block: np.full(len(block.labels), share))
+        """One row from each run, at a random place, since rows may repeat in a cycle."""
+        n, size = self.shape[0], int(share * self.shape[0]) + 1
+        rows = np.minimum((np.arange(size) + draws(0, size)) * n / size, n - 1).astype(np.intp)
+        return MemorySource(self.whole.take(rows).standing_for(np.full(size, share)))
 
     def sample(self, chances: Callable[[Block], Floats]) -> "MemorySource":
         def choose(start: int, block: Block) -> tuple[Integers, Floats]:

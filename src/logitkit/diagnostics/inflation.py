@@ -16,7 +16,8 @@ def vif(model: Model) -> pl.DataFrame:
     `gvif_adjusted` is gvif ** (1 / (2 * df)), which is comparable between terms of any size.
     """
     check_model(model)
-    recipe, first = model.record.recipe, len(model.record.intercept_names())
+    recipe = model.record.recipe
+    first = len(model.record.intercept_names())
     root = stored_root(model.record, "variance inflation")[..., first:]
     defined = np.abs(root).max(axis=0, initial=0) > 0
 

@@ -32,7 +32,8 @@ def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
     with np.errstate(all="ignore"):
         totals, leverage = by_row(weights), by_row(leverages)
         deviances = 2 * by_row(weights * (np.log(weights / totals[places]) - own))
-        pearson, cooks = np.sqrt(by_row(weights * np.expm1(-own))), by_row(squares)
+        pearson = np.sqrt(by_row(weights * np.expm1(-own)))
+        cooks = by_row(squares)
         if rows.rule == "binomial":
             chances = np.exp(logs)
             errors = by_row(weights * np.where(rows.labels, chances[:, 0], -chances[:, 1]))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from logitkit.arrays import Floats
-from logitkit.data.cells import check_has_rows
+from logitkit.data.cells import Table, check_has_rows
 from logitkit.data.columns import read_numbers
 from logitkit.data.source import Block, MemorySource, Sums
 from logitkit.data.weights import check_weights
@@ -25,8 +25,7 @@ from logitkit.model import Model, check_model
 from logitkit.model.coefficients import wald_columns
 from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
 from logitkit.options import ReadOptions
-from logitkit.parts.opening import whole_table
-from logitkit.threads import worker_threads
+from logitkit.parts.opening import open_data
 
 # The most that any row's score moves in the central difference that gives a derivative.
 _NUDGE = 1e-4
@@ -40,8 +39,9 @@ def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFra
     With more than two classes there is a row for each. A penalised model has no errors.
     """
     check_model(model)
-    with np.errstate(all="ignore"), worker_threads():
-        averages = _Averages(model, data, read_options)
+    with open_data(data, ReadOptions.checked(**read_options), "A diagnostic") as rows:
+        assert isinstance(rows, Table)
+        averages = _Averages(model, rows)
         effects = [*averages.slopes(), *averages.contrasts()]
     positions = {name: place for place, name in enumerate(model.record.recipe.input_order)}
     effects.sort(key=lambda effect: positions[effect[0]])
@@ -63,10 +63,10 @@ def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFra
 class _Averages:
     """Each result is (classes, 1 + r): a mean probability, then its change along each root."""
 
-    def __init__(self, model: Model, data: Any, read_options: dict[str, Any]) -> None:
+    def __init__(self, model: Model, table: Table) -> None:
         record, self._scorer = model.record, model.scorer
-        self._recipe = record.recipe
-        self._columns, self._weights = _weighted_rows(model, data, read_options)
+        self._recipe, self._has_aliases = record.recipe, record.undetermined is not None
+        self._columns, self._weights = _weighted_rows(model, table)
         self._rows = self._scorer.replay.prepare(self._columns)
         self._factors = self._scorer.replay.numeric_factors(self._rows, self._columns)
         if any(
@@ -79,7 +79,8 @@ class _Averages:
         if record.covariance_root is not None:
             root = stored_root(record, "marginal effects")
         root = with_undetermined(record, root) if len(root) or record.undetermined else root
-        self._root, self.n_roots = self._scorer.spread_out(root) if len(root) else None, len(root)
+        self._root = self._scorer.spread_out(root) if len(root) else None
+        self.n_roots = len(root)
 
     def slopes(self) -> Iterator[tuple[str, None, str, Floats]]:
         plain = self._recipe.plain_columns
@@ -119,9 +120,11 @@ class _Averages:
 
     def _plain_derivative(self, column: str, place: int) -> Floats:
         """Such a column shifts each score by its coefficient, so all share the same passes."""
-        effect = np.tensordot(self._scorer.coef[:, place], self._by_score, 1)
+        effect = np.einsum("k,kcr->cr", self._scorer.coef[:, place], self._by_score)
         if self._root is not None:
             effect[:, 1:] += (self._root[1][:, :, place] @ self._by_score[:, :, 0]).T
+        if not self._has_aliases:
+            return effect
         return self._determined(effect, float(np.std(self._rows.numbers[column])) or 1.0)
 
     def _derivative(self, slopes: Factors, column: str) -> Floats:
@@ -176,11 +179,9 @@ class _Averages:
         )
 
     def _mean(self, rows: Prepared, factors: Factors, shift: Floats | float = 0.0) -> Floats:
-        design, scorer, link = (
-            assemble_design(self._recipe, rows, factors),
-            self._scorer,
-            self._scorer.link,
-        )
+        design = assemble_design(self._recipe, rows, factors)
+        scorer = self._scorer
+        link = self._scorer.link
         coef = scorer.coef[:, design.order]
         root = np.zeros((0, link.n_intercepts + coef.size))
         if self._root is not None:
@@ -216,10 +217,10 @@ class _Averages:
         return MemorySource(whole).reduce(sums)[0]
 
 
-def _weighted_rows(model: Model, data: Any, read_options: dict[str, Any]) -> tuple[Columns, Floats]:
+def _weighted_rows(model: Model, table: Table) -> tuple[Columns, Floats]:
     """The rows that a fit would keep, and weights that sum to 1."""
-    table = whole_table(data, ReadOptions.checked(**read_options), "A diagnostic")
-    columns, roles = model.scorer.read(table), model.record.roles
+    columns = model.scorer.read(table)
+    roles = model.record.roles
     weights = np.ones(columns.n_rows)
     if names := [name for name in (roles.weights, roles.trials) if name in table.names]:
         for cells in table.read(names)[1]:

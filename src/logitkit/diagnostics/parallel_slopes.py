@@ -74,7 +74,8 @@ def _above(cut: int, block: Block) -> Block:
 
 
 def _joint_covariance(objectives: list[Objective], fits: Floats) -> Floats:
-    first, pairs = objectives[0], list(combinations_with_replacement(range(len(fits)), 2))
+    first = objectives[0]
+    pairs = list(combinations_with_replacement(range(len(fits)), 2))
 
     def sums(block: Block) -> Sums:
         matrix = block.matrix.loaded()

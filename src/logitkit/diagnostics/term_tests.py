@@ -31,7 +31,8 @@ def lr_tests(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
                 "Likelihood-ratio tests trust the likelihood, which clusters, robust errors and "
                 "weights that are not whole numbers do not. Use the p-values of coefficients()."
             )
-        submodels, constant = Submodels(restored.problem), rows.trial_constants[0]
+        submodels = Submodels(restored.problem)
+        constant = rows.trial_constants[0]
         whole = submodels.without(restored.aliased)
         firth = Firth(restored.objective) if model.record.statistics.method == "firth" else None
         best = (firth or restored.objective).evaluate(restored.parameters, hessian=True)

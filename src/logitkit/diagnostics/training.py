@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
+from logitkit.data.cells import Table
 from logitkit.errors import InputError
 from logitkit.evaluation.observing import Observed, observe
 from logitkit.families import COMPOSED
@@ -15,10 +16,10 @@ from logitkit.features.dataset import Dataset
 from logitkit.fitting.study import Study
 from logitkit.inference.problem import Problem
 from logitkit.model import Model, check_model
+from logitkit.model.record import Record
 from logitkit.options import FitOptions, ReadOptions
-from logitkit.parts.opening import whole_table
+from logitkit.parts.opening import open_data
 from logitkit.solvers import Objective
-from logitkit.threads import worker_threads
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,17 @@ def on_training_rows(
     model: Model, data: Any, purpose: str, read_options: dict[str, Any]
 ) -> Iterator[Restored]:
     check_model(model)
-    table = whole_table(data, ReadOptions.checked(**read_options), "A diagnostic")
-    observed, record = observe(model, table, as_in_training=True), model.record
-    fit, rows = record.statistics, observed.rows
+    with open_data(data, ReadOptions.checked(**read_options), "A diagnostic") as table:
+        assert isinstance(table, Table)
+        observed = observe(model, table, as_in_training=True)
+        _check_is_maximum(model.record, purpose)
+        if (restored := _restored(model, observed)) is None:
+            raise InputError(f"For {purpose}, give the data that the model was fitted to.")
+        yield restored
+
+
+def _check_is_maximum(record: Record, purpose: str) -> None:
+    fit = record.statistics
     if fit.loglik is None:
         raise InputError(f"For {purpose}, fit the model with logitkit.fit, not with an estimator.")
     if fit.method not in ("ml", "firth") or not fit.converged:
@@ -54,15 +63,16 @@ def on_training_rows(
         )
     if record.rule in COMPOSED:
         raise InputError(f"For {purpose}, one likelihood is needed, and this model has several.")
-    other_rows = InputError(f"For {purpose}, give the data that the model was fitted to.")
-    if rows.count() != fit.n:
-        raise other_rows
-    with np.errstate(all="ignore"), worker_threads():
-        study = Study(record.recipe, Dataset.of(rows), FitOptions(), None)
-        aliased = np.isin(record.recipe.column_names, fit.aliased)
-        parameters = study.problems[0].parameters(model.scorer.intercepts, model.scorer.coef)
-        restored = Restored(observed, study, aliased, parameters)
-        loglik = study.rows.trial_constants[0] - restored.objective.loss(parameters).value
-        if not abs(loglik - fit.loglik) <= 1e-6 * abs(fit.loglik):
-            raise other_rows
-        yield restored
+
+
+def _restored(model: Model, observed: Observed) -> Restored | None:
+    """None if these rows do not give the likelihood that the model records."""
+    recipe, fit = model.record.recipe, model.record.statistics
+    if observed.rows.count() != fit.n or fit.loglik is None:
+        return None
+    study = Study(recipe, Dataset.of(observed.rows), FitOptions(), None)
+    aliased = np.isin(recipe.column_names, fit.aliased)
+    parameters = study.problems[0].parameters(model.scorer.intercepts, model.scorer.coef)
+    restored = Restored(observed, study, aliased, parameters)
+    loglik = study.rows.trial_constants[0] - restored.objective.loss(parameters).value
+    return restored if abs(loglik - fit.loglik) <= 1e-6 * abs(fit.loglik) else None

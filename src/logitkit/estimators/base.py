@@ -79,7 +79,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._apply(X, "logits", likeliest)
 
     def _apply(self, X: Any, quantity: str, finish: Callable[[Floats], Any] = np.asarray) -> Any:
-        coef, intercepts = self._dense_coef(), np.atleast_1d(self.intercept_)
+        coef = self._dense_coef()
+        intercepts = np.atleast_1d(self.intercept_)
         rule, ranks = self._fitted_rule()
         of_scores = getattr(make_link(rule, len(self.classes_)), quantity)
 
@@ -104,7 +105,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         from logitkit.estimators.records import Fitted, record_of
         from logitkit.model import Model
 
-        coef, (rule, ranks) = self._dense_coef(), self._fitted_rule()
+        coef = self._dense_coef()
+        rule, ranks = self._fitted_rule()
         classes = np.asarray(self.classes_)[slice(None) if ranks is None else ranks.argsort()]
         names = getattr(self, "feature_names_in_", None)
         if names is None and not getattr(self, "_was_sparse", False):

@@ -27,7 +27,7 @@ from logitkit.options import (
 )
 from logitkit.progress import announce
 from logitkit.solvers.tuning import best_place, log_likelihoods
-from logitkit.threads import map_rows
+from logitkit.threads import map_rows, worker_threads
 
 
 class LogisticRegressionCV(LinearClassifier):
@@ -116,20 +116,8 @@ class LogisticRegressionCV(LinearClassifier):
         inputs.refuse_dask(X, "LogisticRegressionCV")
         training = MemoryTraining(self, X, y, sample_weight)
         weights = inputs.row_weights(sample_weight, None, training.classes, training.block.labels)
-        fits: list[list[Fit]] = []
-        scores, is_very_tall = (
-            [],
-            np.bincount(training.block.labels).min() > 200 * training.X.shape[1],
-        )
-        for number, (train, test) in enumerate(self._folds(training, groups), start=1):
-            announce(f"Fold {number}")
-            block = training.fold(train)
-            # The last fold's fit has seen this fold's rows, which a very tall X makes immaterial.
-            shares_start = fits and is_very_tall and np.isfinite(Cs).all() and not training.descent
-            start = fits[-1][Cs.argmin()] if shares_start else None
-            paths = (training.fit(Cs.tolist(), ratio, block, start) for ratio in ratios)
-            fits.append([fit for path in paths for fit in path])
-            scores.append(self._scores(training, fits[-1], test, weights))
+        with worker_threads(settings.threads(self.n_jobs)):
+            fits, scores = self._search(training, Cs, ratios, weights, groups)
         table = np.reshape(scores, (len(fits), len(ratios), len(Cs)))
 
         if self.refit:
@@ -141,12 +129,31 @@ class LogisticRegressionCV(LinearClassifier):
             best_place(table, Cs, False)  # Refuses scores that are all undefined.
             best = np.argmax(np.nan_to_num(scores, nan=-np.inf), axis=1)
             final = _average([fold[place] for fold, place in zip(fits, best, strict=True)])
-            C, l1_ratio = Cs[best % len(Cs)].mean(), ratios[best // len(Cs)].mean()
+            C = Cs[best % len(Cs)].mean()
+            l1_ratio = ratios[best // len(Cs)].mean()
         self._adopt(training, final)
         self.Cs_, self.l1_ratios_ = Cs, ratios
         self._describe_search(fits, table, float(C), float(l1_ratio))
         warn_unless_converged([final, *(fit for fold in fits for fit in fold)], self.solver)
         return self
+
+    def _search(
+        self, training: MemoryTraining, Cs: Floats, ratios: Floats, weights: Any, groups: Any
+    ) -> tuple[list[list[Fit]], list[Floats]]:
+        """Each fold's fits and their scores, by ratio and then by C."""
+        fits: list[list[Fit]] = []
+        scores = []
+        # The last fold's fit has seen this fold's rows, which a very tall X makes immaterial.
+        is_very_tall = np.bincount(training.block.labels).min() > 200 * training.shape[1]
+        shares_start = is_very_tall and np.isfinite(Cs).all() and not training.descent
+        for number, (train, test) in enumerate(self._folds(training, groups), start=1):
+            announce(f"Fold {number}")
+            block = training.fold(train)
+            start = fits[-1][Cs.argmin()] if fits and shares_start else None
+            paths = (training.fit(Cs.tolist(), ratio, block, start) for ratio in ratios)
+            fits.append([fit for path in paths for fit in path])
+            scores.append(self._scores(training, fits[-1], test, weights))
+        return fits, scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy, or `scoring` if that is set."""
@@ -167,7 +174,8 @@ class LogisticRegressionCV(LinearClassifier):
             raise InputError(f"scoring must be one name or scorer, not {self.scoring!r}.")
         if self.one_standard_error and not self.refit:
             raise InputError("one_standard_error chooses one C for all folds, so needs refit=True.")
-        Cs, given = settings.given_Cs(self.Cs), np.ravel(np.array(self.l1_ratios, dtype=object))
+        Cs = settings.given_Cs(self.Cs)
+        given = np.ravel(np.array(self.l1_ratios, dtype=object))
         if not len(given):
             raise InputError("l1_ratios is empty. Give at least one number from 0 to 1.")
         ratios = np.array([settings.l1_ratio(self.penalty, ratio, "l1_ratios") for ratio in given])
@@ -176,13 +184,14 @@ class LogisticRegressionCV(LinearClassifier):
         return np.logspace(-4, 4, self.Cs) if Cs is None else Cs, ratios
 
     def _folds(self, training: MemoryTraining, groups: Any) -> list[tuple[Integers, Integers]]:
-        labels, cv = training.block.labels, FitOptions.folds if self.cv is None else self.cv
+        labels = training.block.labels
+        cv = FitOptions.folds if self.cv is None else self.cv
         if isinstance(cv, Integral):
             check_number("cv", cv, at_least=2)
             if int(cv) > (smallest := int(np.bincount(labels).min())):
                 message = f"cv={cv} is more than the {smallest} rows of the smallest class."
                 cv = max(2, smallest)
-                warnings.warn(f"{message} Using {cv} folds.", UserWarning, stacklevel=3)
+                warnings.warn(f"{message} Using {cv} folds.", UserWarning, stacklevel=4)
             cv = cv if groups is None else StratifiedGroupKFold(cv)
         rows, y = np.arange(len(labels)), training.labels_as_given()
         with warnings.catch_warnings():
@@ -206,14 +215,17 @@ class LogisticRegressionCV(LinearClassifier):
         if not len(rows) or (weights is not None and not weights.any()):
             return np.full(len(fits), np.nan)
         if self.scoring not in (None, "neg_log_loss"):
-            model, X, y = LogisticRegression(), training.X[rows], training.labels_as_given()[rows]
+            model = LogisticRegression()
+            X = training.X[rows]
+            y = training.labels_as_given()[rows]
             scorer, scores = check_scoring(model, self.scoring), []
             for fit in fits:
                 model._adopt(training, fit, named=False)
                 scores.append(_scored(scorer, model, X, y, weights))
             return np.array(scores)
         link = make_link(training.rule, len(training.classes))
-        coef, intercepts = np.vstack([f.coef for f in fits]), np.array([f.intercepts for f in fits])
+        coef = np.vstack([f.coef for f in fits])
+        intercepts = np.array([f.intercepts for f in fits])
 
         def of_part(part: slice) -> Floats:
             block = training.block.take(rows[part])

@@ -69,7 +69,8 @@ class _DaskTraining(Training):
         classes = inputs.encode_labels(every := np.concatenate(found), len(every))[0]
         names = _feature_names(BaseEstimator(), X, reset=True)
         super().__init__(estimator, X, names, classes, (sum(sizes), chunks.first(_width)))
-        blocks, ranks = chunks.map(partial(_numbered, classes)), self.ranks
+        blocks = chunks.map(partial(_numbered, classes))
+        ranks = self.ranks
         if estimator.class_weight is not None:
             (totals,) = blocks.reduce(lambda b: [np.bincount(b.labels, b.weights, len(classes))])
             by_class = inputs.class_weights(estimator.class_weight, classes, totals)

@@ -69,11 +69,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         table = _opened(X)
         plan, rows, self.left_out_ = gather_predictors(table, self.formula, options, y)
         self.recipe_ = learn_recipe(plan, rows)
-        self.feature_names_in_, self.n_features_in_ = (
-            np.array(table.names, object),
-            len(table.names),
-        )
-        self.mean_, self.scale_ = np.zeros(self.recipe_.n_columns), np.ones(self.recipe_.n_columns)
+        self.feature_names_in_ = np.array(table.names, object)
+        self.n_features_in_ = len(table.names)
+        self.mean_ = np.zeros(self.recipe_.n_columns)
+        self.scale_ = np.ones(self.recipe_.n_columns)
         if self.standardize:
             replay, columns = Replay(self.recipe_), rows.outline.columns
             values = self._encoded(replay, columns, replay.prepare(columns))
@@ -98,13 +97,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(self.recipe_.column_names, dtype=object)
 
     def _encoded(self, replay: Replay, columns: Columns, rows: Prepared) -> Any:
-        recipe, is_unseen = self.recipe_, np.zeros(columns.n_rows, dtype=bool)
+        recipe = self.recipe_
+        is_unseen = np.zeros(columns.n_rows, dtype=bool)
         for known in recipe.labels:
             unseen = rows.levels[known.column] == known.unseen
-            rows.levels[known.column], is_unseen = (
-                rows.levels[known.column] * ~unseen,
-                is_unseen | unseen,
-            )
+            rows.levels[known.column] = rows.levels[known.column] * ~unseen
+            is_unseen = is_unseen | unseen
         design = assemble_design(recipe, rows, replay.numeric_factors(rows, columns))
         matrix, places = design.matrix, np.flatnonzero(is_unseen)
         values = matrix.to_sparse() if self.sparse_output else matrix.to_array()

@@ -51,7 +51,8 @@ class MemoryTraining(Training):
         self, C: float, l1_ratio: float, start: Fit | None, progress: list[Memory]
     ) -> Fit:
         """Go on from `start`, and bring `progress` up to date. A batch may lack some classes."""
-        estimator, penalty = self._estimator, self.shrinkage.penalty(C, l1_ratio)
+        estimator = self._estimator
+        penalty = self.shrinkage.penalty(C, l1_ratio)
         objectives = self._by_stage(MemorySource(self.block), len(self.classes), penalty)
         with np.errstate(all="ignore"), worker_threads(settings.threads(estimator.n_jobs)):
             solutions = [

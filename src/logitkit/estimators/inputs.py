@@ -123,7 +123,8 @@ def class_ranks(order: Any, classes: NDArray[Any]) -> Integers | None:
     """Each class's place in `order`. Two classes have one model, whatever their order."""
     if order is None:
         return None
-    names, order = classes.tolist(), np.ravel(np.array(order, dtype=object)).tolist()
+    names = classes.tolist()
+    order = np.ravel(np.array(order, dtype=object)).tolist()
     if len(order) != len(names) or set(order) != set(names):
         raise InputError(f"order must name each class once: {listing(names, 20)}.")
     return np.array([order.index(name) for name in names]) if len(names) > 2 else None

@@ -140,7 +140,8 @@ class LogisticRegression(LinearClassifier):
             inputs.checked_features(self, X)
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise InputError("classes is not the same as in earlier calls. Leave it out.")
-            start, classes = Fit(self.intercept_, self._dense_coef(), []), self.classes_
+            start = Fit(self.intercept_, self._dense_coef(), [])
+            classes = self.classes_
             weights_seen = getattr(self, "_weights_seen", None)
         elif classes is None:
             raise InputError("classes must be passed on the first call to partial_fit.")
@@ -159,7 +160,8 @@ class LogisticRegression(LinearClassifier):
         self.loss_curve_ *= training.stage_weights()[0] / (
             progress[0].weight if progress[0].past else training.stage_weights()[0]
         )
-        self._progress, self.n_iter_ = progress, np.array([max(fit.n_iter - 1, 1)], dtype=np.int32)
+        self._progress = progress
+        self.n_iter_ = np.array([max(fit.n_iter - 1, 1)], dtype=np.int32)
         return self
 
     def _strength(self) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from logitkit.estimators import settings
 from logitkit.estimators.dask_arrays import training_on
 from logitkit.estimators.fits import warn_unless_converged
 from logitkit.estimators.logistic import LogisticRegression
+from logitkit.threads import worker_threads
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,10 @@ def path(
         raise InputError(f"path does not take {unused.pop()}. Set Cs and l1_ratio.")
     estimator = LogisticRegression().set_params(**parameters)
     settings.check_common(estimator)
-    ratio, values = settings.l1_ratio("auto", l1_ratio), settings.given_Cs(Cs)
-    with training_on(estimator, X, y, sample_weight) as training:
+    ratio = settings.l1_ratio("auto", l1_ratio)
+    values = settings.given_Cs(Cs)
+    threads = settings.threads(estimator.n_jobs)
+    with training_on(estimator, X, y, sample_weight) as training, worker_threads(threads):
         if values is None:
             values = training.grid(int(Cs), ratio)
         fits = training.fit(values.tolist(), ratio)

@@ -38,7 +38,8 @@ def record_of(fitted: Fitted, target: str) -> Record:
         raise InputError(f"A model's classes are numbers, text or booleans, unlike {classes[0]!r}.")
     if fitted.names is None:
         used = np.flatnonzero(coef.any(axis=0)).tolist() or [0]
-        recipe, coef = Recipe([], [], [], True, Vector(used)), coef[:, used]
+        recipe = Recipe([], [], [], True, Vector(used))
+        coef = coef[:, used]
     else:
         kinds = zip_longest(fitted.names, fitted.booleans, fillvalue=False)
         numbers = [NumberInput(str(n), None, 0, "number", is_boolean=bool(b)) for n, b in kinds]

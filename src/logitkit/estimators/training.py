@@ -33,7 +33,8 @@ class Training(ABC):
     def __init__(
         self, estimator: Any, X: Any, names: Any, classes: NDArray[Any], shape: tuple[int, int]
     ) -> None:
-        self.feature_names, self.descent = names, textbook_solver(estimator.solver)
+        self.feature_names = names
+        self.descent = textbook_solver(estimator.solver)
         self._estimator, self.classes, self.shape = estimator, classes, shape
         self.booleans = [str(own).lower().startswith("bool") for own in getattr(X, "dtypes", ())]
         self.is_sparse = hasattr(type(getattr(X, "_meta", X)), "tocsr")
@@ -75,15 +76,15 @@ class Training(ABC):
         start: Fit | None = None,
     ) -> list[Fit]:
         """Return a fit for each C, in the order given."""
-        estimator, order = self._estimator, sorted(range(len(Cs)), key=Cs.__getitem__)
+        estimator = self._estimator
+        order = sorted(range(len(Cs)), key=Cs.__getitem__)
         penalties = [self.shrinkage.penalty(Cs[place], l1_ratio) for place in order]
         objectives, present = self._objectives(block, penalties[-1])
         firsts = starts(objectives, start if present is None else None)
-        threads, limits = settings.threads(estimator.n_jobs), (estimator.tol, estimator.max_iter)
-        seed, solver = (
-            settings.seed(estimator.random_state),
-            settings.solver(estimator, self.shape[0]),
-        )
+        threads = settings.threads(estimator.n_jobs)
+        limits = (estimator.tol, estimator.max_iter)
+        seed = settings.seed(estimator.random_state)
+        solver = settings.solver(estimator, self.shape[0])
         with announcing_to(partial(print, file=sys.stderr)) if estimator.verbose else nullcontext():
             by_stage = [
                 solve_with(solver, objective, penalties, first, *limits, threads, seed)
@@ -105,7 +106,8 @@ class Training(ABC):
         self, block: Block | None, penalty: Penalty
     ) -> tuple[list[Objective], Mask | None]:
         """Also return which classes have any weight, if not all."""
-        (source, is_weighted), n_classes = self._source_of(block), len(self.classes)
+        source, is_weighted = self._source_of(block)
+        n_classes = len(self.classes)
         if not is_weighted or (present := source.class_totals(n_classes) > 0).all():
             return self._by_stage(source, n_classes, penalty), None
         self._check_absent(present)

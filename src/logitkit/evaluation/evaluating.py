@@ -73,10 +73,8 @@ def _judged(
     model: Model, table: Table | PartedTable
 ) -> tuple[Parts[_Part], dict[str, Any], list[str]]:
     record = model.record
-    (inputs, labels), (outcomes, texts) = (
-        model.scorer.inputs(table.names),
-        outcome_columns(record, table),
-    )
+    inputs, labels = model.scorer.inputs(table.names)
+    outcomes, texts = outcome_columns(record, table)
     complete = {name: kind for name, kind in record.roles.complete.items() if name in table.names}
     tables = parts_of(
         table, [*inputs, *outcomes, *complete], [*labels, *texts, *filter(complete.get, complete)]

@@ -37,7 +37,8 @@ def outcome_columns(
     record: Record, table: Table | PartedTable, as_in_training: bool = False
 ) -> tuple[list[str], list[str]]:
     """The columns that say what happened, and those of them that are text."""
-    roles, needs = record.roles, list(uses(_response(record.target).tree))
+    roles = record.roles
+    needs = list(uses(_response(record.target).tree))
     needed = [*(name for name, _ in needs), roles.trials]
     if as_in_training:
         needed += [roles.weights, roles.cluster]
@@ -53,7 +54,8 @@ def outcome_columns(
 def observe(model: Model, table: Table, as_in_training: bool = False) -> Observed:
     """`as_in_training` needs the weights and clusters too, and drops the rows that the fit did."""
     target, roles = model.record.target, model.record.roles
-    columns, response = model.scorer.read(table), _response(target)
+    columns = model.scorer.read(table)
+    response = _response(target)
     names, as_text = outcome_columns(model.record, table, as_in_training)
     cells = dict(zip(names, table.read(names, as_text)[1], strict=True))
 
@@ -93,7 +95,8 @@ def lacking_outcomes(record: Record, table: Table, n_rows: int) -> Mask | None:
 
 def complete_rows(record: Record, observed: Observed) -> Mask:
     """Which of the rows a fit like this one would keep, if it dropped those with missing values."""
-    columns, kept = observed.rows.columns, np.ones(observed.n_input_rows, dtype=bool)
+    columns = observed.rows.columns
+    kept = np.ones(observed.n_input_rows, dtype=bool)
     if record.roles.complete:
         for mask in (
             completeness(observed.table, record.roles.complete, len(kept)).missing().values()
@@ -103,10 +106,8 @@ def complete_rows(record: Record, observed: Observed) -> Mask:
 
 
 def _as_classes(cells: Cells, target: Target, case: str | None) -> Labels:
-    column, classes = (
-        read_labels(cells, case or "keep", is_target=True),
-        list(map(str, target.classes)),
-    )
+    column = read_labels(cells, case or "keep", is_target=True)
+    classes = list(map(str, target.classes))
     places = [find_label(label, classes, target.kind) for label in column.labels]
     if unknown := [
         label for label, place in zip(column.labels, places, strict=True) if place is None

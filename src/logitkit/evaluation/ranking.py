@@ -21,7 +21,8 @@ class Ranking:
     def __init__(self, thresholds: Floats, sums: Sequence[Floats]) -> None:
         self.thresholds, self.sums = thresholds, sums
         self.events, self.others, *self._squares = sums
-        self.hits, self.alarms = self.events.cumsum(), self.others.cumsum()
+        self.hits = self.events.cumsum()
+        self.alarms = self.others.cumsum()
         self.n_events, self.n_others = float(self.hits[-1]), float(self.alarms[-1])
 
     @classmethod
@@ -68,7 +69,8 @@ class Ranking:
         """The area under the ROC curve with ties as halves, and DeLong's standard error."""
         beaten = 1 - (self.alarms - self.others / 2) / self.n_others
         beating = (self.hits - self.events / 2) / self.n_events
-        area, variance = float(self.events.dot(beaten)) / self.n_events, 0.0
+        area = float(self.events.dot(beaten)) / self.n_events
+        variance = 0.0
         for shares, squares, total in zip(
             (beaten, beating), self._squares, (self.n_events, self.n_others), strict=True
         ):
@@ -87,7 +89,8 @@ class Ranking:
 
     def lift(self) -> list[dict[str, float]]:
         """Equal groups from the highest scores down. Tied rows are shared out between groups."""
-        total, reached = self.n_events + self.n_others, np.append(0, self.hits + self.alarms)
+        total = self.n_events + self.n_others
+        reached = np.append(0, self.hits + self.alarms)
         ends = np.linspace(0, total, _LIFT_GROUPS + 1)
         found = np.interp(ends, reached, np.append(0, self.hits)) / self.n_events
         lowest = self.thresholds[

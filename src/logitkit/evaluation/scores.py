@@ -37,7 +37,8 @@ def measure(
     }
     tables: dict[str, Any] = {"classes": classes, "confusion_matrix": confusion.tolist()}
     if len(classes) == 2:
-        ranking, specificity = ranked[0], confusion[0, 0] / confusion[0].sum()
+        ranking = ranked[0]
+        specificity = confusion[0, 0] / confusion[0].sum()
         scores |= by_class[0] | {"specificity": specificity} | _calibration(predictions, ranking)
         tables["lift"] = tables["best_thresholds"] = None
         if with_tables and ranking.is_defined:
@@ -60,11 +61,9 @@ def class_measures(confusion: NDArray[Any]) -> dict[str, float]:
 
 
 def _totals(predictions: Predictions) -> Sums:
-    own, chances, weights = (
-        predictions.observed_logs,
-        predictions.probabilities,
-        predictions.weights,
-    )
+    own = predictions.observed_logs
+    chances = predictions.probabilities
+    weights = predictions.weights
     is_binary = chances.shape[1] == 2
     squares = np.expm1(own) ** 2 if is_binary else np.vecdot(chances, chances) - 2 * np.exp(own) + 1
     totals = (each.sum() if weights is None else each.dot(weights) for each in (own, squares))
@@ -72,11 +71,9 @@ def _totals(predictions: Predictions) -> Sums:
 
 
 def _decision_measures(confusion: NDArray[Any], label: int) -> dict[str, float]:
-    right, actual, predicted = (
-        confusion[label, label],
-        confusion[label].sum(),
-        confusion[:, label].sum(),
-    )
+    right = confusion[label, label]
+    actual = confusion[label].sum()
+    predicted = confusion[:, label].sum()
     precision = right / predicted if predicted else 0.0 if actual else nan
     return {
         "precision": precision,
@@ -103,7 +100,9 @@ def _ranking_measures(ranking: Ranking, level: float) -> dict[str, float]:
     if not ranking.is_defined:
         return dict.fromkeys(_RANKING, nan)
     area, error = ranking.auc()
-    low, high = np.clip(area + np.array([-1, 1]) * critical_value(level) * error, 0, 1)
+    margin = critical_value(level) * error
+    low = np.maximum(area - margin, 0)
+    high = np.minimum(area + margin, 1)
     values = (
         area,
         low,

@@ -14,8 +14,6 @@ def best_threshold(ranking: Ranking, rule: str | float) -> float:
     else:
         merit = float(rule) * ranking.hits - ranking.alarms
     # Flagging no row has a merit of zero by every rule.
-    place, edges = (
-        int(np.argmax(np.append(0, merit))),
-        np.concatenate([[1], ranking.thresholds, [0]]),
-    )
+    place = int(np.argmax(np.append(0, merit)))
+    edges = np.concatenate([[1], ranking.thresholds, [0]])
     return float(edges[place] + edges[place + 1]) / 2

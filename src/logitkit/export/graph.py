@@ -149,7 +149,8 @@ class _Graph:
             places = self._encoded(raw, [*levels.values()], known.unseen, keys_tensor=keys)
             places = self.node("Where", self.node("IsNaN", raw), MISSING, places)
         else:
-            text, words = self._trimmed(raw), levels if reading == "lower" else {}
+            text = self._trimmed(raw)
+            words = levels if reading == "lower" else {}
             short = (word for word in words if len(word) <= _SHORT_WORD and word.isascii())
             listed = levels | {own: levels[word] for word in short for own in _in_every_case(word)}
             places = self._encoded(text, [*listed.values()], known.unseen, keys_strings=[*listed])

@@ -233,7 +233,8 @@ class _Sql:
     def piecewise(self, value: Sql, pieces: Piecewise) -> Sql:
         def polynomial(origin: float, coefficients: list[float]) -> Sql:
             *lower, top = np.trim_zeros(coefficients, "b") or [0.0]
-            distance, result = self.call("-", value, origin) if origin else value, double(top)
+            distance = self.call("-", value, origin) if origin else value
+            result = double(top)
             for coefficient in reversed(lower):
                 result = self.call("*", distance, result)
                 result = self.call("+", coefficient, result) if coefficient else result

@@ -68,7 +68,8 @@ class Language(Protocol[Term]):
 class Translation(Generic[Term]):
     def __init__(self, model: Model, language: Language[Term]) -> None:
         self._record, self._scorer, self._to = model.record, model.scorer, language
-        self._recipe, self._done = model.record.recipe, dict[str, Term]()
+        self._recipe = model.record.recipe
+        self._done = dict[str, Term]()
 
     def addends(self) -> list[Addend[Term]]:
         """Those with no effect are left out, and so are the columns that only they read."""

@@ -104,4 +104,7 @@ class Binomial:
             return 1.0 / (1.0 + np.concatenate([odds, 1.0 / odds]))
 
     def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        return log_sigmoid(self.logits(scores, intercepts) * -_SIGNS[:, None])
+        log_odds = self.logits(scores, intercepts)
+        logs = np.minimum(log_odds * -_SIGNS[:, None], 0.0)
+        logs -= np.log1p(np.exp(-np.abs(log_odds)))
+        return logs

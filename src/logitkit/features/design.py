@@ -36,7 +36,8 @@ def extremes(matrix: Matrix) -> Floats:
         raise InputError("scaling='minmax' is not available for svmlight files. Remove it.")
     limits = [np.array([[a.min(), a.max()] for a in stacked.arrays], float).reshape(-1, 2)]
     for group in matrix.groups if isinstance(matrix, CodedMatrix) else ():
-        values, own = group.times(np.ones(len(group.codes))), np.zeros((group.width + 1, 2))
+        values = group.times(np.ones(len(group.codes)))
+        own = np.zeros((group.width + 1, 2))
         np.minimum.at(own[:, 0], group.codes, values)
         np.maximum.at(own[:, 1], group.codes, values)
         limits.append(own[1:])
@@ -83,7 +84,7 @@ def _groups(
 ) -> Iterator[tuple[Integers, CodedColumns | Floats]]:
     """For each choice of numeric columns, its places within the product and its entries."""
     widths = [recipe.width(factor) for factor in each.factors]
-    places = np.arange(np.prod(widths)).reshape(widths, order="F")
+    places = np.arange(prod(widths)).reshape(widths, order="F")
     categories = [factor for factor in each.factors if isinstance(factor, Categorical)]
     codes = _joint_codes(recipe, categories, rows) if categories else None
     choices: list[Any] = [
@@ -91,7 +92,7 @@ def _groups(
         for factor in each.factors
     ]
     for choice in product(*choices):
-        own = np.ravel(places[tuple(index for index, _ in choice)], order="F")
+        own = places[tuple(index for index, _ in choice)].ravel("F")
         factors = [values for _, values in choice if values is not None]
         values: Any = reduce(np.multiply, factors) if factors else None
         yield own, values if codes is None else CodedColumns(codes, len(own), values)

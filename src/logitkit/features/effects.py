@@ -43,7 +43,9 @@ class RowScores:
     """The scores that coefficients (k, p), in the recipe's order, give to rows."""
 
     def __init__(self, replay: Replay, coef: Floats) -> None:
-        self.replay, self.effects, self._k = replay, effects(replay.recipe, coef), len(coef)
+        self.replay = replay
+        self.effects = effects(replay.recipe, coef)
+        self._k = len(coef)
         # With several scores, one product with all the plain columns beats one with each.
         is_plain = [
             len(coef) > 1 and not e.categories and len(e.numbers) == 1 for e in self.effects
@@ -109,10 +111,11 @@ def _full_table(recipe: Recipe, each: Product, coef: Floats) -> Floats:
     table = coef.reshape([len(coef), *map(recipe.width, each.factors)], order="F")
     for axis, factor in enumerate(each.factors, start=1):
         if isinstance(factor, Categorical):
-            if factor.reference is not None:
-                table = np.insert(table, factor.reference, 0.0, axis)
-            average = np.average(
-                table, axis, recipe.label_inputs[factor.column].shares, keepdims=True
-            )
-            table = np.concatenate([table, average], axis)
+            by_level = table.swapaxes(axis, -1)
+            if (at := factor.reference) is not None:
+                zeros = np.zeros((*by_level.shape[:-1], 1))
+                by_level = np.concatenate([by_level[..., :at], zeros, by_level[..., at:]], -1)
+            shares = np.array(recipe.label_inputs[factor.column].shares)
+            average = by_level.dot(shares / shares.sum())
+            table = np.concatenate([by_level, average[..., None]], -1).swapaxes(axis, -1)
     return table

@@ -153,10 +153,8 @@ class Piecewise(Node, frozen=True):
     coefficients: list[list[float]]  # For each piece, from the constant up.
 
     def __post_init__(self) -> None:
-        lengths, is_sorted = (
-            {len(each) for each in self.coefficients},
-            self.breaks == sorted(self.breaks),
-        )
+        lengths = {len(each) for each in self.coefficients}
+        is_sorted = self.breaks == sorted(self.breaks)
         fits = len(self.breaks) + 1 == len(self.origins) == len(self.coefficients)
         if not (fits and is_sorted and len(lengths) == 1 and min(lengths) > 0):
             raise ValueError("the pieces of a polynomial are inconsistent")

@@ -77,15 +77,11 @@ class LevelFinder:
         self._markers = missing_markers(known.kind)
         self._by_label = {level: place for place, level in enumerate(known.levels)}
         self._by_label |= dict.fromkeys(known.pooled, self._by_label.get(POOLED_LEVEL, 0))
-        self._by_key = {self._key(label): place for label, place in self._by_label.items()}
-        flags = {
-            truth(level): at for at, level in enumerate(known.levels) if level != MISSING_LEVEL
-        }
-        self._by_truth = {} if None in flags else flags
 
     def places(self, labels: Labels) -> list[int]:
         """The level of each label: -1 if it means missing, `unseen` if it is new."""
-        by_value, exact = self._by_value if labels.kind == "number" else {}, self._by_label
+        by_value = self._by_value if labels.kind == "number" else {}
+        exact = self._by_label
         return [
             exact[own] if own in exact else self._place(tidy(own), by_value)
             for own in labels.labels
@@ -93,6 +89,16 @@ class LevelFinder:
 
     def _key(self, label: str) -> str:
         return matching_key(label, self._known.kind, self._known.ignore_case)
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {self._key(label): place for label, place in self._by_label.items()}
+
+    @cached_property
+    def _by_truth(self) -> dict[int | None, int]:
+        levels = enumerate(self._known.levels)
+        flags = {truth(level): place for place, level in levels if level != MISSING_LEVEL}
+        return {} if None in flags else flags
 
     @cached_property
     def _by_value(self) -> dict[str, int]:

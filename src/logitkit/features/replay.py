@@ -41,7 +41,8 @@ class Replay:
         n_rows, cells = table.read(names, as_text)
 
         def read(place: int) -> Column:
-            own, known = cells[place], self.recipe.number_inputs.get(cells[place].name)
+            own = cells[place]
+            known = self.recipe.number_inputs.get(cells[place].name)
             if place >= len(names) - len(self.recipe.labels):
                 return as_spelled(own)
             if known and known.decimal and not own.is_decimal_given:

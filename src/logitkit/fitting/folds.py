@@ -71,10 +71,12 @@ def row_dealer(rows: Dataset, n_folds: int, seed: int) -> Dealer:
         return part.labels if part.trials is None else np.zeros(part.count(), dtype=np.intp)
 
     (sizes,) = rows.parts.reduce(lambda p: [[np.bincount(strata(p), minlength=p.n_classes)]])
-    before, totals = np.cumsum(sizes, axis=0) - sizes, np.sum(sizes, axis=0)
+    before = np.cumsum(sizes, axis=0) - sizes
+    totals = np.sum(sizes, axis=0)
 
     def deal(place: int, part: Observations) -> Integers:
-        own, numbers = strata(part), np.empty(part.count(), dtype=np.intp)
+        own = strata(part)
+        numbers = np.empty(part.count(), dtype=np.intp)
         for stratum in np.unique(own):
             members = np.flatnonzero(own == stratum)
             ranks = before[place, stratum] + np.arange(len(members))
@@ -92,7 +94,8 @@ def _shuffled(ranks: Integers, size: int, keys: Integers) -> Integers:
     Each step permutes the numbers of so many bits. Those that land past the end go round again.
     """
     bits = max((size - 1).bit_length(), 4)
-    places, open_ = ranks.astype(np.uint64), np.arange(len(ranks))
+    places = ranks.astype(np.uint64)
+    open_ = np.arange(len(ranks))
     while len(open_):
         own = places[open_]
         for shift, factor in keys:
@@ -104,7 +107,8 @@ def _shuffled(ranks: Integers, size: int, keys: Integers) -> Integers:
 
 def _dealt_copies(n_folds: int, seed: int, place: int, rows: Observations) -> Integers:
     """The copies that a frequency stands for are dealt singly."""
-    random, weights = np.random.default_rng([seed, place]), np.asarray(rows.weights)
+    random = np.random.default_rng([seed, place])
+    weights = np.asarray(rows.weights)
     counts = np.zeros((n_folds, len(rows.labels)), dtype=np.int64)
     for members in (rows.labels == label for label in np.unique(rows.labels)):
         counts[:, members] = list(_hands(weights[members].astype(np.int64), n_folds, random))

@@ -17,7 +17,8 @@ from logitkit.solvers.shrinkage import checked_shrinkage
 
 
 def penalised_estimates(study: Study, C: float, l1_ratio: float) -> list[Estimates]:
-    found, penalty = [], shrinkage_of(study).penalty(C, l1_ratio)
+    found = []
+    penalty = shrinkage_of(study).penalty(C, l1_ratio)
     for problem, (solution,) in zip(
         study.problems, solve_paths(study, [C], l1_ratio, FULL_PRECISION), strict=True
     ):
@@ -60,7 +61,8 @@ def shrinkage_of(study: Study) -> Shrinkage:
 
 def _by_column(study: Study, option: str) -> Floats:
     """A fold may lack a level that is named, so only `check_named_terms` objects to a name."""
-    values, places = np.full(study.recipe.n_columns, BY_TERM[option]), _places(study.recipe)
+    values = np.full(study.recipe.n_columns, BY_TERM[option])
+    places = _places(study.recipe)
     for name, value in (getattr(study.options, option) or {}).items():
         values[places.get(name, [])] = value
     return values

@@ -30,7 +30,9 @@ def choose_penalty(
     study: Study, plan: Plan, l1_ratio: float, with_paths: bool
 ) -> tuple[float, Search]:
     """Each fold learns its own recipe and scales, so its held-out rows are truly unseen."""
-    rows, options, shrinkage = study.rows, study.options, shrinkage_of(study)
+    rows = study.rows
+    options = study.options
+    shrinkage = shrinkage_of(study)
     pulls = [shrinkage.largest_pull(problem.objective()) for problem in study.problems]
     Cs = default_grid(pulls, study.source.shape, l1_ratio, _GRID_SIZE)
     scores = []
@@ -61,7 +63,8 @@ def _path_values(study: Study, Cs: Floats, l1_ratio: float) -> Floats:
 
 
 def _largest_paths(study: Study, Cs: Floats, l1_ratio: float) -> list[tuple[str, list[float]]]:
-    names, values = study.recipe.column_names, _path_values(study, Cs, l1_ratio)
+    names = study.recipe.column_names
+    values = _path_values(study, Cs, l1_ratio)
     scales = study.spreads[np.argsort(study.order)] if study.options.standardize else 1.0
     values = (values[..., -len(names) :] * scales).reshape(len(Cs), -1)
     largest = np.argsort(-np.abs(values).sum(axis=0))[:_KEPT_PATHS]
@@ -73,7 +76,8 @@ def _held_out_scores(part: Study, values: Floats, held_out: Dataset) -> Floats:
     p, link = part.recipe.n_columns, part.link
     intercepts, coef = split_terms(values, p, link.n_intercepts)
     coef = coef.reshape(len(values) * link.n_scores, p)
-    row_scores, step = RowScores(Replay(part.recipe), coef), _SCORED_CELLS // len(coef) + 1
+    row_scores = RowScores(Replay(part.recipe), coef)
+    step = _SCORED_CELLS // len(coef) + 1
 
     def sums(rows: Observations) -> Sums:
         scores = row_scores.of(rows.columns, rows.offsets)

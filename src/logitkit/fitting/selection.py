@@ -24,7 +24,8 @@ def select_terms(study: Study) -> tuple[set[str], Selection]:
             "not whole numbers. Select with a lasso instead: C='cv', l1_ratio=1."
         )
     price = 2.0 if options.criterion == "aic" else log(rows.n_observations)
-    constant, submodels = rows.trial_constants[0], Submodels(study.problems[0])
+    constant = rows.trial_constants[0]
+    submodels = Submodels(study.problems[0])
     kept = set() if options.select == "forward" else set(recipe.terms)
     current = submodels.without(~recipe.columns_of(kept))
     point = submodels.fit(current)

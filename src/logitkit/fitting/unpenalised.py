@@ -89,16 +89,15 @@ def maximise(study: Study, problem: Problem, terms: list[str], refit: Refit | No
 
 def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) -> Estimates:
     """With no `cov`, there are no standard errors."""
-    problem, plain, solution, rows = (
-        attempt.problem,
-        attempt.objective,
-        attempt.solution,
-        study.rows,
-    )
+    problem = attempt.problem
+    plain = attempt.objective
+    solution = attempt.solution
+    rows = study.rows
     objective, loss, unit = plain, solution.value, 1.0
     if use_firth:
         announce("Finding Firth's estimates")
-        end, unit = _end(plain, solution), 1.0 if rows.are_frequencies else rows.mean_weight
+        end = _end(plain, solution)
+        unit = 1.0 if rows.are_frequencies else rows.mean_weight
         objective = Firth(plain, unit, known=end)
         is_finite = attempt.separating is None and solution.status is Status.CONVERGED
         solution = objective.best_of_starts(end.parameters, is_finite)

@@ -69,7 +69,8 @@ def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) ->
             if (n_failed := n_failed + 1) > options.resamples / 2:
                 raise InputError(f"Most resamples cannot be fitted. {error}") from error
             continue
-        whole, drawn = predictions(refit, rows), np.flatnonzero(weights)
+        whole = predictions(refit, rows)
+        drawn = np.flatnonzero(weights)
         own = Predictions(
             whole.logs[drawn], whole.decisions[drawn], sample.labels, sample.weights, True
         )

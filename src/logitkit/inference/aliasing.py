@@ -24,10 +24,8 @@ class Aliasing:
         # At zero, a binomial Hessian is the Gram matrix of a column of ones and the columns.
         source = problem.source.changed(lambda b: replace(b, labels=b.labels * 0, offsets=None))
         self._objective = Objective(source, Binomial(), Penalty.none(source.shape[1]))
-        self._order, self._intercept = (
-            np.append(0, 1 + np.argsort(problem.order)),
-            problem.intercept,
-        )
+        self._order = np.append(0, 1 + np.argsort(problem.order))
+        self._intercept = problem.intercept
         self._zero = np.zeros(len(self._order))
 
     def given(self, omitted: Mask | None = None) -> Mask:
@@ -37,7 +35,8 @@ class Aliasing:
             return np.zeros_like(kept)
         free, order = np.append(self._intercept, kept), self._order
         if (factor := Cholesky(self._whole_gram, free)).is_doubtful:
-            times, back = self._objective.hessian_operator(self._zero), np.argsort(order)
+            times = self._objective.hessian_operator(self._zero)
+            back = np.argsort(order)
             factor = Cholesky.checked(
                 self._whole_gram, free, lambda v: times(v[back])[order], ALIASED
             )
@@ -58,7 +57,7 @@ class Aliasing:
         n, p = source.shape
         # A sample must be large to hold every level of a category.
         share = max(_SAMPLE_ROWS_PER_COLUMN * (p + 1) / n, 0.1 if source.n_centrable < p else 0.001)
-        if share >= 0.2:
+        if share >= 0.2 or source.compact:
             return False
         sample = self._objective.on(source.even_sample(share))
         free = (self._order > 0) | self._intercept

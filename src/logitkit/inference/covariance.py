@@ -112,7 +112,8 @@ class _GroupSums:
         shares = np.maximum(copies, 1)
         _check_leverages(leverages := sums[:, 3] / shares)
         scores = sums[:, 4:] / (np.sqrt(shares) * (1 - leverages))[:, None]
-        self.meat, self.n_units = self.meat + scores.T @ scores, self.n_units + copies.sum()
+        self.meat = self.meat + scores.T @ scores
+        self.n_units = self.n_units + copies.sum()
         self._groups, self._sums = np.delete(self._groups, groups), np.delete(self._sums, groups, 1)
 
 

@@ -62,7 +62,8 @@ class Firth(Objective):
         A small problem that has any, or is separated, is solved from several places on it. Others
         are solved from one, and from any other that is already lower.
         """
-        null, is_small = self.null_parameters(), Costs.of(self).newton < MILLISECOND / 2
+        null = self.null_parameters()
+        is_small = Costs.of(self).newton < MILLISECOND / 2
         is_small = is_small and (not is_finite or self._has_outliers(null))
         best = minimise_by_scoring(self, maximum if is_finite else null)
         for share in (*_SHARES, *[0.0] * is_finite) if is_small or not is_finite else ():

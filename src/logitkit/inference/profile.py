@@ -27,7 +27,8 @@ def profile_limits(
     rays = factor.solve(signed)
     errors = np.sqrt(np.vecdot(signed, rays))
     rays /= errors[:, None]  # A step along a ray is one standard error.
-    points, found = best.parameters + z * rays, np.zeros(len(signed), dtype=bool)
+    points = best.parameters + z * rays
+    found = np.zeros(len(signed), dtype=bool)
     if not isinstance(objective, Firth) or Costs.of(objective).newton > 2 * MILLISECOND:
         found = _together(objective, best, factor, rays, points, z)
     limits = np.vecdot(signed, points)
@@ -56,8 +57,10 @@ def _together(
         return goal - value + slopes.dot(at), slopes
 
     first = tangent(best.parameters)
-    goals, slopes = np.full(len(points), first[0]), np.tile(first[1], (len(points), 1))
-    anchors, found = np.tile(best.parameters, (len(points), 1)), np.zeros(len(points), dtype=bool)
+    goals = np.full(len(points), first[0])
+    slopes = np.tile(first[1], (len(points), 1))
+    anchors = np.tile(best.parameters, (len(points), 1))
+    found = np.zeros(len(points), dtype=bool)
     open_ = np.arange(len(points))
     for _ in range(4):
         moved = points[open_]
@@ -68,7 +71,8 @@ def _together(
         is_same = np.vecdot(change @ np.asarray(best.hessian), change) < _SAME_PRIOR**2
         found[open_], open_ = converged & is_same, open_[converged & ~is_same]
         for place in open_:
-            anchors[place], (goals[place], slopes[place]) = points[place], tangent(points[place])
+            anchors[place] = points[place]
+            goals[place], slopes[place] = tangent(points[place])
     return found
 
 
@@ -81,7 +85,8 @@ def _converge(
     tilts: Floats,
 ) -> Mask:
     """Venzon and Moolgavkar's steps on the optimum's Hessian, for the loss plus `tilts @ point`."""
-    found, lengths = np.zeros(len(points), dtype=bool), np.full(len(points), inf)
+    found = np.zeros(len(points), dtype=bool)
+    lengths = np.full(len(points), inf)
     open_ = np.arange(len(points))
     for rounds in range(_MAX_ROUNDS):
         if not len(open_):
@@ -105,7 +110,8 @@ def _search(objective: Objective, best: Point, unit: Floats, ray: Floats, z: flo
     inside, outside, distance = 0.0, inf, z
     for _ in range(_MAX_SEARCH):
         solution = minimise_by_scoring(objective, best.parameters + distance * ray, unit, 1e-13)
-        root, following = sqrt(2 * max(solution.value - best.value, 0)), nan
+        root = sqrt(2 * max(solution.value - best.value, 0))
+        following = nan
         if solution.status is Status.CONVERGED and solution.last is not None:
             ray = (solution.parameters - best.parameters) / distance
             slope = solution.last.gradient.dot(ray)

@@ -87,7 +87,8 @@ class _Margins:
     def _tables(self) -> Floats:
         """(classes, margins, m + k): each margin's derivatives by the intercepts and the scores."""
         family = self._objective.family
-        m, classes = family.n_intercepts, np.arange(family.n_classes)
+        m = family.n_intercepts
+        classes = np.arange(family.n_classes)
         units = np.eye(m + family.n_scores)
         by_unit = [family.margins(np.outer(u[m:], classes * 0 + 1), u[:m], classes) for u in units]
         return np.transpose(by_unit)

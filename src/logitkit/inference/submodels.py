@@ -54,7 +54,8 @@ class Submodels:
 
     def least_losses(self, submodels: Sequence[Submodel], near: Point) -> list[float]:
         """A safe floor under each one's optimum, from a pass that they all share."""
-        floors, starts = [], [self._start(each, near) for each in submodels]
+        floors = []
+        starts = [self._start(each, near) for each in submodels]
         losses = self._problem.objective().losses([start for start, _ in starts])
         for loss, (_, factor) in zip(losses, starts, strict=True):
             gap = loss.gradient.dot(factor.solve(loss.gradient)) / 2

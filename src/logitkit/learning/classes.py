@@ -85,16 +85,15 @@ def _is_continuous(column: Labels, labels: list[str], counts: Floats, options: F
     values = np.array(labels, dtype=float)
     rarest = counts[counts > 0].min()
     if len(labels) <= _FEW_VALUES:
-        is_whole, are_shares = (
-            (values == values.round()).all(),
-            0 <= values.min() < values.max() <= 1,
-        )
+        is_whole = (values == values.round()).all()
+        are_shares = 0 <= values.min() < values.max() <= 1
         return not (is_whole or (rarest >= 5 and not are_shares) or options.multiclass == "ordinal")
     return not (values[0] in (0, 1) and (np.diff(values) == 1).all() and rarest >= 5)
 
 
 def _not_classes(cells: Cells, distinct: int) -> InputError:
-    name, middle = cells.name, cells.series.cast(pl.Float64, strict=False).median()
+    name = cells.name
+    middle = cells.series.cast(pl.Float64, strict=False).median()
     cut = f"{middle:.3g}" if isinstance(middle, float) else 10
     remedy = (
         "name it in categorical" if distinct <= MAX_CLASSES else f"merge them to {MAX_CLASSES:,}"

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -40,13 +41,15 @@ class Formula:
         return iter(dict.fromkeys(piece for term in self.terms for piece in term))
 
 
-def parse_formula(text: str, columns: Sequence[str]) -> Formula:
+@lru_cache(16)  # A simulation fits one formula many times, and parsing is a third of a small fit.
+def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     """`columns` are those that a dot stands for."""
     from formulaic.parser import DefaultFormulaParser
 
     check_text(text)
     try:
-        parser, context = DefaultFormulaParser(), {"__formulaic_variables_available__": [*columns]}
+        parser = DefaultFormulaParser()
+        context = {"__formulaic_variables_available__": [*columns]}
         lexed = list(parser.get_tokens_from_formula(text, context=context))
         check_expansion(tree := parser.get_ast_from_tokens(lexed, context=context), len(columns))
         parsed = parser.get_terms_from_ast(tree, context=context)

@@ -50,7 +50,8 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
         options = replace(options, target=table.names[0])
     if options.target is not None:
         check_columns([options.target], table.names, hint=table.hint)
-    formula, roles = choose_formula(table.names, text, options), roles_of(options)
+    formula = choose_formula(table.names, text, options)
+    roles = roles_of(options)
     meaning, readings = interpret(table, formula, options, screens=text is None)
     if options.missing == "drop":
         complete = {column.name: isinstance(column, Labels) for column in meaning.columns.all()}
@@ -59,7 +60,8 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
     rows, target = _observed(meaning, readings, formula.response, options, notes)
     if text is None and table.vectors is None:
         rows, formula = screening.without_constants(rows, formula, left_out)
-    plan, offset = Plan(formula, meaning.categories, options.case == "merge", options.rare), None
+    plan = Plan(formula, meaning.categories, options.case == "merge", options.rare)
+    offset = None
     if meaning.outcomes.offsets is not None:
         (fill,) = fills(rows, lambda part: [np.asarray(part.offsets)], [Gap()])
         offset = number_input(meaning.outcomes.offsets, fill)

@@ -54,7 +54,8 @@ def gaps(rows: Dataset) -> list[Gap]:
 def _gap(rows: Observations, missing: Mask | None, are_counts: bool) -> Sums:
     if missing is None:
         return 0, 0, 0.0, 0, 0.0
-    n_rows, weights = int(missing.sum()), None if rows.weights is None else rows.weights[missing]
+    n_rows = int(missing.sum())
+    weights = None if rows.weights is None else rows.weights[missing]
     digest = blake2b(np.packbits(missing).tobytes(), salt=rows.columns.first_row.to_bytes(8))
     by_class = np.bincount(rows.labels[missing], weights if are_counts else None, rows.n_classes)
     weight = n_rows if weights is None else weights.sum()
@@ -65,9 +66,15 @@ def fills(
     rows: Dataset, values: Callable[[Observations], list[Floats]], gaps: Sequence[Gap]
 ) -> list[float]:
     """The median of each of `values`, or 0 if it has none."""
-    if rows.parts.is_whole and rows.outline.weights is None:
-        pairs = zip(values(rows.outline), gaps, strict=True)
-        return list(in_parallel(median, (v[~np.isnan(v)] if g.n_rows else v for v, g in pairs)))
+    is_light = rows.has_whole_weights and rows.class_totals.sum() <= 3 * rows.n_rows
+    if rows.parts.is_whole and is_light:
+        copies = None if rows.outline.weights is None else rows.outline.weights.astype(np.intp)
+
+        def middle(pair: tuple[Floats, Gap]) -> float:
+            own = pair[0] if copies is None else pair[0].repeat(copies)
+            return median(own[~np.isnan(own)] if pair[1].n_rows else own)
+
+        return list(in_parallel(middle, zip(values(rows.outline), gaps, strict=True)))
     totals = [(rows.class_totals.sum() - gap.weight) * (gap.n_rows < rows.n_rows) for gap in gaps]
     series = rows.parts.map(lambda part: [(own, part.weights) for own in values(part)])
     return medians(series, rows.n_rows, totals)
@@ -82,7 +89,8 @@ def label_inputs(
     rows: Dataset, gaps: Sequence[Gap], ignore_case: bool, rare: int
 ) -> list[LabelInput]:
     # Only frequencies say how many observations a row is.
-    columns, are_counts = rows.outline.columns.labels.values(), rows.has_whole_weights
+    columns = rows.outline.columns.labels.values()
+    are_counts = rows.has_whole_weights
 
     def sums(part: Observations) -> Sums:
         own = part.columns.labels.values()
@@ -102,7 +110,8 @@ def label_input(
 ) -> LabelInput:
     """`totals` has the weight of each label, then that of the missing rows."""
     present = np.flatnonzero(totals[:-1])
-    levels, shares = [column.labels[place] for place in present], list(totals[present])
+    levels = [column.labels[place] for place in present]
+    shares = list(totals[present])
     pooled: list[str] = []
     if is_rare is not None and len(levels) > MANY_LEVELS and is_rare[present].sum() > 1:
         is_pooled = is_rare[present] | (np.array(levels) == POOLED_LEVEL)

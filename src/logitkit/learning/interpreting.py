@@ -28,7 +28,8 @@ def interpret(
 ) -> tuple[Meaning, Parts[tuple[Outcomes, Columns]]]:
     """If it `screens`, columns that cannot predict are left out."""
     response, case = formula.response, options.case
-    pieces, is_column = [response, *formula.pieces()], isinstance(response.tree, ast.Name)
+    pieces = [response, *formula.pieces()]
+    is_column = isinstance(response.tree, ast.Name)
 
     def meaning_of(cells: dict[str, Cells]) -> Meaning:
         target = cells[response.name]

@@ -187,7 +187,8 @@ class Lowering:
         if not isinstance(test, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
             raise _refusal(node)
         places = {self._level(column, label) for label in labels}
-        wanted, size = isinstance(test, ast.Eq | ast.In), self._labels[column].unseen + 1
+        wanted = isinstance(test, ast.Eq | ast.In)
+        size = self._labels[column].unseen + 1
         return Lookup(column, [float((place in places) == wanted) for place in range(size)])
 
 

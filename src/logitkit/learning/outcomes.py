@@ -81,7 +81,8 @@ class Outcomes:
 
     def usable_rows(self, columns: Columns, missing: str) -> tuple[Integers | None, Omissions]:
         """The first is None if all rows are."""
-        usable, omissions = np.ones(columns.n_rows, dtype=bool), Omissions(columns.n_rows)
+        usable = np.ones(columns.n_rows, dtype=bool)
+        omissions = Omissions(columns.n_rows)
 
         def leave_out(mask: Mask | None, reason: str) -> None:
             if mask is not None:

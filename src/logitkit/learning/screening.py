@@ -32,7 +32,8 @@ _ROWS_PER_LEVEL = 20
 
 def read_or_reject(cells: Cells, case: str | None) -> Column | str:
     """Return the column, or the reason for leaving it out."""
-    series, named_id = cells.series, is_named_as_identifier(cells.name)
+    series = cells.series
+    named_id = is_named_as_identifier(cells.name)
     if not is_readable(series):
         return "neither numbers nor labels"
     if holds_dates(cells):

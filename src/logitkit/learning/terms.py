@@ -18,7 +18,7 @@ def choose_formula(names: list[str], text: str | None, options: FitOptions) -> F
         raise InputError("Give either a target column or a formula such as 'y ~ age + group'.")
     roles = roles_of(options).columns()
     check_columns([*roles, *options.exclude, *options.categorical], names)
-    candidates = [name for name in names if name not in {*roles, *options.exclude}]
+    candidates = tuple(name for name in names if name not in {*roles, *options.exclude})
     if text is None:
         target = str(options.target).strip()
         check_columns([target], names)
@@ -28,7 +28,7 @@ def choose_formula(names: list[str], text: str | None, options: FitOptions) -> F
         formula = parse_formula(text, candidates)
         predicted = _columns_of(formula.response)
         if "." in text:  # A dot must not stand for what is predicted.
-            formula = parse_formula(text, [name for name in candidates if name not in predicted])
+            formula = parse_formula(text, tuple(n for n in candidates if n not in predicted))
     in_response = _columns_of(formula.response)
     in_terms = {name for piece in formula.pieces() for name in _columns_of(piece)}
     check_columns((name for piece in formula.written for name in _columns_of(piece)), names)

@@ -164,7 +164,8 @@ class CodedMatrix:
 
     def row_forms(self, square: Floats) -> Floats:
         matrix, q = self.loaded(), self.numeric.shape[1]
-        numeric, forms = matrix.numeric.to_array(), matrix.numeric.row_forms(square[:q, :q])
+        numeric = matrix.numeric.to_array()
+        forms = matrix.numeric.row_forms(square[:q, :q])
         # The reference level borrows some other column's place, and an entry of zero.
         parts = [
             (span.start - 1 + g.codes, g.times(1.0 * (g.codes > 0))) for g, span in matrix._spans()

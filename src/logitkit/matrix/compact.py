@@ -21,7 +21,8 @@ class CompactMatrix(DenseMatrix):
 
     def __init__(self, matrix: Matrix) -> None:
         n, p = matrix.shape
-        self.with_ones, self._n_centrable = np.empty((1 + p, n)), matrix.n_centrable
+        self.with_ones = np.empty((1 + p, n))
+        self._n_centrable = matrix.n_centrable
         self.with_ones[0], self.with_ones[1:] = 1.0, matrix.to_array().T
         super().__init__(self.with_ones[1:].T)
 

@@ -15,7 +15,7 @@ _MAX_BLOCK_ROWS = 32_768
 # From this many columns, it pays to look for coefficients that are mostly zero.
 _WIDE = 2048
 # The weighted copy that a Gram matrix needs is made in pieces that fit the core's own cache.
-_GRAM_PIECE_BYTES = 2**19
+_GRAM_PIECE_BYTES = 2**20
 
 
 def dense_block_rows(n: int, p: int, is_copied: bool) -> int:

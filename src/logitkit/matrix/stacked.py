@@ -40,9 +40,11 @@ class StackedMatrix:
 
     def take(self, rows: Rows) -> "StackedMatrix":
         if isinstance(rows, slice):
-            n_rows, arrays = len(range(self.n_rows)[rows]), [c[rows] for c in self.arrays]
+            n_rows = len(range(self.n_rows)[rows])
+            arrays = [c[rows] for c in self.arrays]
         else:
-            n_rows, arrays = len(rows), list(in_parallel(lambda c: c[rows], self.arrays))
+            n_rows = len(rows)
+            arrays = list(in_parallel(lambda c: c[rows], self.arrays))
         return replace(self, n_rows=n_rows, arrays=arrays)
 
     def followed_by(self, others: Sequence["StackedMatrix"]) -> "StackedMatrix":

@@ -37,7 +37,8 @@ def cautions(record: Record) -> Iterator[str]:
         return
     for column, reference in record.recipe.references.items():
         known = record.recipe.label_inputs[column]
-        share, largest = known.shares[known.levels.index(reference)], int(np.argmax(known.shares))
+        share = known.shares[known.levels.index(reference)]
+        largest = int(np.argmax(known.shares))
         n_rows = round(share * _size(record))
         if n_rows < _FEW_ROWS and _MANY_TIMES * share < known.shares[largest]:
             yield (

@@ -9,7 +9,8 @@ from logitkit.normal import critical_value, two_sided_p
 
 
 def coefficient_table(record: Record) -> pl.DataFrame:
-    equations, terms = record.equations, record.intercept_names() + record.recipe.column_names
+    equations = record.equations
+    terms = record.intercept_names() + record.recipe.column_names
     estimate = np.concatenate([equation.values() for equation in equations])
     std_error = np.concatenate([equation.errors() for equation in equations])
     table = pl.DataFrame([pl.Series("term", terms * len(equations), dtype=pl.String)])

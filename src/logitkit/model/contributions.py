@@ -78,7 +78,8 @@ def towards(record: Record, shares: dict[str, Floats], decisions: Integers) -> d
         raise InputError("A cascade's stages do not add up, so it has no contributions.")
     if record.rule in ONE_SCORE:
         return {name: values[0] for name, values in shares.items()}
-    own, k = (decisions, np.arange(len(decisions))), len(record.target.classes)
+    own = (decisions, np.arange(len(decisions)))
+    k = len(record.target.classes)
     return {
         name: (k * values[own] - values.sum(axis=0)) / (k - 1) for name, values in shares.items()
     }

@@ -176,7 +176,8 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         lists = (
             each for e in self.equations for each in (e.estimates, e.std_errors, *(e.limits or ()))
         )
-        size, root = width * len(self.equations), self.covariance_root
+        size = width * len(self.equations)
+        root = self.covariance_root
         if any(each is not None and len(each) != width for each in lists) or (
             root is not None and 2 * len(root) != size * (size + 1)
         ):

@@ -104,10 +104,8 @@ def _coefficient_sections(record: Record, table: pl.DataFrame, max_rows: int) ->
     intercepts = record.intercept_names()
     if record.statistics.l1_ratio:
         table = table.filter(pl.col("estimate").ne_missing(0) | pl.col("term").is_in(intercepts))
-    shown, heading = (
-        table.head(max_rows),
-        "Later classes against" if record.rule == "cascade" else "Class",
-    )
+    shown = table.head(max_rows)
+    heading = "Later classes against" if record.rule == "cascade" else "Class"
     has_classes = "class" in table.columns
     for part in shown.partition_by("class") if has_classes else [shown]:
         rows = [_row(row, place < len(intercepts)) for place, row in enumerate(part.to_dicts())]
@@ -177,7 +175,8 @@ def _penalty_lines(record: Record) -> Iterator[str]:
             f"{len(search.Cs)} values, by log loss."
         )
     if fit.l1_ratio and record.recipe.vector is None:
-        names, first = record.recipe.column_names, len(record.intercept_names())
+        names = record.recipe.column_names
+        first = len(record.intercept_names())
         by_column = zip(names, *(e.values()[first:] for e in record.equations), strict=True)
         zeroed = [name for name, *estimates in by_column if not any(estimates)]
         yield f"Kept {len(names) - len(zeroed):,} of {counted(len(names), 'term')}." + (

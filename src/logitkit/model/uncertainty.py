@@ -57,17 +57,17 @@ def probability_limits(
         with_undetermined(record, stored_root(record, "intervals on probabilities"))
     )
     family: Family = scorer.link  # type: ignore[assignment]
-    r, k, is_binary = len(coef), family.n_scores, family.n_classes == 2
+    r = len(coef)
+    k = family.n_scores
+    is_binary = family.n_classes == 2
     z = critical_value(level)
     scores = scorer.scores(columns, rows)
     changes = RowScores(scorer.replay, coef.reshape(r * k, -1)).of(columns, None, rows)
 
     def of_block(block: slice) -> Floats:
         own = scores(block)
-        by_score, logs = (
-            changes(block).reshape(r, k, -1),
-            family.log_probabilities(own.copy(), scorer.intercepts),
-        )
+        by_score = changes(block).reshape(r, k, -1)
+        logs = family.log_probabilities(own.copy(), scorer.intercepts)
         limits = np.empty((own.shape[1], 2, family.n_classes))
         for label in range(is_binary, family.n_classes if own.size else 0):
             # These residuals are the derivatives of the class's log-probability, negated.

@@ -110,7 +110,8 @@ class Options:
     @classmethod
     def checked(cls, **given: Any) -> Self:
         """None stands for the default."""
-        readers, values = {each.name: each.metadata["read"] for each in fields(cls)}, {}
+        readers = {each.name: each.metadata["read"] for each in fields(cls)}
+        values = {}
         for name, value in given.items():
             if name not in readers:
                 raise InputError(f"There is no option {name!r}. {suggestion(name, [*readers])}")

@@ -84,7 +84,8 @@ class Parts(StaysHere, Generic[Item]):
 
     def cut(self, n_pieces: int, piece: Callable[[Item, int], Result]) -> "Parts[Result]":
         """Each part becomes so many, of which `piece` makes the one with a given number."""
-        change, handles = self._change, [own for own in self._handles for _ in range(n_pieces)]
+        change = self._change
+        handles = [own for own in self._handles for _ in range(n_pieces)]
         return Parts(
             self.keeper,
             handles,

@@ -50,7 +50,8 @@ class _Tally:
 
     @classmethod
     def of(cls, cells: Cells, is_counted: bool, most: int | None) -> "_Tally":
-        series, form = cells.series, replace(cells, series=cells.series.clear())
+        series = cells.series
+        form = replace(cells, series=cells.series.clear())
         if (rows := _glimpse(series, is_counted)) is not None:
             values = pl.DataFrame({"value": series.gather(rows), "row": cells.first_row + rows})
             return cls(form, values, len(series), series.count(), most, True, False)
@@ -80,7 +81,8 @@ class _Tally:
 
     def _thinned(self) -> "_Tally":
         if self.most is not None and not self.is_glimpse and len(self.values) > self.most:
-            self.values, self.is_complete = self.values.bottom_k(self.most, by=_HASH), False
+            self.values = self.values.bottom_k(self.most, by=_HASH)
+            self.is_complete = False
         return self
 
     def stand_in(self) -> Cells:

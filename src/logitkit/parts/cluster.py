@@ -88,7 +88,8 @@ class Cluster:
             yield _result(futures.pop())
 
     def add_up(self, handles: Iterable[Any], task: Task[Sums]) -> Sums:
-        level, marks = self._submitted(handles, task, "sums"), list[Any]()
+        level = self._submitted(handles, task, "sums")
+        marks = list[Any]()
         while len(level) > 1:
             branches = [level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES)]
             level = self.client.map(_merged, branches, key=_key("merge"))

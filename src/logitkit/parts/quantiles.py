@@ -66,7 +66,9 @@ class _Survey:
         self._below, self._to_low, self._to_inside, self._to_high, self._size = totals.tolist()
         values, weights = np.hstack(samples)
         order = values.argsort()
-        self._values, self._running, self._rate = values[order], weights[order].cumsum(), rate
+        self._values = values[order]
+        self._running = weights[order].cumsum()
+        self._rate = rate
         self._error = sqrt(weights.dot(weights)) / 2
 
     def advance(self, search: _Search) -> None:
@@ -130,7 +132,8 @@ def _survey(
     below = weight(is_below := values < own.low)
     if not (within := (values <= own.high) > is_below).all():
         rows = within.nonzero()[0]
-        values, weights = values[rows], None if weights is None else weights[rows]
+        values = values[rows]
+        weights = None if weights is None else weights[rows]
     at_low, at_high = values == own.low, (values == own.high) & (own.low < own.high)
     inside = ~(at_low | at_high)
     totals = below, weight(at_low), weight(inside), weight(at_high)

@@ -22,7 +22,8 @@ def source_of(blocks: Parts[Block], n_classes: int) -> Source:
         return MemorySource(blocks.whole)
 
     def sums(block: Block) -> Sums:
-        n, totals = len(block.labels), np.bincount(block.labels, block.weights, n_classes) * 1.0
+        n = len(block.labels)
+        totals = np.bincount(block.labels, block.weights, n_classes) * 1.0
         return n, size_of(block), n * np.array(block.matrix.row_costs), totals, [block.matrix.shape]
 
     n_rows, size, costs, totals, shapes = blocks.reduce(sums)

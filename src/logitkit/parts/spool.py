@@ -92,7 +92,8 @@ class _Opened:
     """A part, and the mapped regions that its arrays lie in."""
 
     def __init__(self, handle: Any) -> None:
-        self.part, self._maps = handle, list[tuple[_Region, memoryview]]()
+        self.part = handle
+        self._maps = list[tuple[_Region, memoryview]]()
         if isinstance(handle, _Stored):
             self._maps = [(region, region.mapped()) for region in handle.regions]
             self.part = unpacked(

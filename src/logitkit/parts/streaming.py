@@ -54,7 +54,8 @@ class WholeFile:
     can_stream = False
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self._options = expanded(path).absolute(), options
+        self.path = expanded(path).absolute()
+        self._options = options
         self.name, self.size = str(path), self.path.stat().st_size
         self.notes: list[str] = []  # What is guessed while it is read.
 
@@ -80,7 +81,8 @@ class ParquetFile(WholeFile):
     def footprint(self) -> float:
         with self._reporting_damage():
             frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-            n_rows, schema = frame.select(pl.len()).collect().item(), frame.collect_schema()
+            n_rows = frame.select(pl.len()).collect().item()
+            schema = frame.collect_schema()
         row_bytes = 8.0 * len(schema)
         if not all(dtype.is_numeric() for dtype in schema.values()):
             with self._opened(column_names(schema)) as (file, columns):
@@ -106,7 +108,8 @@ class ParquetFile(WholeFile):
 
     def pieces(self, names: Sequence[str], part_bytes: float) -> Iterator[Piece]:
         with self._opened(names) as (file, columns):
-            n_groups, n_rows = file.num_row_groups, max(file.metadata.num_rows, 1)
+            n_groups = file.num_row_groups
+            n_rows = max(file.metadata.num_rows, 1)
             step = _rows_in(part_bytes, _row_bytes(file, columns)) * n_groups // n_rows or 1
         for start in range(0, n_groups or 1, step):
             yield partial(self._row_groups, range(start, min(start + step, n_groups)), names)
@@ -165,7 +168,8 @@ class TextFile(WholeFile):
         super().__init__(path, options)
         # Other encodings are cut into runs as bytes, since their line ends are those of ASCII.
         self._recoded = options.encoding or ("utf_16" if head.startswith(_UTF_16) else None)
-        self._is_zipped, self._n_lines = is_zipped, head.count(b"\n") + 1
+        self._is_zipped = is_zipped
+        self._n_lines = head.count(b"\n") + 1
         self._n_cells = self._n_lines + max(map(head.count, DELIMITERS.encode()))
         self._head_bytes = len(head) + 1
 

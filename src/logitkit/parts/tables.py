@@ -103,7 +103,8 @@ class FileTable(PartedTable):
         return Parts[Callable[[], HeldTable]](self.keeper, pieces).map(lambda read: read())
 
     def _in_turn(self, names: Sequence[str], as_text: Collection[str]) -> Iterator[HeldTable]:
-        countdown, total = Countdown(), sum(file.size for _, file in self._files)
+        countdown = Countdown()
+        total = sum(file.size for _, file in self._files)
         first_row = done = 0
         for member, file in self._files:
             for table, share in file.tables(names, self.keeper.part_bytes):
@@ -137,7 +138,8 @@ class DaskTable(PartedTable):
     def _read(self, names: Sequence[str], as_text: Collection[str]) -> Parts[HeldTable]:
         from logitkit.parts.cluster import computed
 
-        keys, options = dict(zip(self.names, self._frame.columns, strict=True)), self._options
+        keys = dict(zip(self.names, self._frame.columns, strict=True))
+        options = self._options
         chosen = self._frame[[keys[name] for name in names or self.names[:1]]]
         return computed(
             self.keeper,

@@ -51,7 +51,8 @@ def odds_ratio_rows(model: Model, data: Any = None) -> pl.DataFrame:
 
 def plot_odds_ratios(model: Model, data: Any = None, ax: Axes | None = None) -> Axes:
     """A forest plot of up to 30 terms. With `data`, numbers are shown per a typical step."""
-    rows, ax = odds_ratio_rows(model, data).to_dicts(), prepared(ax, "Odds ratio", "")
+    rows = odds_ratio_rows(model, data).to_dicts()
+    ax = prepared(ax, "Odds ratio", "")
     names = []
     for place, row in enumerate(rows):
         low, ratio, high = np.exp(
@@ -108,7 +109,8 @@ def dependence(model: Model, rows: Observations, name: str) -> tuple[Any, Floats
 def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) -> Axes:
     """The mean probability as one column varies, with the others as in a sample of rows."""
     grid, chances = dependence(model, judge(model, data).rows, column)
-    is_binary, are_labels = len(model.classes) == 2, isinstance(grid, list)
+    is_binary = len(model.classes) == 2
+    are_labels = isinstance(grid, list)
     outcome = f"Chance of {plain(model.classes[1], 20)}" if is_binary else "Chance"
     ax = prepared(ax, *((outcome, "") if are_labels else (column, outcome)))
     for shown, place in enumerate([1] if is_binary else range(min(len(model.classes), 10))):

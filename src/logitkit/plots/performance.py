@@ -20,10 +20,8 @@ def plot_roc(model: Model, data: Any, ax: Axes | None = None) -> Axes:
     """The share of events found against that of other rows flagged, as the threshold falls."""
     ax = _unit_square(ax, "False positive rate", "True positive rate", diagonal=True)
     for label, ranking, style in _by_class(model, data):
-        x, y = (
-            np.append(0, ranking.alarms / ranking.n_others),
-            np.append(0, ranking.hits / ranking.n_events),
-        )
+        x = np.append(0, ranking.alarms / ranking.n_others)
+        y = np.append(0, ranking.hits / ranking.n_events)
         ax.plot(*_thinned(x, y), label=f"{label}: AUC {ranking.auc()[0]:.3f}", **style)
     return _with_legend(ax, "lower right")
 
@@ -31,10 +29,8 @@ def plot_roc(model: Model, data: Any, ax: Axes | None = None) -> Axes:
 def plot_precision_recall(model: Model, data: Any, ax: Axes | None = None) -> Axes:
     ax = _unit_square(ax, "Recall", "Precision")
     for label, ranking, style in _by_class(model, data):
-        recall, precision = (
-            ranking.hits / ranking.n_events,
-            ranking.hits / (ranking.hits + ranking.alarms),
-        )
+        recall = ranking.hits / ranking.n_events
+        precision = ranking.hits / (ranking.hits + ranking.alarms)
         name = f"{label}: average {ranking.average_precision():.3f}"
         ax.plot(*_thinned(recall, precision), drawstyle="steps-pre", label=name, **style)
         ax.axhline(precision[-1], linestyle=":", linewidth=0.8, **style)
@@ -91,8 +87,10 @@ def plot_lift(model: Model, data: Any, ax: Axes | None = None) -> Axes:
 
 def plot_confusion(model: Model, data: Any, ax: Axes | None = None) -> Axes:
     """Rows by observed and predicted class, shaded by their share of the observed class."""
-    ax, counts = prepared(ax, "Predicted", "Observed"), judge(model, data).predictions.confusion
-    shares, k = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300), len(counts)
+    ax = prepared(ax, "Predicted", "Observed")
+    counts = judge(model, data).predictions.confusion
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    k = len(counts)
     ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, rasterized=k > 2 * _MAX_CLASSES)
     ax.invert_yaxis()
     if k <= 2 * _MAX_CLASSES:

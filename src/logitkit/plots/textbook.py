@@ -47,10 +47,8 @@ def plot_loss(models: Any, ax: Axes | None = None) -> Axes:
 
 def plot_sigmoid(ax: Axes | None = None) -> Axes:
     """The curve from log-odds to probability."""
-    ax, scores = (
-        prepared(ax, "Log-odds z", "Probability 1 / (1 + exp(-z))"),
-        np.linspace(-8, 8, 201),
-    )
+    ax = prepared(ax, "Log-odds z", "Probability 1 / (1 + exp(-z))")
+    scores = np.linspace(-8, 8, 201)
     ax.plot(scores, Binomial().probabilities(scores[None].copy(), np.zeros(1))[1])
     ax.axhline(0.5, color=GREY, linewidth=0.6)
     ax.axvline(0, color=GREY, linewidth=0.6)
@@ -74,7 +72,8 @@ def plot_boundary(
         else _ArrayPlane(model, X, y, features)
     )
     ax = prepared(ax, *plane.names)
-    low, high = np.nanmin(plane.points, axis=0), np.nanmax(plane.points, axis=0)
+    low = np.nanmin(plane.points, axis=0)
+    high = np.nanmax(plane.points, axis=0)
     margin = 0.0 if isinstance(model, Model) else 0.05 * (high - low)  # A log has no margin.
     grid = np.array(np.meshgrid(*np.linspace(low - margin, high + margin, _GRID).T))
     chances = plane.probabilities(grid.reshape(2, -1).T).reshape(_GRID, _GRID, -1)
@@ -109,17 +108,17 @@ class _ArrayPlane:
             raise InputError(
                 "plot_boundary needs a fitted estimator, and in y one of its classes for each row."
             )
-        self._estimator, self._frame = estimator, X if hasattr(X, "columns") else None
+        self._estimator = estimator
+        self._frame = X if hasattr(X, "columns") else None
         values = np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float)
         names = list(getattr(X, "columns", [f"Feature {j}" for j in range(values.shape[1])]))
         places = {key: j for j, name in enumerate(names) for key in (j, name)}
         if unknown := [key for key in features or (0, 1) if key not in places]:
             raise InputError(f"X has no feature {listing(unknown)}.")
-        self._places, self._medians = (
-            [places[key] for key in features or (0, 1)],
-            np.median(values, axis=0),
-        )
-        self.names, self.points = [names[j] for j in self._places], values[:, self._places]
+        self._places = [places[key] for key in features or (0, 1)]
+        self._medians = np.median(values, axis=0)
+        self.names = [names[j] for j in self._places]
+        self.points = values[:, self._places]
         self.classes = list(estimator.classes_)
         self.labels: Integers = np.searchsorted(estimator.classes_, np.asarray(y))
 
@@ -133,7 +132,8 @@ class _ArrayPlane:
 
 class _TablePlane:
     def __init__(self, model: Model, data: Any, features: Sequence[Any] | None) -> None:
-        self._model, numbers = model, list(model.record.recipe.number_inputs)
+        self._model = model
+        numbers = list(model.record.recipe.number_inputs)
         self.names: list[Any] = [
             numbers[f] if f in range(len(numbers)) else f for f in features or (0, 1)
         ]

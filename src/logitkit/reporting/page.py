@@ -46,7 +46,8 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
     check_writable(path)
     judged = judge(model, data, **read_options)
     announce("Drawing the report")
-    columns, n_terms = by_influence(model, sampled(judged.rows)), len(odds_ratio_rows(model))
+    columns = by_influence(model, sampled(judged.rows))
+    n_terms = len(odds_ratio_rows(model))
     title, *sections = summarise(model.record, model.coefficients(), _MAX_TABLE_ROWS)
     sections = [each for each in sections if each.heading != "Caution"]  # They are findings.
     fitting = []
@@ -95,7 +96,8 @@ def _svg(draw: Callable[..., object], width: float = 3.4, height: float = 2.9) -
     """Matplotlib escapes the text, and leaves it to the browser, which has fonts that it lacks."""
     with rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
-        figure, text = Figure((width, height), layout="constrained"), io.StringIO()
+        figure = Figure((width, height), layout="constrained")
+        text = io.StringIO()
         draw(ax=figure.subplots())
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))

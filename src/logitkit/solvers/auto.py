@@ -55,7 +55,8 @@ def solve_path(
     is_cheap = tiny if is_path else costs.gradient < 2 * MILLISECOND
     with np.errstate(all="ignore"), nullcontext() if tiny else worker_threads(threads):
         conditioned = condition(objective.with_penalty(penalties[-1]))
-        inner, rescaled = conditioned.objective, [conditioned.penalty(each) for each in penalties]
+        inner = conditioned.objective
+        rescaled = [conditioned.penalty(each) for each in penalties]
         start = None if start is None else conditioned.to_inner(start)
         # Without a penalty, only a flat surface can tell an optimum from separated classes.
         loose, flat = max(tolerance, FULL_PRECISION), max(min(tolerance, FLAT), FULL_PRECISION)

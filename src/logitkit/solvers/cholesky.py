@@ -10,6 +10,7 @@ from logitkit.arrays import Floats, Mask
 # With a unit diagonal, curvature this small cannot be told from rounding error.
 ROUNDING = 1e-14
 _LEAF_SIZE = 48
+_SMALL = 120
 _MANY = 300
 # Below this, a matrix summed from rows holds too few digits of a column's own curvature.
 _DOUBTFUL = 1e-9
@@ -104,7 +105,8 @@ class Cholesky:
         if len(doubtful) > _MAX_RECOVERED:
             return cls(matrix, free, max(tolerance, 10 * ROUNDING))
         for j in doubtful.tolist():
-            vector, product = np.eye(1, len(matrix), j)[0], matrix[j] * units[j] * units
+            vector = np.eye(1, len(matrix), j)[0]
+            product = matrix[j] * units[j] * units
             for _ in range(3):
                 vector -= root.dot(product).dot(root)
                 product = times(vector * units) * units
@@ -165,8 +167,8 @@ class Cholesky:
 
 
 def plain_inverse(matrix: Floats) -> Floats | None:
-    """Invert a small, plainly well-conditioned matrix, in a fifth of the time of a `Cholesky`."""
-    if len(matrix) > _LEAF_SIZE:
+    """Invert a small, plainly well-conditioned matrix, which is quicker than a `Cholesky`."""
+    if len(matrix) > _SMALL:
         return None
     try:
         inverse = np.linalg.inv(matrix)
@@ -174,6 +176,11 @@ def plain_inverse(matrix: Floats) -> Floats | None:
         return None
     inflations = (inverse.diagonal() * matrix.diagonal()).tolist()
     return inverse if sum(inflations) < _MILD_INFLATION and min(inflations) > 0.5 else None
+
+
+def solver_of(matrix: Floats) -> Callable[[Floats], Floats]:
+    inverse = plain_inverse(matrix)
+    return Cholesky(matrix).solve if inverse is None else inverse.dot
 
 
 def _inverse_cholesky(matrix: Floats, tolerance: float) -> Floats:

@@ -44,8 +44,10 @@ class Columns:
         transposed = objective.source.whole.matrix.to_sparse().T.tocsr()
         transposed.sum_duplicates()
         self.matrix = SparseMatrix.from_scipy(transposed)
-        ones, squares = np.ones((1, objective.n_rows)), self.matrix.squared()
-        (seconds,), (fourths,) = squares.matmul(ones), squares.squared().matmul(ones)
+        ones = np.ones((1, objective.n_rows))
+        squares = self.matrix.squared()
+        (seconds,) = squares.matmul(ones)
+        (fourths,) = squares.squared().matmul(ones)
         self.sizes = np.sqrt(np.where(fourths > 0, fourths / seconds, 1.0))
 
 

@@ -69,10 +69,8 @@ def condition(objective: Objective) -> Conditioned:
     standard = needed_standard(objective.source, objective.has_intercepts, objective.penalty.l2)
     if standard is None:
         return Conditioned(objective)
-    source, penalty = (
-        objective.source.standardised(*standard),
-        objective.penalty.rescaled(standard[1]),
-    )
+    source = objective.source.standardised(*standard)
+    penalty = objective.penalty.rescaled(standard[1])
     return Conditioned(objective.on(source, penalty), standard)
 
 
@@ -81,7 +79,9 @@ def needed_standard(source: Source, may_centre: bool, l2: Floats | float = 0.0) 
     size = min(_PROBE_ROWS, _PROBE_CELLS // (source.shape[1] + 1) + 8)
     probe = np.sort(source.probe(size), axis=0)
     trim = len(probe) // 16
-    low, middle, high = probe[trim], probe[len(probe) // 2], probe[-1 - trim]
+    low = probe[trim]
+    middle = probe[len(probe) // 2]
+    high = probe[-1 - trim]
     spread = high - low
     far_off = np.abs(middle) > _FAR_OFF * spread
     if not np.count_nonzero(far_off | (spread > _EXTREME) | (spread < 1 / _EXTREME)):

@@ -1,6 +1,7 @@
 """The Hessian of the loss, and two cheaper stand-ins for it, all in one form."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ _LOST_IF_ROUGH = 1e-6
 _NO_GRAM = np.empty((0, 0))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Curvature:
     """Columns are centred against the intercepts, which leaves two separate blocks.
 
@@ -29,6 +30,11 @@ class Curvature:
     diagonal: Floats  # (k * p,)
     pattern: Floats
     gram: Floats
+    is_rough: bool = False
+
+    @cached_property
+    def quick_gram(self) -> Floats:
+        return self.gram.astype(np.float32) if self.is_rough else self.gram
 
     def coupling(self, places: Integers) -> Floats:
         """(m, places): how far a unit of each such coefficient moves the centred intercepts."""
@@ -39,14 +45,15 @@ class Curvature:
 
 
 def exact(objective: Objective, parameters: Floats, rough: bool = False) -> Curvature:
-    hessian, m = objective.loss(parameters, True, rough).hessian, objective.family.n_intercepts
+    hessian = objective.loss(parameters, True, rough).hessian
+    m = objective.family.n_intercepts
     assert hessian is not None
     corner, mixed = hessian[:m, :m].copy(), hessian[:m, m:]
     means = intercept_factor(objective, corner).inverse() @ mixed
     floor = (_LOST_IF_ROUGH if rough else _LOST) * hessian.diagonal()[m:]
     gram = np.dot(mixed.T, -means)
     gram += hessian[m:, m:]
-    return Curvature(corner, np.eye(m), means, floor, np.ones((1, 1)), gram)
+    return Curvature(corner, np.eye(m), means, floor, np.ones((1, 1)), gram, rough)
 
 
 def shared_gram(objective: Objective, parameters: Floats, rough: bool = False) -> Curvature:
@@ -55,12 +62,14 @@ def shared_gram(objective: Objective, parameters: Floats, rough: bool = False) -
     def sums(block: Block) -> Sums:
         matrix, rows = objective.at_rows(block, parameters)
         weights = rows.own_curvature().mean(axis=0)
-        firsts, gram = matrix.rmatmul(weights[None]), matrix.gram(weights, rough)
+        firsts = matrix.rmatmul(weights[None])
+        gram = matrix.gram(weights, rough)
         return rows.intercept_hessian(), weights.sum(), firsts, gram
 
     corner, total, firsts, gram = objective.for_matrices.reduce(sums)
     shift = objective.family.intercept_map
-    means, floor = _means(objective, firsts, total), np.tile(_LOST * gram.diagonal(), len(shift.T))
+    means = _means(objective, firsts, total)
+    floor = np.tile(_LOST * gram.diagonal(), len(shift.T))
     gram -= means.T * firsts
     return Curvature(corner, shift, means, floor, shift.T @ corner @ shift / total, gram)
 
@@ -69,7 +78,8 @@ def diagonal(objective: Objective, parameters: Floats) -> Curvature:
     def sums(block: Block) -> Sums:
         matrix, rows = objective.at_rows(block, parameters)
         weights = rows.own_curvature()
-        firsts, squares = matrix.rmatmul(weights), matrix.squared().rmatmul(weights)
+        firsts = matrix.rmatmul(weights)
+        squares = matrix.squared().rmatmul(weights)
         return rows.intercept_hessian(), weights.sum(axis=1, keepdims=True), firsts, squares
 
     corner, totals, firsts, squares = objective.source.reduce(sums)

@@ -38,7 +38,8 @@ def descend(
         if is_stochastic
         else rates.Descending
     )
-    schedule, advance = kind(first_rate(objective, solver)), advancer(objective, solver, seed)
+    schedule = kind(first_rate(objective, solver))
+    advance = advancer(objective, solver, seed)
     steps_left = 2**60 if solver.max_steps is None else solver.max_steps
     passes_left = _default_passes(objective, is_stochastic) if solver.max_steps is None else inf
     overlaps = is_stochastic and Costs.of(objective).gradient > 2 * MILLISECOND
@@ -101,7 +102,8 @@ def advancer(objective: Objective, solver: GradientDescent, seed: object) -> Adv
 
 def gradient_step(objective: Objective, point: Point, rate: float) -> Floats:
     """theta - rate * gradient / m, then the proximal step of any L1 penalty and bounds."""
-    share, kinks = rate / objective.class_totals.sum(), objective.kinks
+    share = rate / objective.class_totals.sum()
+    kinks = objective.kinks
     gradient = point.gradient if objective.free is None else point.gradient * objective.free
     parameters = point.parameters - share * gradient
     if kinks is None:

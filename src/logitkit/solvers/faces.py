@@ -20,40 +20,41 @@ class _Inverse:
     """Holding some values is a low-rank change to an inverse, far cheaper than a new factor."""
 
     def __init__(self, matrix: Floats) -> None:
-        self._units = np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf) ** -0.5
+        diagonal = matrix.diagonal()
+        factorise, self._solve = lapack.get_lapack_funcs(("potrf", "potrs"), [matrix])
         for damping in _DAMPINGS:
-            scaled = matrix * self._units
-            scaled *= self._units[:, None]
-            np.fill_diagonal(scaled, 1 + damping)
-            self._factor, failed = lapack.dpotrf(
-                scaled.T, lower=True, clean=False, overwrite_a=True
-            )
+            damped = matrix.copy()
+            np.fill_diagonal(damped, np.where(diagonal > 0, diagonal * (1 + damping), np.inf))
+            self._factor, failed = factorise(damped.T, lower=True, clean=False, overwrite_a=True)
             if not failed:
                 break
         self._removed = np.empty((0, len(matrix)))
 
     def times(self, vectors: Floats) -> Floats:
-        solved = lapack.dpotrs(self._factor, (vectors * self._units).T, lower=True)[0].T
-        return solved * self._units - vectors @ self._removed.T @ self._removed
+        solved = self._solve(self._factor, vectors.T, lower=True)[0].T
+        return solved - vectors @ self._removed.T @ self._removed
 
     def hold(self, places: Integers) -> None:
-        rows = self.times(1.0 * (places[:, None] == np.arange(len(self._units))))
+        rows = self.times(1.0 * (places[:, None] == np.arange(len(self._factor))))
         self._removed = np.vstack([self._removed, Cholesky(rows[:, places]).inverse_root() @ rows])
 
 
 def descend(matrix: Floats, values: Floats, slopes: Floats, kinks: Kinks) -> tuple[Floats, float]:
     """Return the new values and the gain. `slopes` leave out the kinks."""
-    slopes, has_kink = slopes + kinks.l1 * np.sign(values), kinks.l1 > 0
+    slopes = slopes + kinks.l1 * np.sign(values)
+    has_kink = kinks.l1 > 0
     lower = np.where(has_kink & (values > 0), np.maximum(kinks.lower, 0), kinks.lower)
     upper = np.where(has_kink & (values < 0), np.minimum(kinks.upper, 0), kinks.upper)
-    inverse, loose, gain = _Inverse(matrix), np.ones(len(values), dtype=bool), 0.0
+    inverse = _Inverse(matrix)
+    loose = np.ones(len(values), dtype=bool)
+    gain = 0.0
     while True:
         direction = -inverse.times(slopes * loose) * loose
         room = np.where(direction > 0, upper - values, values - lower) / np.abs(direction)
         nearest = max(room[loose].min() * (1 + 1e-12), 1e-300)
         lengths = np.ones(1) if nearest >= 1 else nearest**_TRIALS
         trials = np.clip(values + lengths[:, None] * direction, lower, upper)
-        changes = (trials - values) @ matrix
+        changes = (trials - values).astype(matrix.dtype) @ matrix
         gains = -np.vecdot(trials - values, slopes + changes / 2)
         if not gains[best := gains.argmax()] > 0:
             return values, gain

@@ -33,7 +33,8 @@ class _ThenByColumns(Proximal):
         first = super().minimise(objective, start, tolerance, max_steps)
         if first.status is not Status.STALLED or objective.kinks is None:
             return first
-        method, trace = ColumnNewton(objective, self._columns, tolerance), first.trace[:-1]
+        method = ColumnNewton(objective, self._columns, tolerance)
+        trace = first.trace[:-1]
         solution = minimise(objective, method, first.parameters, tolerance, max_steps - len(trace))
         solution.trace = trace + solution.trace
         return solution

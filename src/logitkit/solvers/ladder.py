@@ -31,7 +31,8 @@ def diagonal_rung(objective: Objective) -> Rung:
 
 
 def ladder(objective: Objective) -> list[Rung]:
-    costs, has_classes = Costs.of(objective), objective.family.n_scores > 1
+    costs = Costs.of(objective)
+    has_classes = objective.family.n_scores > 1
     step = costs.gradient + _STEP + _DESCENT * min(objective.size, 1000) ** 2
     gram, hessian = costs.gram / step, costs.hessian / step
     sample = cache(lambda: sampling.sample(objective)[0])

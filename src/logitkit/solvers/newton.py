@@ -20,7 +20,8 @@ class Newton:
     has_doubted = False  # Whether any Hessian has lost most of its digits.
 
     def __init__(self, objective: Objective, tolerance: float) -> None:
-        self._objective, self._identified = objective, objective.identified()
+        self._objective = objective
+        self._identified = objective.identified()
         self._rough = tolerance > FLAT
         self._may_reuse = tolerance >= FLAT and objective.penalty.is_everywhere
         self._reuse_below, self._has_tried = 0.0, False

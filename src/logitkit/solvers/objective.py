@@ -227,7 +227,9 @@ class Objective:
 
     def steepest_slopes(self, point: Point) -> Floats:
         """How fast the objective can fall along each parameter. All are zero at the optimum."""
-        slopes, kinks, at = np.abs(point.gradient), self.kinks, point.parameters
+        slopes = np.abs(point.gradient)
+        kinks = self.kinks
+        at = point.parameters
         if kinks is not None:
             pull = kinks.pull(at, point.gradient + kinks.l1 * np.sign(at))
             slopes = np.maximum(pull - kinks.l1 * (at == 0), 0)

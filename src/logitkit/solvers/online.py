@@ -30,7 +30,8 @@ class Remembering(Objective):
         self._past, self._past_hessian = past, past.hessian
 
     def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
-        point, past = super().loss(parameters, hessian, rough), self._past
+        point = super().loss(parameters, hessian, rough)
+        past = self._past
         moved = parameters - past.parameters
         change = self._past_times(moved)
         point.value += past.value + float(moved.dot(past.gradient + change / 2))
@@ -48,7 +49,8 @@ class Remembering(Objective):
         return past * vector if past.ndim == 1 else past.dot(vector)
 
     def diagonal(self, parameters: Floats) -> Curvature:
-        own, m = curvature.diagonal(self, parameters), self.family.n_intercepts
+        own = curvature.diagonal(self, parameters)
+        m = self.family.n_intercepts
         corner = own.intercept_hessian + np.diag(self._past_hessian[:m])
         return replace(
             own,

@@ -83,7 +83,8 @@ class Proximal:
         self._loss = loss if np.isfinite(loss.value) else self._loss
 
     def evaluate(self, parameters: Floats) -> Point:
-        parameters, loss = self._objective.feasible(parameters), self._loss
+        parameters = self._objective.feasible(parameters)
+        loss = self._loss
         if loss is None or not np.array_equal(parameters, loss.parameters):
             self._passes += 1
             self.remember(loss := self._objective.loss(parameters))
@@ -128,7 +129,7 @@ class Proximal:
 
     def _slope_size(self, point: Point) -> float:
         curvature = self._curvature
-        if curvature is None or not len(curvature.gram):
+        if self.exact or curvature is None or not len(curvature.gram):
             return nan
         slopes = self._objective.steepest_slopes(point)[-len(curvature.diagonal) :]
         own = np.outer(curvature.pattern.diagonal(), curvature.gram.diagonal()).ravel()
@@ -190,7 +191,7 @@ class Proximal:
         diagonal = np.concatenate([np.ones(m), curvature.diagonal[places]])
         model = Quadratic(
             diagonal, curvature.pattern, curvature.gram, places if has_gram else places[:0],
-            np.empty((0, len(movable))), np.empty(0),
+            np.empty((0, len(movable))), np.empty(0), curvature.quick_gram,
         )  # fmt: skip
         if self._pairs:
             steps = np.array([moved[movable] for moved, _ in self._pairs])

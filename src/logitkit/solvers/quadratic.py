@@ -7,7 +7,7 @@ from math import sqrt
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.solvers.cholesky import Cholesky
+from logitkit.solvers.cholesky import solver_of
 from logitkit.solvers.penalty import Kinks
 
 # Up to the first size a solve is cheap enough always to be made; past the second it never is.
@@ -28,10 +28,11 @@ class Quadratic:
     places: Integers  # Of the last entries within the Kronecker product. The others have no part.
     rows: Floats
     signs: Floats
+    quick_gram: Floats  # The same, in single precision if it has no more digits than that.
 
     def learnt(self, steps: Floats, changes: Floats, ridge: Floats) -> "Quadratic":
         """Rescale by the latest step, add the ridge, and make a BFGS update for each step."""
-        products = self._times(steps, self._by_gram(steps))
+        products = self._times(steps, self._by_gram(steps, self.quick_gram))
         found = steps[-1].dot(changes[-1])
         if len(self.gram):
             scale = found / steps[-1].dot(products[-1])
@@ -40,7 +41,8 @@ class Quadratic:
         scale = scale if 1e-3 < scale < 1e3 else 1.0
         products, changes = scale * products + ridge * steps, changes + ridge * steps
 
-        rows, signs = np.zeros((2 * len(steps), len(ridge))), np.tile([1.0, -1.0], len(steps))
+        rows = np.zeros((2 * len(steps), len(ridge)))
+        signs = np.tile([1.0, -1.0], len(steps))
         for i, (step, change, expected) in enumerate(zip(steps, changes, products, strict=True)):
             expected += (rows[: 2 * i].dot(step) * signs[: 2 * i]).dot(rows[: 2 * i])
             found, foreseen = step.dot(change), step.dot(expected)
@@ -54,7 +56,8 @@ class Quadratic:
     ) -> tuple[Floats, float]:
         """Return the best step from `start`, and its gain. A gain of `plenty` is not perfected."""
         if kinks is None:
-            step = -Cholesky(self._block(np.arange(len(start)))).solve(gradient)
+            matrix = self._block(np.arange(len(start))).astype(float, copy=False)
+            step = -solver_of(matrix)(gradient)
             return step, -float(gradient.dot(step)) / 2
         from logitkit.solvers import faces  # With SciPy and Numba, which a smooth fit does without.
 
@@ -82,7 +85,8 @@ class Quadratic:
         from logitkit.solvers.coordinate_kernel import descend
 
         step = values - start
-        by_gram, may_solve = self._by_gram(step[None]), 0 < len(self.places) <= _LARGE_FACE
+        by_gram = self._by_gram(step[None], self.gram)
+        may_solve = 0 < len(self.places) <= _LARGE_FACE
         # After a solve, descent only has to free values. Before it, it may do for a solve's cost.
         sweeps = 50 if not may_solve else 4 if gain else 10 + len(self.places) // 64
         settled = descend(
@@ -93,11 +97,11 @@ class Quadratic:
         )  # fmt: skip
         return settled, gradient + self._times((values - start)[None], by_gram)[0]
 
-    def _by_gram(self, vectors: Floats) -> Floats:
-        k, p = len(self.pattern), len(self.gram)
-        spread = np.zeros((len(vectors), k * p))
+    def _by_gram(self, vectors: Floats, gram: Floats) -> Floats:
+        k, p = len(self.pattern), len(gram)
+        spread = np.zeros((len(vectors), k * p), gram.dtype)
         spread[:, self.places] = vectors[:, vectors.shape[1] - len(self.places) :]
-        products = spread.reshape(len(vectors) * k, p).dot(self.gram) if spread.any() else spread
+        products = spread.reshape(len(vectors) * k, p).dot(gram) if spread.any() else spread
         return products.reshape(len(vectors), k, p)
 
     def _times(self, vectors: Floats, by_gram: Floats) -> Floats:
@@ -122,11 +126,16 @@ class Quadratic:
         return np.maximum(curvatures, 1e-6 * self.diagonal)
 
     def _block(self, face: Integers) -> Floats:
-        rows, (scores, columns) = self.rows[:, face], self._cells[:, face]
-        block, first = (rows.T * self.signs) @ rows, np.count_nonzero(scores < 0)
+        gram = self.quick_gram
+        rows = self.rows[:, face].astype(gram.dtype)
+        scores, columns = self._cells[:, face]
+        block = (rows.T * self.signs.astype(gram.dtype)) @ rows
+        first = np.count_nonzero(scores < 0)
         scores, columns = scores[first:], columns[first:]
-        products = self.gram.take(columns, axis=0).take(columns, axis=1)
-        products *= self.pattern if len(self.pattern) == 1 else self.pattern[scores][:, scores]
+        products = gram.take(columns, axis=0).take(columns, axis=1)
+        products *= (
+            float(self.pattern[0, 0]) if len(self.pattern) == 1 else self.pattern[scores][:, scores]
+        )
         block[first:, first:] += products
         block.ravel()[:: len(face) + 1] += self.diagonal[face]
         return block

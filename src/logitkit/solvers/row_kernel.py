@@ -96,8 +96,10 @@ def descend_rows(
     """
     family, batch_size, is_uniform, least_norm = USUAL_MODE if mode is None else mode
     k, p = 1 if mode is None else len(coef), coef.shape[1]
-    residuals, by_intercept = np.empty((batch_size, k)), np.zeros(len(intercepts))
-    penalised_until, before = np.zeros(p, np.int64), np.empty((k, p))
+    residuals = np.empty((batch_size, k))
+    by_intercept = np.zeros(len(intercepts))
+    penalised_until = np.zeros(p, np.int64)
+    before = np.empty((k, p))
     is_lazy = columns is not None and not is_uniform and least_norm == 0
     scale, steps, stopped = 1.0, 0, False
     while steps * batch_size < len(labels) and not stopped:

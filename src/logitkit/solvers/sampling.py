@@ -35,7 +35,8 @@ def sample(objective: Objective) -> tuple[Objective, bool]:
     stand out. Finding the second kind costs a pass, which evenly filled columns are spared.
     Return the sample, and whether the columns were even.
     """
-    totals, size = objective.class_totals, share(objective) * objective.n_rows
+    totals = objective.class_totals
+    size = share(objective) * objective.n_rows
     by_class = size / np.sqrt(totals).sum() / np.sqrt(totals)
     by_column = _column_importance(objective)
 

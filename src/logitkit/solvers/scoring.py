@@ -20,7 +20,9 @@ class _Scoring:
     exact = False
 
     def __init__(self, objective: Objective, held: Floats | None) -> None:
-        self._objective, self._held, self._secants = objective, held, Secants()
+        self._objective = objective
+        self._held = held
+        self._secants = Secants()
         self.gap = self._least = inf
         self._since_least = 0
 
@@ -29,7 +31,8 @@ class _Scoring:
 
     def propose(self, point: Point) -> Proposal | None:
         assert point.hessian is not None
-        factor, held = self._objective.factor(point.parameters, point.hessian), self._held
+        factor = self._objective.factor(point.parameters, point.hessian)
+        held = self._held
 
         def first_guess(gradient: Floats) -> Floats:
             step = factor.solve(gradient)
@@ -40,7 +43,8 @@ class _Scoring:
 
         self._secants.learn(point)
         step = -self._secants.solve(point.gradient, first_guess)
-        gap_before, self.gap = self.gap, -float(point.gradient.dot(step)) / 2
+        gap_before = self.gap
+        self.gap = -float(point.gradient.dot(step)) / 2
         self._since_least = 0 if self.gap < self._least / 2 else self._since_least + 1
         self._least = min(self._least, self.gap)
         if self._since_least > _PATIENCE and self.gap <= _ROUNDING * point.value:

@@ -91,7 +91,8 @@ def _fit_sample(objective: Objective, start: Floats | None) -> tuple[Floats, New
     noise = sample.size / sample.n_rows
     # A sample of the sample would lose the rows that stand out, and start far off because of it.
     if start is None and is_even and (smaller := _fit_sample(sample, None)):
-        start, noise = smaller[0], 2 * noise / sampling.share(sample)
+        start = smaller[0]
+        noise = 2 * noise / sampling.share(sample)
     tolerance = min(noise, 0.05)
     newton = Newton(sample, tolerance)
     start = sample.null_parameters() if start is None else start

@@ -82,7 +82,8 @@ class Epochs:
 
     def _penalty_at(self, rate: float) -> tuple[Floats, bool]:
         objective, l2 = self._objective, self._objective.penalty.l2
-        share, kinks = rate / objective.class_totals.sum(), objective.penalty.kinks
+        share = rate / objective.class_totals.sum()
+        kinks = objective.penalty.kinks
         penalty = np.empty((len(l2), 4))
         penalty[:, 0] = 1 - share * l2
         penalty[:, 1:] = 0, -np.inf, np.inf
@@ -101,7 +102,8 @@ class Epochs:
         mean_weight = self._objective.class_totals.sum() / len(self._rows)
         weights = np.ones(n) if whole.weights is None else whole.weights[rows] / mean_weight
         offsets = np.zeros(n) if whole.offsets is None else whole.offsets[rows]
-        by_row, matrix = (whole.labels[rows].astype(np.intp), weights, offsets), whole.matrix
+        by_row = (whole.labels[rows].astype(np.intp), weights, offsets)
+        matrix = whole.matrix
         if isinstance(matrix, SparseMatrix):
             return (
                 matrix.entries,

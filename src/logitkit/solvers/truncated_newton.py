@@ -27,7 +27,8 @@ class TruncatedNewton:
     def propose(self, point: Point) -> Proposal:
         hessian = self._objective.hessian_operator(point.parameters)
         inverse = self._precondition(point.parameters)
-        step, residual = np.zeros_like(point.gradient), -point.gradient
+        step = np.zeros_like(point.gradient)
+        residual = -point.gradient
         search = inverse.solve(residual)
         size = first_size = float(residual.dot(search))
         gain = 0.0  # The decrease that the quadratic model promises for `step`.

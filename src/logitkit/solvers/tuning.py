@@ -9,9 +9,9 @@ from logitkit.families import Link
 
 def log_likelihoods(link: Link, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
     """Return (n, fits) from scores (fits * k, n) and intercepts (fits, m)."""
-    own = labels.astype(np.intp), np.arange(len(labels))
+    own = labels.astype(np.intp) * len(labels) + np.arange(len(labels))
     by_fit = zip(np.split(scores, len(intercepts)), intercepts, strict=True)
-    return np.array([link.log_probabilities(*fit)[own] for fit in by_fit]).T
+    return np.array([link.log_probabilities(*fit).take(own) for fit in by_fit]).T
 
 
 def standard_errors(scores: Floats) -> Floats:

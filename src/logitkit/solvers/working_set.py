@@ -46,10 +46,12 @@ def solve_on_working_sets(
     while len(done) < len(penalties) and np.isfinite(loss.value + loss.gradient.sum()):
         if (columns := _choose(objective, urges)) is None:
             break
-        first, is_crowded = len(done), np.count_nonzero(urges > 1) > len(columns)
+        first = len(done)
+        is_crowded = np.count_nonzero(urges > 1) > len(columns)
         batch = _batch(strengths, first, 1 if is_crowded else _MAX_BATCH)
         part = current.with_columns(columns, objective.source.columns(columns))
-        places, method = objective.places(columns), proximal_for(part)
+        places = objective.places(columns)
+        method = proximal_for(part)
         method.remember(Point(loss.parameters[places], loss.value, loss.gradient[places]))
         for i in batch:
             earlier = drafts[i].trace[:-1] or drafts[i].trace if i in drafts else []
@@ -68,7 +70,8 @@ def solve_on_working_sets(
         ):
             own = _urges(objective.with_penalty(penalties[i]), check)
             if not has_failed:
-                loss, lacks = check, is_crowded or np.delete(own, columns).max() > 1
+                loss = check
+                lacks = is_crowded or np.delete(own, columns).max() > 1
                 has_failed = lacks and drafts[i].status is not Status.OUT_OF_STEPS
                 done += [] if has_failed else [drafts[i]]
             urges = np.maximum(urges, own) if has_failed else urges
@@ -89,7 +92,8 @@ def _urges(objective: Objective, loss: Point) -> Floats:
 
 def _choose(objective: Objective, urges: Floats) -> Integers | None:
     """Return None if a set would save too little to repay copying its columns."""
-    p, n_active = objective.n_columns, int(np.count_nonzero(urges == np.inf))
+    p = objective.n_columns
+    n_active = int(np.count_nonzero(urges == np.inf))
     most = max(n_active + max(_FEWEST, n_active), objective.n_rows // _AMPLE_ROWS)
     size = min(most, int(np.count_nonzero(urges > _NEARLY)) + _FEWEST // 5)
     if 2 * size > p or (size > MAX_MATRIX_SIZE and 20 * size > p):
