@@ -101,6 +101,14 @@ def test_a_weak_lasso_on_short_texts_closes_the_duality_gap(C):
     assert loss + abs(model.coef_).sum() / C <= bound * (1 + 1e-5)
 
 
+def test_a_weak_lasso_on_cells_stored_in_several_parts():
+    rng = np.random.default_rng(0)
+    columns, starts = rng.zipf(1.2, 16_000) % 1500, np.arange(0, 16_001, 8)
+    X = sparse.csr_array((np.ones(16_000), columns, starts), (2000, 1500))
+    y = draw(rng, X @ rng.normal(size=1500) / 2)
+    assert_optimal(LogisticRegression(C=5, l1_ratio=0.9).fit(X, y), X, y, gap=1e-6)
+
+
 @pytest.mark.parametrize("multiclass", ["multinomial", "ordinal"])
 def test_a_weak_lasso_on_short_texts_with_classes(multiclass):
     X, latent = titles(1500)

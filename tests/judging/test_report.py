@@ -77,4 +77,4 @@ def test_findings_pass_over_near_duplicates(tmp_path):
     logitkit.report(logitkit.fit(table, target="late"), table, tmp_path / "report.html")
     page = html.unescape((tmp_path / "report.html").read_text("utf-8"))
     assert re.findall(r"(\w+): all else equal", page) == ["city", "owner", "age"]
-    assert page.count("nearly duplicate") == 1
+    assert page.count("are near duplicates") == 1

@@ -19,7 +19,7 @@ def test_labels_stay_text(loans):
 
 def test_near_duplicates_are_named(loans):
     loans["tax"] = (0.17 * loans["income"]).round(2)
-    assert "'income', 'tax' nearly duplicate" in str(logitkit.fit(loans, target="late"))
+    assert "'income', 'tax' are near duplicates" in str(logitkit.fit(loans, target="late"))
     far_off = loans.assign(year=loans["age"] + 1e5)
     assert "Caution" not in str(logitkit.fit(far_off, "late ~ year * income + I(year ** 2)"))
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from logitkit.arrays import Floats, Integers, Rows
 from logitkit.matrix import Matrix, RowCosts
@@ -46,10 +47,13 @@ class Block:
         arrays = [None if own is None else own[rows] for own in self._by_row()]
         return Block(self.matrix.take(rows), *arrays)  # type: ignore[arg-type]
 
+    def times(self, factors: NDArray[Any]) -> "Block":
+        """With each row's weight multiplied by its factor."""
+        return replace(self, weights=factors * (1.0 if self.weights is None else self.weights))
+
     def standing_for(self, chances: Floats) -> "Block":
         """Reweighted to stand for all the rows from which these were drawn with these chances."""
-        weights = 1.0 if self.weights is None else self.weights
-        return replace(self, weights=weights / np.minimum(chances, 1))
+        return self.times(1 / np.minimum(chances, 1))
 
     def _by_row(self) -> tuple[Any, ...]:
         return self.labels, self.weights, self.offsets, self.groups, self.copies

@@ -17,9 +17,7 @@ def stages(link: Link, source: Source) -> list[tuple[Family, Source]]:
 
     def binary(score: int, block: Block) -> Block:
         events, taking_part = link.stage(score, block.labels)
-        weights = block.weights
-        if taking_part is not None:
-            weights = taking_part * (1.0 if weights is None else weights)
-        return replace(block, labels=events.view(np.int8), weights=weights)
+        block = replace(block, labels=events.view(np.int8))
+        return block if taking_part is None else block.times(taking_part)
 
     return [(Binomial(), source.changed(partial(binary, a))) for a in range(link.n_scores)]

@@ -74,7 +74,7 @@ class _DaskTraining(Training):
         if estimator.class_weight is not None:
             (totals,) = blocks.reduce(lambda b: [np.bincount(b.labels, b.weights, len(classes))])
             by_class = inputs.class_weights(estimator.class_weight, classes, totals)
-            blocks = blocks.map(partial(_weighted, by_class))
+            blocks = blocks.map(lambda block: block.times(by_class.take(block.labels)))
         if ranks is not None:
             blocks = blocks.map(lambda block: replace(block, labels=ranks.take(block.labels)))
         self._source = source_of(blocks.kept(), len(classes))
@@ -99,11 +99,6 @@ def _width(chunk: _Chunk) -> int:
 def _numbered(classes: NDArray[Any], chunk: _Chunk) -> Block:
     places = classes.searchsorted(chunk.classes).astype(np.int16)
     return replace(chunk.block, labels=places.take(chunk.block.labels))
-
-
-def _weighted(by_class: NDArray[Any], block: Block) -> Block:
-    own = 1.0 if block.weights is None else block.weights
-    return replace(block, weights=by_class.take(block.labels) * own)
 
 
 def _feature_names(estimator: Any, X: Any, reset: bool) -> Any:

@@ -1,6 +1,5 @@
 """An array, a frame or a sparse matrix as an estimator's data."""
 
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -42,10 +41,8 @@ class MemoryTraining(Training):
         """Most of the rows are cheaper to weight than to copy."""
         block = self.block
         if 2 * len(rows) < len(block.labels):
-            fold = block.take(rows)
-            return replace(fold, weights=np.ones(len(rows))) if fold.weights is None else fold
-        counts = np.bincount(rows, minlength=len(block.labels))
-        return replace(block, weights=counts * (1.0 if block.weights is None else block.weights))
+            return block.take(rows).times(np.ones(len(rows)))
+        return block.times(np.bincount(rows, minlength=len(block.labels)))
 
     def fit_batch(
         self, C: float, l1_ratio: float, start: Fit | None, progress: list[Memory]

@@ -30,8 +30,8 @@ def near_duplicates(record: Record) -> list[str]:
 def cautions(record: Record) -> Iterator[str]:
     if names := near_duplicates(record):
         yield (
-            f"{listing(names)} nearly duplicate one another, so their separate effects, and "
-            "reasons that name them, mean little. Leave out those that follow from the others."
+            f"{listing(names)} are near duplicates in pairs or groups, so their separate effects, "
+            "and reasons that name them, mean little. Leave out those that follow from the others."
         )
     if record.statistics.C is not None:
         return

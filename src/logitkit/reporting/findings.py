@@ -76,7 +76,7 @@ def _threshold(model: Model, scores: dict[str, Any]) -> str:
     if (threshold := model.record.threshold) is None or scores["recall"] is None:
         return ""
     return (
-        f" Its threshold of {threshold:.3g} was not set for that: it finds "
+        f" Its threshold is {threshold:.3g}, at which it finds "
         f"{scores['recall']:.0%} of the rows with {_outcome(model, 1)}."
     )
 

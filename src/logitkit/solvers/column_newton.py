@@ -5,6 +5,8 @@ words that occur together leave long, flat valleys, which momentum crosses in a 
 sweeps.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from logitkit.arrays import Floats
@@ -41,8 +43,12 @@ class Columns:
         from logitkit.matrix.sparse import SparseMatrix
 
         assert isinstance(objective.source, MemorySource)
-        transposed = objective.source.whole.matrix.to_sparse().T.tocsr()
+        self.source, whole = objective.source, objective.source.whole
+        transposed = whole.matrix.to_sparse().T.tocsr()
+        n_entries = transposed.nnz
         transposed.sum_duplicates()
+        if transposed.nnz < n_entries:  # Squaring a cell's parts would understate its curvature.
+            self.source = MemorySource(replace(whole, matrix=SparseMatrix.from_scipy(transposed.T)))
         self.matrix = SparseMatrix.from_scipy(transposed)
         ones = np.ones((1, objective.n_rows))
         squares = self.matrix.squared()
@@ -70,23 +76,25 @@ class ColumnNewton:
             gain, streak = model.move_to(values), streak + 1
             if not gain > gain_before:
                 values, gain, streak = swept, model.move_to(swept), 0
-            if not rounds * max(gain - gain_before, more) > _SETTLED * gain:
+            if not rounds * max(gain - gain_before, more) > _SETTLED * gain > 0:
                 break
-        return Proposal(values - point.parameters, _SAFETY * max(gain, 0.0), trusted=True)
+        else:
+            if abs(gain) <= FLAT * point.value:  # Each further digit would take minutes.
+                return Proposal(0 * values, 0.0, trusted=False)
+        return Proposal(values - point.parameters, _SAFETY * abs(gain), trusted=True)
 
 
 class _Model:
     """The quadratic at `point`, plus the kinks. It follows how far each row's scores have moved."""
 
     def __init__(self, objective: Objective, columns: Columns, point: Point) -> None:
-        assert isinstance(objective.source, MemorySource)
         assert objective.kinks is not None
         self._objective, self._columns, self._point = objective, columns.matrix, point
         self._kinks = kinks = objective.kinks
         self._intercepts, self._coef = objective.split(point.parameters)
-        self._rows = objective.at_rows(objective.source.whole, point.parameters)[1]
+        self._rows = objective.at_rows(columns.source.whole, point.parameters)[1]
         self._scores = np.zeros_like(self._rows.residuals)
-        self._own = curvature.diagonal(objective, point.parameters)
+        self._own = curvature.diagonal(objective.on(columns.source), point.parameters)
         self._by_intercept = curvature.intercept_factor(objective, self._own.intercept_hessian)
 
         pulls = kinks.pull(point.parameters, point.gradient)

@@ -1,7 +1,5 @@
 """Rows so far out that their curvature hides, by rounding, what all the others ask for."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from logitkit.arrays import Mask
@@ -22,11 +20,7 @@ def without_outliers(objective: Objective) -> Objective | None:
         pieces = block.pieces(block.matrix.block_rows)
         return np.concatenate([own.matrix.squared().matmul(units)[0] < _FAR for own in pieces])
 
-    def weighted(block: Block) -> Block:
-        own = 1.0 if block.weights is None else block.weights
-        return replace(block, weights=is_near(block) * own)
-
-    rest = objective.on(objective.source.changed(weighted))
+    rest = objective.on(objective.source.changed(lambda block: block.times(is_near(block))))
     totals = rest.class_totals
     return (
         rest if totals.all() and totals.sum() < objective.class_totals.sum() * (1 - 1e-12) else None

@@ -107,7 +107,7 @@ class Proximal:
             self._pairs.clear()
             return self.propose(point)
         if not gain > 0:
-            return Proposal(step, 0.0, trusted=False)
+            return Proposal(step, abs(gain), trusted=False)
         self._pace.record(self._passes, gain)
         if is_fresh and self._rung.is_exact:
             return Proposal(step, gain, trusted=True)
