@@ -114,3 +114,10 @@ def test_every_way_of_scoring_gives_notice_of_fills(method):
     model = logitkit.fit(numbers(), target="y")
     with pytest.warns(logitkit.DataNotice, match="filled"):
         getattr(model, method)(numbers().assign(a=np.nan))
+
+
+def test_a_model_from_an_estimator_keeps_the_name_of_its_target():
+    data = numbers().rename(columns={"y": "late"})
+    fitted = logitkit.LogisticRegression().fit(X := data.drop(columns="late"), data["late"])
+    expected = metrics.roc_auc_score(data["late"], fitted.decision_function(X))
+    assert logitkit.evaluate(fitted.to_model(), data)["auc"] == pytest.approx(expected)

@@ -71,3 +71,16 @@ def test_a_formula_cannot_run_code(loans, term, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=r"cannot use|no column"):
         logitkit.fit(loans, f"late ~ {term}")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_header_line_past_the_end(loans, tmp_path):
+    loans[:5].to_csv(tmp_path / "few.csv", index=False)
+    with pytest.raises(ValueError, match="has no line 9"):
+        logitkit.fit(tmp_path / "few.csv", target="late", header_line=9)
+
+
+def test_a_multinomial_model_too_large_for_firth():
+    rows = np.arange(4000)
+    table = {"y": rows % 7, "shop": [f"shop {row % 101}" for row in rows]}
+    with pytest.raises(ValueError, match="over 600 coefficients"):
+        logitkit.fit(table, "y ~ shop", method="firth")

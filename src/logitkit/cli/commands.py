@@ -64,14 +64,14 @@ def fit(
     **options: Any,
 ) -> None:
     """Fit a model to a table, and print its summary."""
-    from logitkit.parts.opening import whole_table
+    from logitkit.parts.opening import open_whole
 
     _check_output(out, data)
     _check_output(report, data)
     if out is not None and report is not None and check_writable(out) == check_writable(report):
         raise InputError("--out and --report name the same file. Choose two.")
-    with showing_progress():
-        table = whole_table(data, FitOptions.checked(**options), "A report") if report else data
+    opened = open_whole(data, FitOptions.checked(**options), "A report") if report else None
+    with showing_progress(), opened or nullcontext(data) as table:
         model = logitkit.fit(table, formula, **options)
         if out is not None:
             model.save(out)

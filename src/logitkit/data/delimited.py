@@ -112,13 +112,12 @@ class DelimitedTable(Table):
             if line <= self._header_lines or (1 < width != len(cells) and not _filled(cells)):
                 continue
             if (width > 1 and len(cells) < needed) or _filled(cells[width:]):
-                is_first_row = line == self._header_lines + 1 and len(cells) == width + 1
+                has_names = line == self._header_lines + 1 and len(cells) == width + 1
+                hint = " If each row starts with its name, name that column too." * has_names
                 raise InputError(
                     f"{self._name_line(line)} has {counted(len(cells), 'cell')}, but the "
                     f"header has {width}. Mend or remove that line, and put quotes around any "
-                    f"cell that holds {self.delimiter!r}."
-                    + " If each row starts with its name, name that column too."
-                    * is_first_row
+                    f"cell that holds {self.delimiter!r}.{hint}"
                 )
             writer.writerow(cells[:width] + [""] * (width - len(cells)))
         return tidy.getvalue().encode()

@@ -208,7 +208,7 @@ class MemorySource:
         """One row from each run, at a random place, since rows may repeat in a cycle."""
         n, size = self.shape[0], int(share * self.shape[0]) + 1
         rows = np.minimum((np.arange(size) + draws(0, size)) * n / size, n - 1).astype(np.intp)
-        return MemorySource(self.whole.take(rows).standing_for(np.full(size, share)))
+        return MemorySource(self.whole.take(rows))
 
     def sample(self, chances: Callable[[Block], Floats]) -> "MemorySource":
         def choose(start: int, block: Block) -> tuple[Integers, Floats]:

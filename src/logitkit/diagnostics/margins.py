@@ -25,7 +25,7 @@ from logitkit.model import Model, check_model
 from logitkit.model.coefficients import wald_columns
 from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
 from logitkit.options import ReadOptions
-from logitkit.parts.opening import open_data
+from logitkit.parts.opening import open_whole
 
 # The most that any row's score moves in the central difference that gives a derivative.
 _NUDGE = 1e-4
@@ -39,8 +39,7 @@ def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFra
     With more than two classes there is a row for each. A penalised model has no errors.
     """
     check_model(model)
-    with open_data(data, ReadOptions.checked(**read_options), "A diagnostic") as rows:
-        assert isinstance(rows, Table)
+    with open_whole(data, ReadOptions.checked(**read_options), "A diagnostic") as rows:
         averages = _Averages(model, rows)
         effects = [*averages.slopes(), *averages.contrasts()]
     positions = {name: place for place, name in enumerate(model.record.recipe.input_order)}

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
-from logitkit.data.cells import Table
 from logitkit.errors import InputError
 from logitkit.evaluation.observing import Observed, observe
 from logitkit.families import COMPOSED
@@ -18,7 +17,7 @@ from logitkit.inference.problem import Problem
 from logitkit.model import Model, check_model
 from logitkit.model.record import Record
 from logitkit.options import FitOptions, ReadOptions
-from logitkit.parts.opening import open_data
+from logitkit.parts.opening import open_whole
 from logitkit.solvers import Objective
 
 
@@ -43,8 +42,7 @@ def on_training_rows(
     model: Model, data: Any, purpose: str, read_options: dict[str, Any]
 ) -> Iterator[Restored]:
     check_model(model)
-    with open_data(data, ReadOptions.checked(**read_options), "A diagnostic") as table:
-        assert isinstance(table, Table)
+    with open_whole(data, ReadOptions.checked(**read_options), "A diagnostic") as table:
         observed = observe(model, table, as_in_training=True)
         _check_is_maximum(model.record, purpose)
         if (restored := _restored(model, observed)) is None:

@@ -9,8 +9,11 @@ _MAX_EXPONENT = 600.0
 _SIGNS = np.array([1.0, -1.0])
 
 
-def log_sigmoid(z: Floats) -> Floats:
-    return np.minimum(z, 0.0) - np.log1p(np.exp(-np.abs(z)))
+def log_sigmoid(z: Floats, signs: Floats | None = None) -> Floats:
+    """Of z times each of `signs`, which all share one exponential."""
+    logs = np.minimum(z if signs is None else z * signs, 0.0)
+    logs -= np.log1p(np.exp(-np.abs(z)))
+    return logs
 
 
 def _total_log1p(odds: Floats, one_plus_odds: Floats) -> float:
@@ -104,7 +107,4 @@ class Binomial:
             return 1.0 / (1.0 + np.concatenate([odds, 1.0 / odds]))
 
     def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        log_odds = self.logits(scores, intercepts)
-        logs = np.minimum(log_odds * -_SIGNS[:, None], 0.0)
-        logs -= np.log1p(np.exp(-np.abs(log_odds)))
-        return logs
+        return log_sigmoid(self.logits(scores, intercepts), -_SIGNS[:, None])

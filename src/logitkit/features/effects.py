@@ -111,6 +111,7 @@ def _full_table(recipe: Recipe, each: Product, coef: Floats) -> Floats:
     table = coef.reshape([len(coef), *map(recipe.width, each.factors)], order="F")
     for axis, factor in enumerate(each.factors, start=1):
         if isinstance(factor, Categorical):
+            # `np.insert` and `np.average` would be a twentieth of a bootstrap's time.
             by_level = table.swapaxes(axis, -1)
             if (at := factor.reference) is not None:
                 zeros = np.zeros((*by_level.shape[:-1], 1))

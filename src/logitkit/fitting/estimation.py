@@ -22,7 +22,7 @@ _SURELY_TOO_MANY = 1000
 # coefficients of rare classes can take minutes.
 _MAX_FIRTH_CLASSES = 50
 _MAX_FIRTH_COEFFICIENTS = 600
-MAX_PROFILED = 1000
+_MAX_PROFILED = 1000
 _TOO_MANY = "more terms than rows"
 
 
@@ -83,8 +83,8 @@ def _check_size(study: Study, terms: list[str]) -> None:
         raise InputError(
             f"With over {MAX_COEFFICIENTS:,} terms a fit needs a penalty. Set C to 'cv'."
         )
-    if study.options.ci == "profile" and study.problems[0].objective().size > MAX_PROFILED:
-        raise InputError(f"ci='profile' is limited to {MAX_PROFILED:,} coefficients. Use 'wald'.")
+    if study.options.ci == "profile" and study.problems[0].objective().size > _MAX_PROFILED:
+        raise InputError(f"ci='profile' is limited to {_MAX_PROFILED:,} coefficients. Use 'wald'.")
 
 
 def _unpenalised(

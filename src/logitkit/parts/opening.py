@@ -53,10 +53,11 @@ def open_data(
         _check_unchanged(table)
 
 
-def whole_table(data: Any, options: ReadOptions, need: str) -> Table:
+@contextmanager
+def open_whole(data: Any, options: ReadOptions, need: str) -> Iterator[Table]:
     with open_data(data, options, need) as table:
         assert isinstance(table, Table)
-        return table
+        yield table
 
 
 def _check_unchanged(table: Table | PartedTable) -> None:

@@ -1,8 +1,7 @@
 """Proximal Newton steps for a sparse matrix whose Hessian is too large to form.
 
 Each step's quadratic is minimised by coordinate descent on a copy of the matrix by columns. Rare
-words that occur together leave long, flat valleys, which momentum crosses in a twentieth of the
-sweeps.
+words that occur together leave long, flat valleys, which momentum crosses in far fewer sweeps.
 """
 
 from dataclasses import replace
@@ -79,7 +78,7 @@ class ColumnNewton:
             if not rounds * max(gain - gain_before, more) > _SETTLED * gain > 0:
                 break
         else:
-            if abs(gain) <= FLAT * point.value:  # Each further digit would take minutes.
+            if abs(gain) <= FLAT * point.value:  # Further digits would be too slow.
                 return Proposal(0 * values, 0.0, trusted=False)
         return Proposal(values - point.parameters, _SAFETY * abs(gain), trusted=True)
 
@@ -91,6 +90,7 @@ class _Model:
         assert objective.kinks is not None
         self._objective, self._columns, self._point = objective, columns.matrix, point
         self._kinks = kinks = objective.kinks
+        self._by_column = np.array(objective.penalty.kinks)
         self._intercepts, self._coef = objective.split(point.parameters)
         self._rows = objective.at_rows(columns.source.whole, point.parameters)[1]
         self._scores = np.zeros_like(self._rows.residuals)
@@ -118,12 +118,12 @@ class _Model:
         objective, rows, columns = self._objective, self._rows, self._columns
         intercepts, coef = objective.split(values := values.copy())
         squares = self._own.diagonal.reshape(coef.shape)
-        kinks, gain = np.array(objective.penalty.kinks), 0.0
+        gain = 0.0
         for a, weights in enumerate(rows.own_curvature()):
             shift, more = sweep_columns(
                 columns.starts, columns.indices, columns.entries, self._movable[a], coef[a],
                 rows.residuals[a] + self._changes(intercepts)[0][a], weights, self._own.means[a],
-                squares[a], self._stiffness[a], self._tilts[a], kinks, _SWEEPS_A_ROUND,
+                squares[a], self._stiffness[a], self._tilts[a], self._by_column, _SWEEPS_A_ROUND,
             )  # fmt: skip
             intercepts -= shift * objective.family.intercept_map[:, a]
             self._scores[a] = columns.rmatmul((coef[a] - self._coef[a])[None])
