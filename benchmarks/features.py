@@ -155,7 +155,12 @@ NONE = {"C": np.inf}
 PREDICT = ["predict", "MODEL", "DATA", "--out", "OUT"]
 FEATURES = {
     "Binomial": Fit({}, NONE, "statsmodels", logit),
-    "Weights": Fit({"weights": "w"}, None, "statsmodels", lambda n: logit(n, rows(n)["w"]).bse),
+    "Weights": Fit(
+        {"weights": "w", "weight_type": "frequency"},
+        None,
+        "statsmodels",
+        lambda n: logit(n, rows(n)["w"]).bse,
+    ),
     "Multinomial": Fit(
         {}, NONE, "scikit-learn", lambda n: scikit_learn(n, "grade", **NONE), "grade"
     ),

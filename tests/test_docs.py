@@ -20,13 +20,16 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 @each_page
 @pytest.mark.filterwarnings("ignore::logitkit.DataNotice")
-def test_examples(page, tmp_path, monkeypatch):
+def test_examples(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     names = {}
     for language, code in re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         if language == "python":
+            capsys.readouterr()
             exec(code, names)
+        elif language == "text":
+            assert capsys.readouterr().out == code
         elif language == "sh":
             for line in re.findall(r"(?:^|&& )(logitkit .*)", code, re.MULTILINE):
                 subprocess.run([sys.executable, "-m", *shlex.split(line)], check=True)

@@ -1,6 +1,7 @@
 """Write files whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,11 @@ from typing import BinaryIO
 from logitkit.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+_FORMATS = (
+    r"\.(xls.?|docx?|pptx?|od[pst]|pdf|rtf|md|tex|html?|png|jpe?g|svg|[ct]sv|(nd)?json.?|parquet"
+    r"|arrow|feather|ipc|gz|zip|zst|bz2|xz|onnx|sql|pmml)"
+)
 
 
 def check_writable(path: PathLike) -> Path:
@@ -19,6 +25,14 @@ def check_writable(path: PathLike) -> Path:
     if not real.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {real.parent}. Make it first.")
     return real
+
+
+def check_suffix(path: PathLike | None, *written: str) -> None:
+    """Refuse a name that promises another format than those `written`. Unknown names will do."""
+    suffix = "" if path is None else Path(path).suffix.lower()
+    if suffix not in written and re.fullmatch(_FORMATS, suffix):
+        choices = " or ".join(filter(None, (", ".join(written[:-1]), written[-1])))
+        raise InputError(f"Cannot write a {suffix} file here. Name a {choices} file.")
 
 
 @contextmanager

@@ -3,11 +3,13 @@ from dataclasses import fields
 from io import StringIO
 
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
 import logitkit
 from logitkit.options import FitOptions
+from tests import samples
 
 
 @pytest.mark.filterwarnings("ignore::logitkit.DataNotice")
@@ -143,3 +145,35 @@ def test_a_name_of_another_format_is_refused(command, credit_file, tmp_path):
 )
 def test_values_by_term_may_be_listed_with_commas(text, expected):
     assert FitOptions.checked(lower_bounds=[text]).lower_bounds == expected
+
+
+@pytest.mark.parametrize("limit", [[], ["--memory-limit", "200KB"]])
+def test_a_bad_row_gets_a_reason_and_the_others_are_scored(command, tmp_path, limit):
+    rows = samples.loans(n=9000)
+    logitkit.fit(rows, "late ~ log(income) + age").save(tmp_path / "model.json")
+    rows = rows.astype({"age": object})
+    rows.loc[8000, "age"], rows.loc[8500, "income"] = "forty", -1
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    flags = "--reasons", "1", "--towards", "1", "--out", "scores.csv", *limit
+    ended = command("predict", "model.json", "new.csv", *flags, status=3)
+    scores = pl.read_csv(tmp_path / "scores.csv", infer_schema_length=None).with_row_index()
+    assert scores.filter(pl.col("probability_1").is_null())[
+        "index", "prediction", "error"
+    ].rows() == [
+        (8000, None, "age is not a number"),
+        (8500, None, "log(income) is undefined or infinite"),
+    ]
+    assert (len(scores), scores["error"].count()) == (9000, 2)
+    assert "No score for row 8001" in ended.stderr
+
+
+def test_codes_weights_and_checks(command, tmp_path):
+    samples.loans().to_csv(tmp_path / "loans.csv", index=False)
+    flags = "fit", "loans.csv", "--target", "late", "--weights", "age"
+    assert "weight_type" in command(*flags, status=1).stderr
+    flags += "--weight-type", "sampling", "--missing-values", "city=Oslo,Bern"
+    assert ".html" in command(*flags, "--report", "report.xlsx", status=1).stderr
+    assert not (tmp_path / "report.xlsx").exists()
+    printed = json.loads(command(*flags, "--json").stdout)
+    assert printed["coefficients"][-1]["term"] == "missing(city)"
+    assert isinstance(printed["checks"], list)

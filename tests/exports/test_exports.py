@@ -104,6 +104,10 @@ FITS = {
     "labels": ("y ~ shop + word + days(day)", {"case": "merge", "C": 1, "rare": 3}),
     "offset": ("y ~ a + I(2 * a) + city", {"offset": "shift", "threshold": 0.3}),
     "lasso": (f"y ~ {PLAIN} + shop", {"C": 0.02, "l1_ratio": 1}),
+    "codes": (
+        "y ~ a + b + city + C(year) + days(day)",
+        {"missing_values": {"b": [5, 6], "city": ["Zoë"], "year": [2021], "day": ["2020-01-04"]}},
+    ),
     "booleans": ("flag ~ a", {}),
     **{
         rule: (f"grade ~ {PLAIN}", {"multiclass": rule})

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.api as sm
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy.special import logit
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
@@ -87,7 +89,8 @@ def test_a_term_of_many_columns(tmp_path):
 def test_rows_dropped_for_their_weight_are_not_scored(role):
     data = numbers().assign(w=2.0)
     data.loc[5, "w"] = np.nan
-    model = logitkit.fit(data, target="y", missing="drop", **{role: "w"})
+    kind = "frequency" if role == "weights" else None
+    model = logitkit.fit(data, target="y", missing="drop", weight_type=kind, **{role: "w"})
     assert logitkit.evaluate(model, data) == logitkit.evaluate(model, data.dropna())
 
 
@@ -121,3 +124,26 @@ def test_a_model_from_an_estimator_keeps_the_name_of_its_target():
     fitted = logitkit.LogisticRegression().fit(X := data.drop(columns="late"), data["late"])
     expected = metrics.roc_auc_score(data["late"], fitted.decision_function(X))
     assert logitkit.evaluate(fitted.to_model(), data)["auc"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_calibration_in_the_large(weights):
+    model = logitkit.fit(samples.loans().assign(w=0.5), "late ~ income + city", weights=weights)
+    later = samples.loans(1).eval("income = 1.5 * income").eval("w = age / 7")
+    risks, w = model.predict_proba(later)[:, 1], later["w"] if weights else np.ones(400)
+    peer = sm.GLM(
+        later["late"], np.ones(400), sm.families.Binomial(), offset=logit(risks), var_weights=w
+    ).fit()
+    scores = logitkit.evaluate(model, later)
+    assert scores["calibration_in_the_large"] == pytest.approx(peer.params.iloc[0], rel=1e-7)
+    assert scores["observed_over_expected"] == pytest.approx(w @ later["late"] / (w @ risks))
+
+
+def test_a_report_is_headed_with_the_counts_of_its_data(tmp_path):
+    model, later = logitkit.fit(samples.loans(), target="late"), samples.loans(1, 150)
+    logitkit.report(model, later, tmp_path / "report.html")
+    head = (tmp_path / "report.html").read_text("utf-8").partition("<h2>")[0]
+    assert f"Judged on 150 rows: {150 - later['late'].sum()} are 0" in head
+    assert "Fitted to 400 rows" in head
+    with pytest.raises(logitkit.InputError, match=r"\.xlsx"):
+        logitkit.report(model, later, tmp_path / "report.xlsx")

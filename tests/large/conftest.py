@@ -38,21 +38,30 @@ def customers(n=6000, seed=0):
     frame.loc[rng.random(n) < 0.05, "income"] = np.nan
     frame.loc[rng.random(n) < 0.02, "city"] = None
     frame.loc[rng.random(n) < 0.01, "late"] = None
+    frame["customer_id"] = pd.Series(frame["id"] // 3).where(frame["id"] % 97 > 0)
     return frame.assign(flag=np.where((frame["late"] == "yes") & (frame["age"] > 78), np.nan, 1))
 
 
 TERMS = "income + age + year + city + owner"
 OTHERS = ["shop", "count", "share", "shift", "tries", "grade", "wins", "flag"]
+COUNTED = {"weights": "count", "weight_type": "frequency"}
 FITS = {
-    "defaults": (None, {"target": "late", "exclude": OTHERS}),
+    "defaults": (None, {"target": "late", "exclude": [*OTHERS, "customer_id"]}),
+    "filled": (f"late ~ {TERMS}", {"missing": "impute"}),
+    "codes": (f"late ~ {TERMS}", {"missing_values": {"age": [18, 19], "city": ["Lyon"]}}),
+    "survey": ("late ~ ns(age, 3) + income", {"weights": "tries", "weight_type": "sampling"}),
+    "jackknife": ("late ~ income + age + city", {"cluster": "year"}),
+    "identifier": (None, {"target": "late", "exclude": [*OTHERS, "id"]}),
+    "separation in clusters": ("late ~ age + missing(flag)", {"cluster": "shop"}),
+    "ordinal separation": ("I(grade) ~ age + I(grade > 1 and age > 78)", {"multiclass": "ordinal"}),
     "drop": (f"late ~ {TERMS}", {"missing": "drop"}),
     "bases": ("late ~ ns(income, 4) + poly(age, 2) + cut(shift, 5) + scale(year) * owner", {}),
     "expression": ("I(city == 'Oslo') ~ log(income) + C(year):age", {}),
-    "frequencies": ("late ~ bs(income, 5) + age + city", {"weights": "count", "cov": "HC1"}),
+    "frequencies": ("late ~ bs(income, 5) + age + city", COUNTED | {"cov": "HC1"}),
     "weights": ("late ~ ns(income, 3) + city", {"weights": "share", "offset": "shift"}),
     "HC3": (f"late ~ {TERMS}", {"cov": "HC3"}),
     "cluster": (f"late ~ {TERMS}", {"cluster": "shop"}),
-    "trials": (f"wins ~ {TERMS}", {"trials": "tries", "weights": "count", "cov": "HC3"}),
+    "trials": (f"wins ~ {TERMS}", COUNTED | {"trials": "tries", "cov": "HC3"}),
     "multinomial": ("grade ~ income + age + owner", {"cov": "HC0"}),
     "ordinal": ("grade ~ income + age + owner", {"multiclass": "ordinal", "cluster": "shop"}),
     "ovr": ("grade ~ income + age", {"multiclass": "ovr"}),
@@ -83,6 +92,7 @@ def folder(frame, tmp_path_factory):
 def assert_same_model(found, expected):
     table, other = found.coefficients(), expected.coefficients()
     assert table["term"].to_list() == other["term"].to_list()
+    assert found.checks().equals(expected.checks())
     for name in "estimate", "std_error", "ci_low":
         assert_allclose(table[name].to_numpy(), other[name].to_numpy(), rtol=1e-7, atol=1e-10)
     assert_same_figures(found.statistics(), expected.statistics(), 1e-9)

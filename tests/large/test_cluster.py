@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -172,3 +173,14 @@ def test_command(folder):
     )
     assert found.stdout == expected.stdout
     assert "Traceback" not in found.stderr
+
+
+@pytest.mark.parametrize("method", [None, "disk"])
+@pytest.mark.parametrize("step", ["set_index", "shuffle", "sort_values"])
+def test_a_shuffle_keeps_features_with_their_labels(step, method):
+    X, y = samples.arrays(n=4000, p=2)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(y=y, key=np.arange(4000) % 25)
+    with dask.config.set(scheduler="threads", num_workers=2):
+        frame = getattr(dd.from_pandas(table, 8), step)("key", shuffle_method=method)
+        found = logitkit.LogisticRegression(tol=1e-12).fit(frame[["a", "b"]], frame["y"])
+    assert_allclose(found.coef_, logitkit.LogisticRegression(tol=1e-12).fit(X, y).coef_, rtol=1e-5)

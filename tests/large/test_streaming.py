@@ -227,8 +227,13 @@ def test_progress_counts_few_passes(tmp_path):
     pl.DataFrame(X).with_columns(y=y).write_parquet(tmp_path / "plain.parquet")
     with announcing_to((lines := []).append):
         logitkit.fit(tmp_path / "plain.parquet", target="y", memory_limit="60MB")
-    ends = [line for line in lines[lines.index("Fitting") :] if "100%, 0 s left" in line]
+    ends = [
+        line
+        for line in lines[lines.index("Fitting") : lines.index("Checking")]
+        if "100%, 0 s left" in line
+    ]
     assert 3 <= len(ends) <= 6
+    assert sum("100%, 0 s left" in line for line in lines[lines.index("Checking") :]) <= 3
     assert all("pass" in line for line in ends)
 
 

@@ -12,7 +12,12 @@ from tests.samples import public
 
 R = json.loads(Path(__file__).with_name("r_values.json").read_text())
 BIRTHS = "low ~ age + log(lwt) + race + smoke + ht + age:smoke"
-HOUSING = {"multiclass": "ordinal", "order": ["Low", "Medium", "High"], "weights": "Freq"}
+HOUSING = {
+    "multiclass": "ordinal",
+    "order": ["Low", "Medium", "High"],
+    "weights": "Freq",
+    "weight_type": "frequency",
+}
 
 
 def assert_columns(table, expected, rtol=1e-6):
@@ -92,7 +97,7 @@ def test_selection(births, direction, criterion):
     ]
     assert_allclose(steps[criterion], expected["score"])
     assert_allclose(model.statistics()[criterion], expected["score"][-1])
-    assert "ignore that choice" in str(model)
+    assert "selection" in model.checks()["check"]
 
 
 def test_firth(births):

@@ -84,7 +84,7 @@ def test_multinomial_sandwiches(graded, cov):
     )
     if cov == "cluster":
         scores, factor = np.eye(37)[graded["shop"]].T @ scores, 37 / 36
-    options = {"cluster": "shop"} if cov == "cluster" else {"cov": cov}
+    options = {"cov": cov, "cluster": "shop" if cov == "cluster" else None}
     model = logitkit.fit(graded, "grade ~ I(income / 1000) + age", **options)
     expected = np.sqrt(factor * np.diag(bread @ scores.T @ scores @ bread))
     assert_allclose(model.coefficients()["std_error"], expected, rtol=1e-6)
@@ -114,7 +114,9 @@ def test_multinomial_hc3_and_cooks_distance_are_one_step_of_the_jackknife(graded
 def test_frequencies_are_repeated_rows_in_robust_errors(births, cov):
     births["count"] = 1 + np.arange(len(births)) % 3
     repeated = births.loc[births.index.repeat(births["count"])]
-    weighted = logitkit.fit(births, "low ~ age + race", weights="count", cov=cov).coefficients()
+    weighted = logitkit.fit(
+        births, "low ~ age + race", weights="count", weight_type="frequency", cov=cov
+    ).coefficients()
     expected = logitkit.fit(repeated, "low ~ age + race", cov=cov).coefficients()
     assert_allclose(weighted["std_error"], expected["std_error"])
 
@@ -184,7 +186,7 @@ def test_selection_keeps_the_same_rows_and_forgets_dropped_columns(loans):
         ({"criterion": "bic"}, "criterion needs select"),
         ({"cov": "cluster"}, "go together"),
         ({"cluster": "shop", "ci": "profile"}, "Profile intervals trust"),
-        ({"weights": "income", "select": "both"}, "mislead with clusters or with weights"),
+        ({"weights": "income", "select": "both"}, "mislead with clusters or with sampling weights"),
         ({"multiclass": "ordinal", "method": "firth"}, "cannot serve an ordinal"),
         ({"multiclass": "ordinal", "cov": "HC3"}, "HC3 needs leverages"),
         ({"trials": "late"}, "must count events"),

@@ -73,7 +73,7 @@ def test_a_rare_level_is_named(n):
 def test_firth_adds_a_half_to_each_cell_of_a_table():
     table = {"dose": [0, 1], "events": [3, 8], "n": [10, 8]}
     model = logitkit.fit(table, "events ~ dose", trials="n")
-    assert_allclose(model.coefficients()["odds_ratio"], [3.5 / 7.5, (8.5 / 0.5) / (3.5 / 7.5)])
+    assert_allclose(model.coefficients()["estimate"].exp(), [3.5 / 7.5, (8.5 / 0.5) / (3.5 / 7.5)])
 
 
 @pytest.mark.parametrize("overlap", [1e-3, 1e-6, 1e-9])

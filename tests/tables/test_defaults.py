@@ -1,8 +1,13 @@
 """What `fit` and `predict` do to columns when no option says."""
 
+import re
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import logitkit
@@ -22,7 +27,7 @@ def test_many_missing_values_get_an_indicator_or_a_level(loans):
     loans.loc[:29, "income"], loans.loc[100:139, "city"] = np.nan, None
     by_hand = loans.fillna({"income": loans["income"].median(), "city": "zzz"})
     by_hand["lacks"] = loans["income"].isna()
-    model = logitkit.fit(loans, target="late")
+    model = logitkit.fit(loans, target="late", missing="impute")
     assert_same_estimates(model, logitkit.fit(by_hand, target="late"))
     assert {"missing(income)", "city[T.(missing)]"} <= estimates(model).keys()
     assert "income: 30 missing" in str(model)
@@ -31,7 +36,8 @@ def test_many_missing_values_get_an_indicator_or_a_level(loans):
 def test_few_missing_values_are_only_filled(loans):
     loans.loc[:2, ["income", "city"]] = None
     filled = loans.fillna({"income": loans["income"].median(), "city": loans["city"].mode()[0]})
-    assert_same_estimates(logitkit.fit(loans, target="late"), logitkit.fit(filled, target="late"))
+    model = logitkit.fit(loans, target="late", missing="impute")
+    assert_same_estimates(model, logitkit.fit(filled, target="late"))
 
 
 def test_missing_values_can_be_dropped_or_refused(loans):
@@ -49,13 +55,13 @@ def test_rows_with_no_target_are_left_out_and_counted(loans):
     assert "3 rows with no value for late" in str(model)
 
 
-def test_markers_are_missing_among_numbers_but_not_among_names(loans):
-    loans["city"] = loans["city"].replace({"Oslo": "NA", "Lyon": "None"})
+def test_markers_are_missing_among_numbers_but_few_are_among_names(loans):
+    loans["city"] = loans["city"].replace({"Oslo": "N/A", "Lyon": "None"})
     loans["age"] = loans["age"].astype(str).mask(loans.index < 2, "?")
     loans["owner"] = loans["owner"].mask(loans.index < 2, "NA")
-    terms = estimates(logitkit.fit(loans, target="late"))
-    assert {"city[T.NA]", "city[T.None]", "age", "owner[T.yes]"} <= terms.keys()
-    assert len(terms) == 8
+    model = logitkit.fit(loans, target="late", missing="drop")
+    assert {"city[T.N/A]", "city[T.None]", "age", "owner[T.yes]"} <= estimates(model).keys()
+    assert (len(estimates(model)), model.statistics()["n"]) == (8, len(loans) - 2)
 
 
 def test_labels_that_differ_only_in_case(loans):
@@ -146,9 +152,9 @@ def test_a_boolean_column_is_a_category(loans):
 
 def test_dates_and_numbers_are_not_confused_in_prediction(loans):
     dated = loans.assign(age=pd.Timestamp("2020") + pd.to_timedelta(loans["age"], "D"))
-    for trained, given in (loans, dated), (dated, loans):
+    for trained, later in (loans, dated), (dated, loans):
         with pytest.raises(ValueError, match="but the model was fitted on"):
-            logitkit.fit(trained, "late ~ age").predict(given)
+            logitkit.fit(trained, "late ~ age").predict(later)
 
 
 def test_unusual_types_of_column(loans):
@@ -169,3 +175,96 @@ def test_a_missing_marker_in_a_target_expression_is_missing(tmp_path, limit):
     assert model.statistics()["n"] == 2509
     assert model.coefficients()["estimate"][-1] == pytest.approx(2.079, abs=1e-3)
     assert logitkit.fit(path, "I(vote == 'NA') ~ statusquo").statistics()["n"] == len(table)
+
+
+@pytest.mark.parametrize(
+    ("classes", "is_guess"),
+    [
+        (["Not Fraud", "Fraud"], False),
+        (["non-smoker", "Smoker"], False),
+        (["no_default", "default"], False),
+        (["No", "Churned"], False),
+        (["未违约", "违约"], False),
+        (["case", "control"], True),
+        (["F", "M"], True),
+        ([1, 2], True),
+    ],
+)
+@pytest.mark.parametrize("dtype", [None, "category"])
+def test_words_choose_the_event_or_a_check_names_it(loans, classes, is_guess, dtype):
+    loans["late"] = pd.Series(np.take(classes, loans["late"]), dtype=dtype)
+    model = logitkit.fit(loans, target="late")
+    assert (model.classes, "event" in model.checks()["check"]) == (classes, is_guess)
+    assert "event" not in logitkit.fit(loans, target="late", positive=classes[1]).checks()["check"]
+
+
+@pytest.mark.parametrize("classes", [["control", "case"], ["yes", "no"], ["Fraud", "Not Fraud"]])
+def test_a_declared_order_chooses_the_event(loans, classes):
+    ordered = loans.assign(late=pd.Categorical.from_codes(loans["late"], classes, ordered=True))
+    tables = [
+        ordered,
+        pl.from_pandas(loans).with_columns(
+            late=pl.Series(ordered["late"].tolist(), dtype=pl.Enum(classes))
+        ),
+    ]
+    if classes != sorted(classes):
+        tables.append(loans.assign(late=pd.Categorical.from_codes(loans["late"], classes)))
+    for table in tables:
+        assert logitkit.fit(table, target="late").classes == classes
+
+
+def test_only_ratios_are_called_odds_ratios(loans):
+    formula = "I(floor(age / 30)) ~ ns(income, 2) * owner + poly(late, 1) + scale(income) + city"
+    table = logitkit.fit(loans, formula, multiclass="ordinal", C=1).coefficients()
+    with_ratio = table.drop_nulls("odds_ratio")["term"]
+    assert {term.partition("[")[0] for term in with_ratio} == {"owner", "scale(income)", "city"}
+
+
+@pytest.mark.parametrize("values", [(0, 1), (1, 2), (-5.5, 20)])
+def test_the_effect_of_a_number_with_two_values_is_a_difference_in_risk(loans, values):
+    numbered = loans.assign(owner=np.take(values, loans["owner"] == "yes"))
+    effects = []
+    for table in loans, numbered:
+        model = logitkit.fit(table, "late ~ owner * income")
+        effects.append(logitkit.marginal_effects(model, table[loans["owner"] == "no"]))
+    assert_allclose(*(own["estimate", "std_error"] for own in effects), rtol=1e-6)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    scale=st.sampled_from([1e-3, 1, 1e7]),
+    centre=st.sampled_from([0, 1e9]),
+)
+def test_bins_are_labelled_with_the_edges_that_they_use(seed, scale, centre):
+    x = centre + scale * np.sort(samples.arrays(seed, 200, 1)[0][:, 0])
+    y = np.arange(200) % 5 <= np.arange(200) // 50
+    model = logitkit.fit({"x": x, "y": y}, "y ~ cut(x, 4)", C=1)
+    edges = [float(re.search(r"T\.\((.*?),", term)[1]) for term in model.coefficients()["term"][1:]]
+    at, above = (
+        model.predict_proba({"x": own})[:, 1] for own in (edges, np.nextafter(edges, np.inf))
+    )
+    assert (at[1:] == above[:-1]).all()
+    assert (at != above).all()
+    assert np.bincount(np.searchsorted(edges, x)).tolist() == [50] * 4
+
+
+def test_reasons_have_directions_and_can_be_against_an_applicant(loans):
+    model = logitkit.fit(loans, target="late")
+    parts, reasons = model.contributions(loans).to_pandas(), model.reasons(loans, 1)
+    ways = np.where(model.predict(loans), "raises", "lowers")
+    has_one = reasons["reason_1"].is_not_null().to_numpy()
+    assert reasons["direction_1"].drop_nulls().to_list() == ways[has_one].tolist()
+    against = model.reasons(loans, 1, towards=1)
+    worst = parts.idxmax(axis=1).astype(object).where(parts.max(axis=1) > 0, None)
+    assert against["reason_1"].to_list() == worst.tolist()
+    assert set(against["direction_1"].drop_nulls()) == {"raises"}
+
+
+def test_a_rare_level_that_a_sample_misses_is_not_aliased():
+    loans = samples.loans(n=60_000)
+    loans.loc[[7, 8, 9], ["city", "late"]] = [["Quito", 0], ["Quito", 1], ["Quito", 1]]
+    assert logitkit.fit(loans, "late ~ city + age").statistics()["aliased"] == []
+    loans["region"] = np.where(loans["city"] == "Quito", "far", np.resize(list("abcdefg"), 60_000))
+    assert logitkit.fit(loans, "late ~ city + region").statistics()["aliased"] == ["region[T.far]"]
+    crossed = logitkit.fit(loans, "late ~ city * region").statistics()
+    assert crossed["n_parameters"] == loans.groupby(["city", "region"]).ngroups

@@ -25,7 +25,8 @@ def assert_agree(model, peer):
     assert_allclose(table["std_error"], peer.bse, rtol=1e-6)
     assert_allclose(table["p_value"], peer.pvalues, rtol=1e-4, atol=1e-12)
     assert_allclose(table[["ci_low", "ci_high"]], peer.conf_int(), rtol=1e-5, atol=1e-6)
-    assert_allclose(table["odds_ratio"], np.exp(peer.params), rtol=1e-6)
+    ratios = np.exp(peer.params).mask(peer.params.index == "Intercept")
+    assert_allclose(table["odds_ratio"], ratios, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_units_and_origins_change_nothing_else(births):
 def test_whole_weights_are_repeated_rows(births):
     births["count"] = np.arange(len(births)) % 4
     repeated = births.loc[births.index.repeat(births["count"])].reset_index()
-    model = logitkit.fit(births, "low ~ age + race", weights="count")
+    model = logitkit.fit(births, "low ~ age + race", weights="count", weight_type="frequency")
     assert_agree(model, peer := peer_fit("low ~ age + race", repeated))
     assert_allclose(model.statistics()["bic"], peer.bic_llf)
 

@@ -27,7 +27,9 @@ def test_rare_labels_are_pooled_only_among_very_many():
 @pytest.mark.parametrize("term", ["poly(age, 2)", "ns(age, 4)", "cut(age, 3)", "scale(age)"])
 def test_transforms_learn_from_frequencies_as_from_repeated_rows(loans, term):
     loans["count"] = 1 + loans["age"] // 30
-    weighted = logitkit.fit(loans, f"late ~ {term}", weights="count").coefficients()
+    weighted = logitkit.fit(
+        loans, f"late ~ {term}", weights="count", weight_type="frequency"
+    ).coefficients()
     repeated = logitkit.fit(loans.loc[loans.index.repeat(loans["count"])], f"late ~ {term}")
     assert_allclose(weighted["estimate"], repeated.coefficients()["estimate"], rtol=1e-7)
 

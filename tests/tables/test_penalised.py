@@ -10,7 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 import logitkit
-from tests import samples
 from tests.samples import fold_numbers
 
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler}
@@ -100,12 +99,12 @@ def test_bad_settings_are_named(loans, options, message):
         logitkit.fit(loans, target="late", **options)
 
 
-def test_frequencies_are_cross_validated_as_repeated_rows():
-    rows = samples.loans(n=3000).eval("band = income // 2000")[["band", "owner", "late"]]
-    counted = logitkit.fit(
-        rows.value_counts().reset_index(), target="late", weights="count", C="cv", l1_ratio=1
+def test_the_copies_of_a_row_share_a_fold():
+    """The columns are noise, so only a leak could do better than guessing."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(300, 60))).assign(y=rng.integers(0, 2, 300), count=50)
+    model = logitkit.fit(
+        rows, target="y", weights="count", weight_type="frequency", C="cv", validate="cv"
     )
-    repeated = logitkit.fit(rows, target="late", C="cv", l1_ratio=1)
-    assert_allclose(
-        counted.cross_validation()["log_loss"], repeated.cross_validation()["log_loss"], rtol=5e-3
-    )
+    assert model.cross_validation()["log_loss"].min() > 0.68
+    assert model.record.validation.scores["auc"][1] < 0.57

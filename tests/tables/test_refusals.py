@@ -60,7 +60,7 @@ def test_options(loans, options, message):
 )
 def test_data(loans, change, message):
     with pytest.raises(ValueError, match=message):
-        logitkit.fit(change(loans), target="late", weights="age")
+        logitkit.fit(change(loans), target="late", weights="age", weight_type="frequency")
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,14 @@ import logitkit
 from logitkit.cli.flags import with_flags
 from logitkit.cli.terminal import say, showing_progress
 from logitkit.errors import InputError, counted, listing
-from logitkit.files import check_writable, replacing
+from logitkit.files import check_suffix, check_writable, replacing
 from logitkit.options import DIALECTS, SQL_TABLE, FitOptions, ReadOptions, split_commas
 
 if TYPE_CHECKING:
     from logitkit.model import Model
+
+# Apart from 1, for a mistake that stops a command, and 2, for one in its arguments.
+_SOME_UNSCORED = 3
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -70,6 +73,8 @@ def fit(
     _check_output(report, data)
     if out is not None and report is not None and check_writable(out) == check_writable(report):
         raise InputError("--out and --report name the same file. Choose two.")
+    check_suffix(out, ".json")
+    check_suffix(report, ".html", ".htm")
     opened = open_whole(data, FitOptions.checked(**options), "A report") if report else None
     with showing_progress(), opened or nullcontext(data) as table:
         model = logitkit.fit(table, formula, **options)
@@ -98,6 +103,7 @@ def evaluate(
     from logitkit.evaluation.presenting import score_sections
     from logitkit.model.layout import as_text
 
+    check_suffix(report, ".html", ".htm")
     _check_output(report, data, model_file)
     with showing_progress():
         model = logitkit.load(model_file)
@@ -110,7 +116,7 @@ def evaluate(
     if as_json:
         _print_json(scores)
     else:
-        print(as_text(score_sections(scores, with_confusion=True)))
+        print(as_text(score_sections(scores, model.record.roles.cluster is not None, True)))
     for notice in notices:
         say(notice)
 
@@ -132,28 +138,34 @@ def predict(
         bool, typer.Option("--contributions", help="Add each column's part in the log-odds.")
     ] = False,
     reasons: Annotated[int, typer.Option(help="Add this many of each row's top reasons.")] = 0,
+    towards: Annotated[
+        str | None, typer.Option(help="Give the reasons for this class, not the predicted one.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Give each row of a table its likeliest class, and the probability of each class."""
-    from logitkit.cli.scores import score_table
-    from logitkit.cli.writing import check_format, write_table
+    from logitkit.cli.scores import ScoreTable, write_scores
+    from logitkit.cli.writing import TABLE_SUFFIXES
     from logitkit.data.cells import check_columns
-    from logitkit.features.notices import Notices
     from logitkit.parts.opening import open_data
 
-    check_format(out)
+    check_suffix(out, *TABLE_SUFFIXES)
     _check_output(out, data, model_file)
-    model, notices = logitkit.load(model_file), Notices()
+    if towards is not None and not reasons:
+        raise InputError("--towards needs --reasons.")
+    model = logitkit.load(model_file)
     with showing_progress(), open_data(data, ReadOptions.checked(**options)) as table:
         kept = list(dict.fromkeys(split_commas(keep or [], table.names)))
         check_columns(kept, table.names)
-        extras = model.classes, kept, intervals, reasons, contributions
-        parts = model.in_batches(table, lambda batch: score_table(batch, *extras), notices, kept)
-        n_rows = write_table(parts, out)
+        layout = ScoreTable(model.classes, kept, intervals, reasons, towards, contributions)
+        n_rows, notices = write_scores(model, table, layout, out)
     for notice in (*table.notes, *notices):
         say(notice)
     if out is not None:
         say(f"Wrote {counted(n_rows, 'row')} to {out}.")
+    if notices.n_unscored:
+        say(f"{notices.n_unscored:,} of {counted(n_rows, 'row')} could not be scored.")
+        raise typer.Exit(_SOME_UNSCORED)
 
 
 @app.command()
@@ -185,6 +197,7 @@ def export(
 ) -> None:
     """Write a model as a SQL query or an ONNX graph that scores raw rows."""
     _check_output(out, model_file)
+    check_suffix(out, f".{to}")
     given = {"dialect": dialect, "table": table, "keep": keep and split_commas(keep, ())}
     for_sql: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if to is Language.sql:
@@ -225,10 +238,10 @@ def diagnose(
     **options: Any,
 ) -> None:
     """Test a model's terms and assumptions, or find their effects and its influential rows."""
-    from logitkit.cli.writing import check_format, write_table
+    from logitkit.cli.writing import TABLE_SUFFIXES, write_table
     from logitkit.model.figures import frame_as_text
 
-    check_format(out)
+    check_suffix(out, *TABLE_SUFFIXES)
     _check_output(out, model_file, *filter(None, [data]))
     if (data is None) != (question is Question.vif):
         raise InputError(f"{question} needs {'no data file' if data else 'the data file too'}.")
@@ -259,6 +272,7 @@ def _print_model(model: "Model", as_json: bool) -> None:
         results = {
             "statistics": model.statistics(),
             "coefficients": model.coefficients().to_dicts(),
+            "checks": model.checks().to_dicts(),
         }
         validation = model.record.validation and model.validation().to_dicts()
         _print_json(results | {"classes": model.classes, "validation": validation})

@@ -11,7 +11,7 @@ from logitkit.progress import announcing_to
 _SECONDS_BETWEEN_LINES = 3.0
 
 
-def say(message: str) -> None:
+def say(message: object) -> None:
     print(message, file=sys.stderr)
 
 

@@ -1,7 +1,6 @@
 """Write a table as CSV, TSV or Parquet, a part at a time."""
 
 import io
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -14,13 +13,7 @@ from logitkit.files import replacing
 
 _FORMULA_START = r"^(\s*[=+@-].|[\t\r])"
 _SIGNED_NUMBER = r"^\s*[+-][0-9.,]+([eE][+-]?[0-9]+)?%?$"
-_OTHER_FORMATS = r"\.(xls.?|ods|gz|zip|zst|bz2|xz|(nd)?json.?|arrow|feather|ipc|html?)"
-
-
-def check_format(path: Path | None) -> None:
-    """Any other name gets CSV, which would mislead under one of these."""
-    if path is not None and re.fullmatch(_OTHER_FORMATS, path.suffix.lower()):
-        raise InputError(f"Cannot write a {path.suffix} file. Name a .csv, .tsv or .parquet file.")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
 def write_table(parts: Iterable[pl.DataFrame], path: Path | None) -> int:

@@ -36,6 +36,7 @@ class Cells:
     is_decimal_given: bool = False
     first_row: int = 0  # If this is a part of the column.
     census: Census | None = None
+    missing_values: Sequence[str] | None = None  # The codes that the user has named, if any.
 
     @property
     def n_rows(self) -> int:

@@ -11,7 +11,7 @@ import polars as pl
 from logitkit.arrays import Floats, Integers, Mask, Rows
 from logitkit.data import number_text
 from logitkit.data.cells import Cells
-from logitkit.errors import InputError, counted
+from logitkit.errors import BadRows, InputError, counted
 
 LabelKind = Literal["text", "number", "yes_no"]
 NumberKind = Literal["number", "date", "duration"]  # The last two are in days.
@@ -19,6 +19,7 @@ NumberKind = Literal["number", "date", "duration"]  # The last two are in days.
 TRUTHS = {"yes": 1, "true": 1, "y": 1, "t": 1, "no": 0, "false": 0, "n": 0, "f": 0}
 
 _PROBE = 100
+_MOSTLY = 0.8
 _PLAIN = pl.Float64, pl.Int64
 _DATE = re.compile(
     r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?/\d\d?/\d{2,4}|\d\d?[-.]\d\d?[-.]\d{4}|\d\d-\d\d-\d\d"
@@ -36,6 +37,7 @@ class Numbers:
     decimal: str | None = None  # The mark that its text was read with, if one had to be chosen.
     unit: str | None = None  # The sign that was written with it, such as $ or %.
     is_boolean: bool = False
+    missing_values: Sequence[str] = ()  # Codes that were read as missing.
 
     @property
     def is_percent(self) -> bool:
@@ -53,6 +55,7 @@ class Labels:
     labels: list[str]  # Some may have no rows.
     kind: LabelKind = "text"
     spellings: Sequence[str] = ()  # Other ways in which they were written.
+    missing_values: Sequence[str] = ()  # Read as missing, beside the markers of their kind.
 
     @property
     def missing(self) -> Mask | None:
@@ -91,12 +94,12 @@ def probe(cells: Cells) -> pl.Series:
     )
 
 
-def holds_dates(cells: Cells) -> bool:
+def holds_dates(cells: Cells, share: float = _MOSTLY) -> bool:
     if cells.series.dtype != pl.String:
         return cells.series.dtype in (pl.Date, pl.Datetime, pl.Time)
     values = (value.strip() for value in probe(cells))
     present = [value for value in values if value.lower() not in number_text.MISSING_NUMBERS]
-    return sum(1 for value in present if _DATE.fullmatch(value)) > 0.8 * len(present)
+    return sum(1 for value in present if _DATE.fullmatch(value)) > share * len(present)
 
 
 def numbers_if_numeric(cells: Cells) -> Numbers | None:
@@ -123,7 +126,7 @@ def numbers_if_numeric(cells: Cells) -> Numbers | None:
     return None
 
 
-def read_numbers(cells: Cells) -> Numbers:
+def read_numbers(cells: Cells, expects_dates: bool = False) -> Numbers:
     """Read a column that must be numeric. True is 1, and a date is its days since 1970."""
     series = cells.series
     if series.dtype == pl.Boolean:
@@ -135,7 +138,7 @@ def read_numbers(cells: Cells) -> Numbers:
     if series.dtype in (pl.Date, pl.Datetime):
         return _checked(cells, series.dt.epoch("us") / _MICROSECONDS_A_DAY, "date")
     check_readable(cells)
-    if holds_dates(cells):
+    if holds_dates(cells, 0.0 if expects_dates else _MOSTLY):
         return _checked(cells, _written_dates(cells).dt.epoch("us") / _MICROSECONDS_A_DAY, "date")
     numbers, words, decimal, unit = number_text.parse(cells)
     if words.is_empty():
@@ -156,9 +159,12 @@ def _written_dates(cells: Cells) -> pl.Series:
     readings = (iso.str.to_datetime(f, time_zone="UTC", strict=False) for f in layouts)
     dates = pl.select(pl.coalesce(readings)).to_series()
     if (unread := dates.is_null() & ~number_text.are_missing(text)).any():
-        raise InputError(
+        raise BadRows(
             f"{cells.where(unread.arg_true()[0])}, which is not a date that can be read only one "
-            "way. Write dates as 2024-01-31, or name the column in categorical."
+            "way. Write dates as 2024-01-31, or name the column in categorical.",
+            unread.arg_true().to_numpy(),
+            cells.name,
+            f"{cells.name} is not a date like 2024-01-31",
         )
     return dates
 
@@ -180,7 +186,8 @@ def check_readable(cells: Cells) -> None:
 def _stray_word(cells: Cells, rows: pl.Series, remedy: str) -> InputError:
     count = cells.count(rows)
     others = f" ({counted(count, 'such cell')} were found)" if count > 1 else ""
-    return InputError(f"{cells.where(rows[0])}, where a number is expected{others}. {remedy}")
+    message = f"{cells.where(rows[0])}, where a number is expected{others}. {remedy}"
+    return BadRows(message, rows.to_numpy(), cells.name, f"{cells.name} is not a number")
 
 
 def _checked(cells: Cells, numbers: pl.Series, kind: NumberKind = "number") -> Numbers:
@@ -189,12 +196,25 @@ def _checked(cells: Cells, numbers: pl.Series, kind: NumberKind = "number") -> N
         if numbers.dtype in _PLAIN
         else numbers.cast(pl.Float64).to_numpy()
     )
+    if codes := cells.missing_values or ():  # Text such as -9,999 is only now a number.
+        values = np.where(np.isin(values, numeric_codes(codes, kind)), np.nan, values)
     with np.errstate(all="ignore"):
         if np.isfinite(np.dot(values, values)):
-            return Numbers(cells.name, values, None, kind)
+            return Numbers(cells.name, values, None, kind, missing_values=codes)
     if (infinite := np.isinf(values)).any():
-        raise InputError(
+        raise BadRows(
             f"{cells.where(int(infinite.argmax()))}, and infinite values cannot be used. "
-            "Correct that cell, or empty it to make it missing."
+            "Correct that cell, or empty it to make it missing.",
+            infinite.nonzero()[0],
+            cells.name,
+            f"{cells.name} is infinite",
         )
-    return Numbers(cells.name, values, _if_any(np.isnan(values)), kind)
+    return Numbers(cells.name, values, _if_any(np.isnan(values)), kind, missing_values=codes)
+
+
+def numeric_codes(codes: Sequence[str], kind: NumberKind = "number") -> list[float]:
+    """Those that a column of this kind could hold, with dates in days."""
+    if kind != "date":
+        return [float(code) for code in codes if number_text.is_plain(code) or code == "inf"]
+    days = pl.Series(codes, dtype=pl.String).str.to_date("%F", strict=False).drop_nulls()
+    return days.cast(pl.Int32).cast(pl.Float64).to_list()

@@ -74,14 +74,17 @@ def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) 
     spelled = as_spelled(cells)
     counts = spelled.totals(cells.counts)[:-1]
     present = {tidy(label) for label, count in zip(spelled.labels, counts, strict=True) if count}
-    kind = _kind(present, cells.decimal)
+    kind = _kind(present - {"."}, cells.decimal)
     markers = missing_markers(kind) | (number_text.MISSING_LABELS if is_target else frozenset())
+    missing_values = _missing_values(cells, present, kind)
+    missing_keys = {matching_key(own, kind, case == "merge") for own in missing_values}
 
     groups: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     keys = []
     for label, count in zip(map(tidy, spelled.labels), counts, strict=True):
-        is_label = count and label.lower() not in markers
-        keys.append(key := matching_key(label, kind, case == "merge") if is_label else "")
+        key = matching_key(label, kind, case == "merge") if count else ""
+        is_label = count and label.lower() not in markers and key not in missing_keys
+        keys.append(key if is_label else "")
         if is_label:
             groups[key][key if kind == "number" else label] += count
     names = {key: _spelling(key, spellings) for key, spellings in groups.items()}
@@ -96,7 +99,18 @@ def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) 
     codes = spelled.recoded([places.get(key, -1) for key in keys])
     written = (label.strip(" ") for label, key in zip(spelled.labels, keys, strict=True) if key)
     others = [] if kind == "number" else sorted(set(written).difference(names.values()))
-    return Labels(cells.name, codes, [names[key] for key in order], kind, others)
+    return Labels(cells.name, codes, [names[key] for key in order], kind, others, missing_values)
+
+
+def _missing_values(cells: Cells, present: set[str], kind: LabelKind) -> list[str]:
+    """R writes a gap as NA, and SAS and Stata as a dot. Naming no codes keeps both as labels."""
+    named = cells.missing_values
+    if kind == "number" or (named is not None and not named):
+        return [*(named or ())]
+    others = present - {"NA", ".", ""}
+    n_codes = sum(len(own) == 2 and own.isalpha() and own.isupper() for own in others)
+    is_namibia = 4 * n_codes > 3 * len(others)
+    return [*(named or ()), ".", *["NA"] * (kind == "text" and not is_namibia)]
 
 
 def read_groups(cells: Cells) -> Labels:
@@ -115,7 +129,7 @@ def tidy(label: str) -> str:
 
 
 def missing_markers(kind: LabelKind) -> frozenset[str]:
-    """In other text, NA may be Namibia."""
+    """In other text, most markers could be labels. Each column adds its own `missing_values`."""
     if kind == "number":
         return number_text.MISSING_NUMBERS
     return number_text.MISSING_LABELS if kind == "yes_no" else frozenset({""})

@@ -9,6 +9,10 @@ from logitkit.data.cells import Cells, HeldTable
 from logitkit.errors import InputError
 
 
+class _Whole(HeldTable):
+    is_whole = True
+
+
 def matrix_as_table(data: Any, names: list[str]) -> HeldTable | None:
     """With no `names`, the features are numbered. Return None for any other data."""
     is_sparse = hasattr(type(data), "tocsr")
@@ -20,7 +24,7 @@ def matrix_as_table(data: Any, names: list[str]) -> HeldTable | None:
     if not names:
         from scipy.sparse import csr_matrix
 
-        table = HeldTable(data.shape[0], {})
+        table = _Whole(data.shape[0], {})
         table.vectors = csr_matrix(data)
         if not np.isfinite(table.vectors.data).all():
             raise InputError("The data has missing or infinite values. Fill them.")
@@ -28,4 +32,4 @@ def matrix_as_table(data: Any, names: list[str]) -> HeldTable | None:
     if data.shape[1] != len(names):
         raise InputError(f"The data has {data.shape[1]} columns, and the model {len(names)}.")
     columns = zip(names, (data.toarray() if is_sparse else data).T, strict=True)
-    return HeldTable(data.shape[0], {name: Cells(name, pl.Series(own)) for name, own in columns})
+    return _Whole(data.shape[0], {name: Cells(name, pl.Series(own)) for name, own in columns})

@@ -27,7 +27,7 @@ class Block:
     matrix: Matrix
     labels: Integers
     weights: Floats | None = None
-    offsets: Floats | None = None
+    offsets: Floats | None = None  # (n,), or (n, k) with one for each score.
     groups: Integers | None = None  # Rows of one group are not independent.
     copies: Floats | None = None  # How often each row's group occurs, if not once.
 

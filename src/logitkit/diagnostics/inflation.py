@@ -1,9 +1,12 @@
 """Generalised variance inflation factors, of Fox and Monette."""
 
+from math import inf
+
 import numpy as np
 import polars as pl
 
 from logitkit.arrays import Mask
+from logitkit.errors import InputError
 from logitkit.model import Model, check_model
 from logitkit.model.uncertainty import stored_root
 
@@ -16,9 +19,11 @@ def vif(model: Model) -> pl.DataFrame:
     `gvif_adjusted` is gvif ** (1 / (2 * df)), which is comparable between terms of any size.
     """
     check_model(model)
-    recipe = model.record.recipe
+    recipe, fit = model.record.recipe.without_shifts(), model.record.statistics
+    if fit.cov is not None and (fit.n_clusters or inf) <= fit.n_parameters:
+        raise InputError("Variance inflation needs more clusters than terms. Fit without them.")
     first = len(model.record.intercept_names())
-    root = stored_root(model.record, "variance inflation")[..., first:]
+    root = stored_root(model.record, "variance inflation")[..., first : first + recipe.n_columns]
     defined = np.abs(root).max(axis=0, initial=0) > 0
 
     def log_volume(chosen: Mask) -> float:

@@ -11,6 +11,7 @@ import polars as pl
 from logitkit.arrays import Floats
 from logitkit.data.cells import Table, check_has_rows
 from logitkit.data.columns import read_numbers
+from logitkit.data.missing_codes import read_without_codes
 from logitkit.data.source import Block, MemorySource, Sums
 from logitkit.data.weights import check_weights
 from logitkit.errors import InputError
@@ -22,7 +23,7 @@ from logitkit.features.inputs import MISSING_LEVEL, LabelInput
 from logitkit.features.observations import Columns
 from logitkit.features.recipe import Categorical
 from logitkit.model import Model, check_model
-from logitkit.model.coefficients import wald_columns
+from logitkit.model.coefficients import as_columns, wald_figures
 from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
 from logitkit.options import ReadOptions
 from logitkit.parts.opening import open_whole
@@ -35,13 +36,14 @@ Factors = dict[str, list[Floats]]
 def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
     """The mean change in probability over these rows, with delta-method errors.
 
-    For a number it is the slope. For a category it is the change from the reference to each level.
+    For a number it is the slope, or with two values the change from the lower to the higher. For a
+    category it is the change from the reference to each level.
     With more than two classes there is a row for each. A penalised model has no errors.
     """
     check_model(model)
     with open_whole(data, ReadOptions.checked(**read_options), "A diagnostic") as rows:
         averages = _Averages(model, rows)
-        effects = [*averages.slopes(), *averages.contrasts()]
+        effects = [*averages.of_numbers(), *averages.of_levels(), *averages.of_markers()]
     positions = {name: place for place, name in enumerate(model.record.recipe.input_order)}
     effects.sort(key=lambda effect: positions[effect[0]])
     shown = slice(1 if len(model.classes) == 2 else 0, None)
@@ -56,7 +58,14 @@ def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFra
     )
     errors = np.hypot.reduce(found[:, 1:-1], axis=1, initial=0.0)
     errors[~(errors > 0)] = np.nan
-    return table.hstack(wald_columns(found[:, 0], errors, model.record.statistics.level))
+    errors[table["term"].is_in(_without_wald_tests(model)).to_numpy()] = np.nan
+    return table.hstack(as_columns(wald_figures(found[:, 0], errors, model.record.statistics)))
+
+
+def _without_wald_tests(model: Model) -> list[str]:
+    """The delta method cannot serve a term's effect if it does not serve its coefficient."""
+    lacks_test = pl.col("estimate").is_not_null() & pl.col("z").is_null()
+    return model.coefficients().filter(lacks_test)["term"].to_list()
 
 
 class _Averages:
@@ -81,9 +90,15 @@ class _Averages:
         self._root = self._scorer.spread_out(root) if len(root) else None
         self.n_roots = len(root)
 
-    def slopes(self) -> Iterator[tuple[str, None, str, Floats]]:
+    def of_numbers(self) -> Iterator[tuple[str, None, str, Floats]]:
         plain = self._recipe.plain_columns
-        for column in self._recipe.number_inputs:
+        for column, known in self._recipe.number_inputs.items():
+            if column not in self._recipe.value_columns:
+                continue
+            if ends := known.two_values(self._rows.numbers[column]):
+                low, high = (self._with_number(column, end) for end in ends)
+                yield column, None, column, self._determined(high - low)
+                continue
             if column in plain:
                 yield column, None, column, self._plain_derivative(column, plain[column])
                 continue
@@ -144,8 +159,20 @@ class _Averages:
         change = self._mean(self._rows, moved(size)) - self._mean(self._rows, moved(-size))
         return self._determined(change / (2 * size), spread)
 
-    def contrasts(self) -> Iterator[tuple[str, str, str, Floats]]:
-        for known in self._recipe.labels:
+    def of_markers(self) -> Iterator[tuple[str, str, str, Floats]]:
+        """The columns of which only the gaps are used."""
+        n, rows = self._rows.n_rows, self._rows
+        for column in self._recipe.input_order:
+            if column not in self._recipe.value_columns:
+                absent, present = (
+                    self._at(replace(rows, missing=rows.missing | {column: np.full(n, lacks)}))
+                    for lacks in (True, False)
+                )
+                effect = self._determined(absent - present)
+                yield column, MISSING_LEVEL, f"missing({column})", effect
+
+    def of_levels(self) -> Iterator[tuple[str, str, str, Floats]]:
+        for known in (k for k in self._recipe.labels if k.column in self._recipe.value_columns):
             own = (
                 f
                 for f in self._recipe.factors()
@@ -165,9 +192,16 @@ class _Averages:
     def _with_level(self, known: LabelInput, place: int) -> Floats:
         n, rows = self._rows.n_rows, self._rows
         missing = rows.missing | {known.column: np.full(n, known.levels[place] == MISSING_LEVEL)}
-        rows = replace(
-            rows, levels=rows.levels | {known.column: np.full(n, place)}, missing=missing
-        )
+        levels = rows.levels | {known.column: np.full(n, place)}
+        return self._at(replace(rows, levels=levels, missing=missing))
+
+    def _with_number(self, column: str, value: float) -> Floats:
+        rows = self._rows
+        numbers = rows.numbers | {column: np.full(rows.n_rows, value)}
+        missing = {name: mask for name, mask in rows.missing.items() if name != column}
+        return self._at(replace(rows, numbers=numbers, missing=missing))
+
+    def _at(self, rows: Prepared) -> Floats:
         return self._mean(rows, self._scorer.replay.numeric_factors(rows, self._columns))
 
     def _scores(self, factors: Factors) -> Floats:
@@ -222,9 +256,9 @@ def _weighted_rows(model: Model, table: Table) -> tuple[Columns, Floats]:
     roles = model.record.roles
     weights = np.ones(columns.n_rows)
     if names := [name for name in (roles.weights, roles.trials) if name in table.names]:
-        for cells in table.read(names)[1]:
+        for cells in read_without_codes(table, names, (), roles.missing_values)[1].values():
             weights *= np.nan_to_num(read_numbers(cells).values)
-    for mask in completeness(table, roles.complete, columns.n_rows).missing().values():
+    for mask in completeness(table, roles, columns.n_rows).missing().values():
         weights[mask] = 0.0
     if (lacking := lacking_outcomes(model.record, table, columns.n_rows)) is not None:
         weights[lacking] = 0.0

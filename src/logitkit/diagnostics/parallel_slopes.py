@@ -10,7 +10,7 @@ import polars as pl
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data.source import Block, Sums
-from logitkit.diagnostics.training import on_training_rows
+from logitkit.diagnostics.training import check_trusts_likelihood, on_training_rows
 from logitkit.errors import InputError
 from logitkit.families import Binomial
 from logitkit.inference.distributions import chi_square_p
@@ -32,11 +32,8 @@ def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.D
             "Proportional odds is an assumption of ordinal models, and this is not one."
         )
     with on_training_rows(model, data, "the test of proportional odds", read_options) as restored:
-        study, recipe = restored.study, model.record.recipe
-        if model.record.statistics.cov != "model":
-            raise InputError(
-                "The test of proportional odds trusts the model's own errors, and these are robust."
-            )
+        study, recipe = restored.study, restored.study.recipe
+        check_trusts_likelihood(restored, model.record, "The test of proportional odds")
         objectives, fits = [], []
         for cut, label in enumerate(model.classes[:-1]):
             source = study.source.changed(partial(_above, cut))

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitkit.diagnostics.training import on_training_rows
-from logitkit.errors import InputError
+from logitkit.diagnostics.training import check_trusts_likelihood, on_training_rows
 from logitkit.inference.distributions import chi_square_p
 from logitkit.inference.firth import Firth
 from logitkit.inference.submodels import Submodels
@@ -25,17 +24,15 @@ def lr_tests(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
     `aic` is the smaller model's. A Firth fit is tested by its penalised likelihood, with no `aic`.
     """
     with on_training_rows(model, data, "likelihood-ratio tests", read_options) as restored:
-        recipe, rows = model.record.recipe, restored.study.rows
-        if model.record.statistics.cov != "model" or not rows.are_frequencies:
-            raise InputError(
-                "Likelihood-ratio tests trust the likelihood, which clusters, robust errors and "
-                "weights that are not whole numbers do not. Use the p-values of coefficients()."
-            )
+        recipe, rows = restored.study.recipe, restored.study.rows
+        check_trusts_likelihood(restored, model.record, "Likelihood-ratio tests")
         submodels = Submodels(restored.problem)
         constant = rows.trial_constants[0]
         whole = submodels.without(restored.aliased)
         firth = Firth(restored.objective) if model.record.statistics.method == "firth" else None
         best = (firth or restored.objective).evaluate(restored.parameters, hessian=True)
+        if model.record.statistics.method == "partial_ridge":
+            best = submodels.fit(whole, best)
         results = []
         for term in recipe.removable(set(recipe.terms)):
             smaller = submodels.without(recipe.columns_of({term}))
@@ -46,7 +43,7 @@ def lr_tests(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
             else:
                 held = restored.problem.objective(restored.aliased | recipe.columns_of({term}))
                 start = restored.parameters * np.asarray(held.free)
-                solution = firth.holding(held).best_of_starts(start, is_finite=False)
+                solution = firth.holding(held).highest_maximum(start, is_finite=False)[0]
                 value = solution.value if solution.status is Status.CONVERGED else nan
             # A smaller model that fits better shows that the larger is at a lesser maximum.
             rise = 2 * (value - best.value) if df else 0.0

@@ -15,7 +15,7 @@ from logitkit.features.dataset import Dataset
 from logitkit.fitting.study import Study
 from logitkit.inference.problem import Problem
 from logitkit.model import Model, check_model
-from logitkit.model.record import Record
+from logitkit.model.record import MAXIMA, Record
 from logitkit.options import FitOptions, ReadOptions
 from logitkit.parts.opening import open_whole
 from logitkit.solvers import Objective
@@ -54,7 +54,7 @@ def _check_is_maximum(record: Record, purpose: str) -> None:
     fit = record.statistics
     if fit.loglik is None:
         raise InputError(f"For {purpose}, fit the model with logitkit.fit, not with an estimator.")
-    if fit.method not in ("ml", "firth") or not fit.converged:
+    if fit.method not in MAXIMA or not fit.converged:
         reason = f"is a {fit.method.replace('_', ' ')} fit" if fit.converged else "did not converge"
         raise InputError(
             f"For {purpose}, a likelihood must be at its maximum, and this model {reason}."
@@ -65,12 +65,23 @@ def _check_is_maximum(record: Record, purpose: str) -> None:
 
 def _restored(model: Model, observed: Observed) -> Restored | None:
     """None if these rows do not give the likelihood that the model records."""
-    recipe, fit = model.record.recipe, model.record.statistics
+    recipe, fit = model.record.recipe.without_shifts(), model.record.statistics
     if observed.rows.count() != fit.n or fit.loglik is None:
         return None
     study = Study(recipe, Dataset.of(observed.rows), FitOptions(), None)
     aliased = np.isin(recipe.column_names, fit.aliased)
-    parameters = study.problems[0].parameters(model.scorer.intercepts, model.scorer.coef)
+    coef = model.scorer.coef[:, : recipe.n_columns]
+    parameters = study.problems[0].parameters(model.scorer.intercepts, coef)
     restored = Restored(observed, study, aliased, parameters)
     loglik = study.rows.trial_constants[0] - restored.objective.loss(parameters).value
     return restored if abs(loglik - fit.loglik) <= 1e-6 * abs(fit.loglik) else None
+
+
+def check_trusts_likelihood(restored: Restored, record: Record, purpose: str) -> None:
+    if record.statistics.cov is None:
+        raise InputError(f"{purpose} would mislead: this model has no errors, as its summary says.")
+    if record.statistics.cov != "model" or not restored.study.rows.are_frequencies:
+        raise InputError(
+            f"{purpose} would trust the likelihood, which clusters, robust errors and sampling "
+            "weights do not. Use the p-values of coefficients()."
+        )

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from logitkit.data.cells import Table
 from logitkit.data.tables import open_table
-from logitkit.errors import InputError, warn_of
+from logitkit.errors import DataNotice, InputError, warn_of
 from logitkit.features.design import assemble_design
 from logitkit.features.effects import RowScores
 from logitkit.features.expressions import Prepared
@@ -58,7 +58,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.sparse_output = sparse_output
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """`y`, if given, only decides where being missing can be estimated."""
+        """Nothing is learnt from `y`."""
         options = FitOptions.checked(
             exclude=self.exclude, categorical=self.categorical, case=self.case, rare=self.rare
         )
@@ -86,7 +86,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         replay, table = Replay(self.recipe_), _opened(X)
         columns = replay.read(table)
         rows = replay.prepare(columns)
-        warn_of([*table.notes, *replay.notices(columns, rows)], stacklevel=3)
+        warn_of([*map(DataNotice, table.notes), *replay.notices(columns, rows)], stacklevel=3)
         values = self._encoded(replay, columns, rows)
         if self.sparse_output:
             return values @ sparse.diags_array(1 / self.scale_)

@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.data.cells import Table, check_has_rows
 from logitkit.data.source import Sums
-from logitkit.errors import counted, warn_of
+from logitkit.errors import DataNotice, counted, warn_of
 from logitkit.evaluation.observing import complete_rows, observe, outcome_columns
 from logitkit.evaluation.predictions import Predictions
 from logitkit.evaluation.scores import measure
@@ -34,7 +34,7 @@ class Judged:
     rows: Observations
     predictions: Predictions
     scores: dict[str, Any]
-    notices: list[str]
+    notices: list[DataNotice]
 
 
 class _Part(NamedTuple):
@@ -52,7 +52,7 @@ def evaluate(model: Model, data: Any, **read_options: Any) -> dict[str, Any]:
 
 def scores_and_notices(
     model: Model, data: Any, **read_options: Any
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[dict[str, Any], list[DataNotice]]:
     check_model(model)
     with open_data(data, ReadOptions.checked(**read_options)) as table:
         return _judged(model, table)[1:]
@@ -71,7 +71,7 @@ def judge(model: Model, data: Any, **read_options: Any) -> Judged:
 
 def _judged(
     model: Model, table: Table | PartedTable
-) -> tuple[Parts[_Part], dict[str, Any], list[str]]:
+) -> tuple[Parts[_Part], dict[str, Any], list[DataNotice]]:
     record = model.record
     inputs, labels = model.scorer.inputs(table.names)
     outcomes, texts = outcome_columns(record, table)
@@ -83,21 +83,23 @@ def _judged(
     begin("Scoring")
     omissions, notices, count, n_dropped, loss, weight = parts.reduce(lambda p: deepcopy(p.tallies))
     check_has_rows(omissions.n_rows)
-    notes = [*omissions.notes(record.target.name), *table.notes, *notices]
+    notes = [*omissions.notices(record.target.name), *map(DataNotice, table.notes), *notices]
     found, _ = parts.map(lambda own: own.predictions).kept_unless_empty(lambda own: len(own.labels))
     # A model keeps no rows, but only its own would give it the same fit to so many digits.
     is_own = np.isclose(loss / weight, record.log_loss or np.nan, rtol=1e-7, atol=0)
     if is_own and n_dropped:
-        notes.append(
-            f"These scores include {counted(n_dropped, 'row')} that the fit left out for missing "
-            "values."
-        )
+        left_out = f"{counted(n_dropped, 'row')} that the fit left out for missing values"
+        notes.append(DataNotice(f"These scores include {left_out}.", "filled", None, n_dropped))
     header = {
         "n": count,
         "basis": IN_SAMPLE if is_own else OTHER_DATA,
         "threshold": record.threshold,
     }
-    return parts, header | measure(found, model.classes, record.statistics.level), notes
+    scores = measure(found, model.classes, record.statistics.level)
+    if record.roles.cluster is not None:  # DeLong's interval takes the rows as independent.
+        for own in scores, *scores.get("by_class", ()):
+            own.update(auc_ci_low=None, auc_ci_high=None)
+    return parts, header | scores, notes
 
 
 def _part(model: Model, table: Table) -> _Part:

@@ -8,9 +8,10 @@ from logitkit.arrays import Mask
 from logitkit.data.cells import Cells, Table, check_columns
 from logitkit.data.columns import Labels, Numbers, read_numbers
 from logitkit.data.labels import find_label, read_labels
+from logitkit.data.missing_codes import read_without_codes
 from logitkit.errors import InputError, listing
 from logitkit.features.observations import Columns, Observations
-from logitkit.features.target import Target
+from logitkit.features.target import Roles, Target
 from logitkit.learning.classes import missing_as_written
 from logitkit.learning.formula import Piece
 from logitkit.learning.lowering import uses
@@ -57,7 +58,7 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
     columns = model.scorer.read(table)
     response = _response(target)
     names, as_text = outcome_columns(model.record, table, as_in_training)
-    cells = dict(zip(names, table.read(names, as_text)[1], strict=True))
+    cells = read_without_codes(table, names, as_text, roles.missing_values)[1]
 
     written = target_cells(response, cells, columns.n_rows, roles.case)
     found = read_numbers(written) if roles.trials else _as_classes(written, target, roles.case)
@@ -67,7 +68,11 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
         filled = Numbers(offset.column, offset.filled(given), None)
         outcomes = replace(outcomes, offsets=given if as_in_training else filled)
     n_input_rows = columns.n_rows
-    needed = completeness(table, roles.complete if as_in_training else {}, n_input_rows)
+    needed = (
+        completeness(table, roles, n_input_rows)
+        if as_in_training
+        else Columns.of(n_input_rows, [], first_row=table.first_row)
+    )
     kept, omissions = outcomes.usable_rows(needed, "drop" if roles.complete else "impute")
     omissions.markers = missing_as_written(written, found)
     if kept is not None:
@@ -87,7 +92,7 @@ def lacking_outcomes(record: Record, table: Table, n_rows: int) -> Mask | None:
     names = [name for name, _ in uses(response.tree)]
     if not set(names) <= set(table.names):
         return None
-    cells = dict(zip(names, table.read(names, names)[1], strict=True))
+    cells = read_without_codes(table, names, names, record.roles.missing_values)[1]
     written = target_cells(response, cells, n_rows, record.roles.case)
     missing = read_labels(written, "keep", is_target=True).missing
     return None if missing is None or missing.all() else missing
@@ -98,9 +103,7 @@ def complete_rows(record: Record, observed: Observed) -> Mask:
     columns = observed.rows.columns
     kept = np.ones(observed.n_input_rows, dtype=bool)
     if record.roles.complete:
-        for mask in (
-            completeness(observed.table, record.roles.complete, len(kept)).missing().values()
-        ):
+        for mask in completeness(observed.table, record.roles, len(kept)).missing().values():
             kept &= ~mask
     return kept if columns.row_numbers is None else kept[columns.row_numbers]
 
@@ -119,12 +122,10 @@ def _as_classes(cells: Cells, target: Target, case: str | None) -> Labels:
     return replace(column, codes=column.recoded([place or 0 for place in places]), labels=classes)
 
 
-def completeness(table: Table, complete: dict[str, bool], n_rows: int) -> Columns:
+def completeness(table: Table, roles: Roles, n_rows: int) -> Columns:
     """Selection may have removed some of the columns whose missing values dropped rows."""
-    names = [name for name in complete if name in table.names]
-    labels = [name for name in names if complete[name]]
-    read = [
-        read_labels(cells, "keep") if complete[cells.name] else read_numbers(cells)
-        for cells in (table.read(names, labels)[1] if names else ())
-    ]
+    names = [name for name in roles.complete if name in table.names]
+    labels = [name for name in names if roles.complete[name]]
+    cells = read_without_codes(table, names, labels, roles.missing_values)[1] if names else {}
+    read = [read_labels(c, "keep") if n in labels else read_numbers(c) for n, c in cells.items()]
     return Columns.of(n_rows, read, first_row=table.first_row)

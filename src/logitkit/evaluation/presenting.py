@@ -7,7 +7,9 @@ from logitkit.model.layout import Grid, Section
 from logitkit.model.summary import MEASURE_NAMES
 
 
-def score_sections(scores: dict[str, Any], with_confusion: bool = False) -> list[Section]:
+def score_sections(
+    scores: dict[str, Any], is_clustered: bool, with_confusion: bool = False
+) -> list[Section]:
     rows = [
         [label, f"{scores[name]:z.4f}"]
         for name, label in MEASURE_NAMES.items()
@@ -18,6 +20,8 @@ def score_sections(scores: dict[str, Any], with_confusion: bool = False) -> list
         parts.append(
             f"The AUC's interval is {scores['auc_ci_low']:.4f} to {scores['auc_ci_high']:.4f}."
         )
+    elif is_clustered:
+        parts.append("The AUC has no interval, since the rows are in clusters.")
     if scores["auc_error"]:
         parts.append(f"Ranks are sketched, so the AUC may be off by {scores['auc_error']:.0e}.")
     if "by_class" in scores:

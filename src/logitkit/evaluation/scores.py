@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from logitkit.arrays import Floats
 from logitkit.data.source import Block, Sums
 from logitkit.evaluation.predictions import Predictions, ranked_classes, rankings
 from logitkit.evaluation.ranking import Ranking
@@ -16,6 +17,7 @@ from logitkit.normal import critical_value
 from logitkit.parts import Parts
 from logitkit.parts.source import source_of
 from logitkit.solvers import Objective, Penalty, Status, solve
+from logitkit.solvers.scoring import minimise_by_scoring
 
 _RANKING = ("auc", "auc_ci_low", "auc_ci_high", "gini", "ks", "average_precision")
 
@@ -24,10 +26,12 @@ def measure(
     predictions: Parts[Predictions], classes: list[Any], level: float, with_tables: bool = True
 ) -> dict[str, Any]:
     """An undefined value is None. With more than two classes, means are over the classes."""
-    confusion, logs, squares = predictions.reduce(_totals)
+    confusion, logs, squares, expected = predictions.reduce(_totals)
     ranked, total = rankings(predictions), confusion.sum()
     by_class = [
-        _ranking_measures(ranking, level) | _decision_measures(confusion, label)
+        _ranking_measures(ranking, level)
+        | _decision_measures(confusion, label)
+        | {"observed_over_expected": confusion[label].sum() / expected[label]}
         for label, ranking in zip(ranked_classes(len(classes)), ranked, strict=True)
     ]
     scores = {
@@ -40,14 +44,16 @@ def measure(
         ranking = ranked[0]
         specificity = confusion[0, 0] / confusion[0].sum()
         scores |= by_class[0] | {"specificity": specificity} | _calibration(predictions, ranking)
+        scores["calibration_in_the_large"] = nan
         tables["lift"] = tables["best_thresholds"] = None
         if with_tables and ranking.is_defined:
+            scores["calibration_in_the_large"] = _shift(predictions, confusion, expected)
             tables["lift"] = ranking.lift()
             tables["best_thresholds"] = {
                 rule: best_threshold(ranking, rule) for rule in ("youden", "f1")
             }
     else:
-        scores |= _means(by_class)
+        scores |= _means(by_class) | {"observed_over_expected": nan}
         tables["by_class"] = [
             {"class": c} | _plain(each) for c, each in zip(classes, by_class, strict=True)
         ]
@@ -67,7 +73,8 @@ def _totals(predictions: Predictions) -> Sums:
     is_binary = chances.shape[1] == 2
     squares = np.expm1(own) ** 2 if is_binary else np.vecdot(chances, chances) - 2 * np.exp(own) + 1
     totals = (each.sum() if weights is None else each.dot(weights) for each in (own, squares))
-    return predictions.confusion.copy(), *totals
+    expected = (np.ones(len(own)) if weights is None else weights).dot(chances)
+    return predictions.confusion.copy(), *totals, expected
 
 
 def _decision_measures(confusion: NDArray[Any], label: int) -> dict[str, float]:
@@ -126,3 +133,16 @@ def _calibration(predictions: Parts[Predictions], ranking: Ranking) -> dict[str,
         solution = solve(Objective(source, Binomial(), Penalty.none(1)), np.array([0.0, 1.0]))
         found = tuple(solution.parameters) if solution.status is Status.CONVERGED else found
     return dict(zip(("calibration_intercept", "calibration_slope"), found, strict=True))
+
+
+def _shift(predictions: Parts[Predictions], confusion: NDArray[Any], expected: Floats) -> float:
+    """What must be added to every log-odds for as many events to be expected as were observed."""
+
+    def block(own: Predictions) -> Block:
+        log_odds = own.logs[:, 1] - own.logs[:, 0]
+        return Block(DenseMatrix(np.empty((len(log_odds), 0))), own.labels, own.weights, log_odds)
+
+    objective = Objective(source_of(predictions.map(block).kept(), 2), Binomial(), Penalty.none(0))
+    start = np.nan_to_num(np.diff(np.log(confusion.sum(axis=1) / expected)), posinf=0, neginf=0)
+    solution = minimise_by_scoring(objective, start, tolerance=1e-10)
+    return float(solution.parameters[0]) if solution.status is Status.CONVERGED else nan

@@ -191,8 +191,14 @@ class _Graph:
         places = self._places(known)
         return self.node("Where", self.node("Equal", places, MISSING), known.fill, places)
 
+    def _without_codes(self, known: NumberInput) -> str:
+        value = known.column
+        for code in known.codes():
+            value = self.node("Where", self.node("Equal", value, code), np.nan, value)
+        return value
+
     def number(self, known: NumberInput) -> str:
-        raw = known.column
+        raw = self._without_codes(known)
         return (
             raw
             if known.fill is None
@@ -202,7 +208,7 @@ class _Graph:
     def is_missing(self, known: NumberInput | LabelInput) -> str:
         if isinstance(known, LabelInput):
             return self.node("Where", self.node("Equal", self._places(known), MISSING), 1.0, 0.0)
-        return self.node("Where", self.node("IsNaN", known.column), 1.0, 0.0)
+        return self.node("Where", self.node("IsNaN", self._without_codes(known)), 1.0, 0.0)
 
     def lookup(self, known: LabelInput, values: Floats) -> str:
         return self.node("Gather", values, self._levels(known))

@@ -34,9 +34,19 @@ def spellings(known: LabelInput) -> Spellings:
     numbers = [number for label in labels if (number := canonical_number(label))]
     are_long_codes = all(n.isdecimal() for n in numbers) and any(int(n) > 2**53 for n in numbers)
     if known.kind == "number" and not are_long_codes:
+        numbers += filter(None, map(canonical_number, known.missing_values))
         return Spellings("number", _with_aliases(_levels(known, numbers), _widened))
     is_flag = all(truth(level) is not None or level == MISSING_LEVEL for level in known.levels)
-    written = [*labels, *missing_markers(known.kind), *TRUTHS, "0", "1", "0.0", "1.0"]
+    written = [
+        *labels,
+        *missing_markers(known.kind),
+        *known.missing_values,
+        *TRUTHS,
+        "0",
+        "1",
+        "0.0",
+        "1.0",
+    ]
     forms = [form for label in written for form in _forms(label)]
     forms += [form for own in known.spellings for form in (own, own.strip(TRIMMED))]
     levels = _with_aliases(_levels(known, forms), _retyped)

@@ -92,8 +92,12 @@ class _Sql:
                     "for. Fit on their number of days."
                 )
             raw = raw_column(known.column)
+            if known.kind == "number" and (words := known.words()):
+                text = self._filled_in(self._engine.text, raw)
+                raw = case([(among(text, [*map(quoted_text, words)]), exp.Null())], raw)
             value = self._filled_in(template, exp.cast(raw, "INT") if known.is_boolean else raw)
             days = value if known.kind == "number" else self.call("/", value, 86_400.0)
+            days = self._null_if_among(known.column, days, [*map(self._exact, known.codes())])
             self._numbers[known.column] = self._steps.add(known.column, days)
         return self._numbers[known.column].copy()
 
@@ -103,14 +107,19 @@ class _Sql:
             is_number = found.reading == "number"
             key = self._filled_in(self._engine.number if is_number else self._engine.text, raw)
             key = exp.Lower(this=key) if found.reading == "lower" else key
-            markers = [quoted_text(own) for own, level in found.levels.items() if level == MISSING]
-            if len(markers) == 1:
-                key = exp.Nullif(this=key, expression=markers[0])
-            elif markers:
-                key = self._steps.add(known.column, key)
-                key = case([(among(key, markers), exp.Null())], key)
+            written = (own for own, level in found.levels.items() if level == MISSING)
+            markers = [
+                self._exact(float(own)) if is_number else quoted_text(own) for own in written
+            ]
+            key = self._null_if_among(known.column, key, markers)
             self._labels[known.column] = self._steps.add(known.column, key), found
         return self._labels[known.column]
+
+    def _null_if_among(self, name: str, value: Sql, markers: list[Sql]) -> Sql:
+        if len(markers) < 2:
+            return exp.Nullif(this=value, expression=markers[0]) if markers else value
+        value = self._steps.add(name, value)
+        return case([(among(value, markers), exp.Null())], value)
 
     def number(self, known: NumberInput) -> Sql:
         value = self._read_number(known)

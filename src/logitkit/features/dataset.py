@@ -1,11 +1,13 @@
 """All the rows of a fit, wherever they lie, and the totals that describe them."""
 
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import cached_property
 from math import lgamma
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Floats, Integers, Mask
 from logitkit.data.source import Sums
 from logitkit.features.observations import Observations
 from logitkit.parts import Parts
@@ -22,13 +24,13 @@ class Dataset:
             parts.whole if parts.is_whole else parts.first(lambda rows: rows.take(np.arange(0)))
         )
         self.rule, self.n_classes = self.outline.rule, self.outline.n_classes
-        sizes, count, totals, copies, self._units, *fractions = parts.reduce(_totals)
+        sizes, count, totals, copies, self._units, n_sampled = parts.reduce(_totals)
         self.n_rows: int = sum(sizes)
-        self._most_rows = max(sizes)
+        self._sizes = sizes
         self.count: int = count  # Of the user's rows.
         self.class_totals: Floats = totals
-        self.mean_weight: float = copies / self.n_rows
-        self.has_whole_weights, self.are_frequencies = not fractions[0], not fractions[1]
+        self.mean_weight: float = copies / max(self.n_rows, 1)
+        self.are_frequencies = not n_sampled
 
     @classmethod
     def of(cls, rows: Observations) -> "Dataset":
@@ -41,12 +43,33 @@ class Dataset:
     def with_room_for(self, row_bytes: float) -> Parts[Observations]:
         """The same rows, in parts that stay small though each row grows to this size."""
         fitting = max(2 * self.parts.keeper.part_bytes / max(row_bytes, 1), _FEWEST_ROWS)
-        n_pieces = int(self._most_rows / fitting) + 1
+        n_pieces = int(max(self._sizes) / fitting) + 1
 
         def piece(rows: Observations, number: int) -> Observations:
             return rows.take(np.array_split(np.arange(len(rows.labels)), n_pieces)[number])
 
         return self.parts if n_pieces == 1 else self.parts.cut(n_pieces, piece)
+
+    def where(self, is_kept: Callable[[Observations], Mask]) -> "Dataset":
+        return Dataset.kept(self.parts.map(lambda rows: rows.take(is_kept(rows).nonzero()[0])))
+
+    def table_row(self, index: int) -> int:
+        """Where one of these rows lies in the user's table."""
+        ends = np.cumsum(self._sizes)
+        part = int(ends.searchsorted(index, "right"))
+        own = index - ends[part]  # Counted from the part's end.
+        return self.parts.numbered().reduce(
+            lambda pair: [int(pair[1].columns.table_rows()[own]) if pair[0] == part else 0]
+        )[0]
+
+    def without_columns(self, names: Collection[str]) -> "Dataset":
+        kept = {column.name for column in self.outline.columns.all()}.difference(names)
+        return Dataset(self.parts.map(lambda rows: replace(rows, columns=rows.columns.only(kept))))
+
+    @property
+    def unit_weight(self) -> float:
+        """The weight of one observation, against which a prior is measured."""
+        return 1.0 if self.are_frequencies else self.mean_weight
 
     @property
     def n_observations(self) -> float:
@@ -76,11 +99,10 @@ def _totals(rows: Observations) -> Sums:
     n, weights = len(rows.labels), rows.weights
     totals = np.bincount(rows.labels, weights, rows.n_classes) * 1.0
     if weights is None:
-        return [n], n, totals, n, n, 0, 0
+        return [n], n, totals, n, n, 0
     copies = weights if rows.trials is None else rows.trials.copies
     units = weights if rows.trials is None else rows.trials.copies_by_unit()
-    fractions = (np.count_nonzero(own != own.round()) for own in (weights, copies))
-    return [n], len(units), totals, copies.sum(), units.sum(), *fractions
+    return [n], len(units), totals, copies.sum(), units.sum(), int(not rows.are_frequencies)
 
 
 def _trial_constants(rows: Observations) -> Sums:

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct
 
 from logitkit.arrays import Floats
-from logitkit.data.columns import LabelKind, Labels, NumberKind, Numbers
+from logitkit.data.columns import LabelKind, Labels, NumberKind, Numbers, numeric_codes
 from logitkit.data.labels import canonical_number, matching_key, missing_markers, tidy, truth
-from logitkit.errors import InputError
+from logitkit.errors import BadRows, InputError
 
 MISSING_LEVEL = "(missing)"
 POOLED_LEVEL = "(other)"
@@ -22,6 +22,9 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
     decimal: str | None = None  # How its text was read in training.
     is_percent: bool = False
     is_boolean: bool = False
+    missing_values: list[str] = []  # Codes that mean missing.
+    limits: tuple[float, float] | None = None  # The least and greatest value in training.
+    has_two_values: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -30,6 +33,20 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def typical(self) -> float:
         return self.fill or 0.0
+
+    def codes(self) -> list[float]:
+        return numeric_codes(self.missing_values, self.kind)
+
+    def words(self) -> list[str]:
+        """The texts that mean missing, and are not numbers."""
+        return [own for own in self.missing_values if not numeric_codes([own])]
+
+    def two_values(self, given: Floats) -> tuple[float, float] | None:
+        """If it has just two. The `given` values decide for a model that has kept no limits."""
+        if self.limits is not None:
+            return self.limits if self.has_two_values else None
+        distinct = np.unique(given).tolist()
+        return (distinct[0], distinct[1]) if len(distinct) == 2 else None
 
     def filled(self, numbers: Numbers) -> Floats:
         if numbers.kind != self.kind and not np.isnan(numbers.values).all():
@@ -40,9 +57,12 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
         if numbers.missing is None:
             return numbers.values
         if self.fill is None:
-            raise InputError(
+            raise BadRows(
                 f"Column {self.column!r} has missing values, and a model that was made from an "
-                "estimator has nothing to fill them with."
+                "estimator has nothing to fill them with.",
+                numbers.missing.nonzero()[0],
+                self.column,
+                f"{self.column} is missing",
             )
         return np.where(numbers.missing, self.fill, numbers.values)
 
@@ -57,6 +77,7 @@ class LabelInput(Struct, frozen=True, forbid_unknown_fields=True):
     ignore_case: bool
     pooled: list[str] = []  # Rare labels, which all have the level `POOLED_LEVEL`.
     spellings: list[str] = []  # Other ways in which labels were written in training.
+    missing_values: list[str] = []  # Labels that mean missing, beside the markers of the kind.
 
     def __post_init__(self) -> None:
         if self.pooled and POOLED_LEVEL not in self.levels:
@@ -109,10 +130,17 @@ class LevelFinder:
                 places[value] = place if places.get(value, place) == place else self._known.unseen
         return places
 
+    @cached_property
+    def _missing_keys(self) -> set[str]:
+        return {canonical_number(own) or self._key(own) for own in self._known.missing_values}
+
+    def _is_missing_value(self, label: str) -> bool:
+        return (canonical_number(label) or self._key(label)) in self._missing_keys
+
     def _place(self, label: str, by_value: dict[str, int]) -> int:
         if (place := self._by_key.get(self._key(label))) is not None:
             return place
-        if label.lower() in self._markers:
+        if label.lower() in self._markers or self._is_missing_value(label):
             return -1
         if (said := truth(label)) in self._by_truth:
             return self._by_truth[said]

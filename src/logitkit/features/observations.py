@@ -8,6 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers, Mask
 from logitkit.data.columns import Column, Labels, Numbers
+from logitkit.errors import named_rows
 from logitkit.families import Rule
 
 
@@ -51,12 +52,15 @@ class Columns:
             self.first_row,
         )
 
+    def table_rows(self) -> Integers:
+        """Each row's index in the user's whole table."""
+        own = np.arange(self.n_rows) if self.row_numbers is None else self.row_numbers
+        return own + self.first_row
+
     def name_rows(self, mask: Mask) -> str:
         """Say which rows these are, counting from 1 below the header."""
-        rows = mask.nonzero()[0] if self.row_numbers is None else np.unique(self.row_numbers[mask])
-        rest = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-        named = ", ".join(map(str, rows[:5] + self.first_row + 1))
-        return f"row{'s' * (len(rows) > 1)} {named}{rest}"
+        rows = np.unique(self.table_rows()[mask])
+        return named_rows(rows[:5].tolist(), len(rows))
 
 
 class Trials(NamedTuple):
@@ -79,11 +83,20 @@ class Observations:
     offsets: Floats | None
     clusters: Integers | None = None
     trials: Trials | None = None
+    weight_type: str | None = None
 
     @property
     def are_frequencies(self) -> bool:
         weights = self.weights if self.trials is None else self.trials.copies
-        return weights is None or bool((weights == weights.round()).all())
+        if weights is None:
+            return True
+        return self.weight_type != "sampling" and bool((weights == weights.round()).all())
+
+    def clustered_by(self, codes: Integers) -> Self:
+        """A row with no code is a cluster of its own."""
+        if codes.min(initial=0) < 0:
+            codes = np.where(codes < 0, -1 - self.columns.table_rows(), codes)
+        return replace(self, clusters=codes)
 
     @property
     def groups(self) -> Integers | None:

@@ -8,10 +8,10 @@ from math import prod
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from logitkit.arrays import Mask
-from logitkit.features.expressions import Expression, Lookup, Missing, Value
+from logitkit.features.expressions import Expression, Lookup, Missing, Piecewise, Value
 from logitkit.features.inputs import LabelInput, NumberInput
 
 
@@ -23,6 +23,12 @@ class Numeric(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown
     def __post_init__(self) -> None:
         if not self.columns or len(self.labels or self.columns) != len(self.columns):
             raise ValueError(f"the columns of {self.name!r} are inconsistent")
+
+    @property
+    def is_basis(self) -> bool:
+        """Whether its columns make a curve together, and mean nothing one by one."""
+        function = self.name.partition("(")[0]
+        return function in ("bs", "cr", "ns", "poly") and isinstance(self.columns[0], Piecewise)
 
     def names(self, recipe: "Recipe") -> list[str]:
         if self.labels:
@@ -51,6 +57,8 @@ class Product(Struct, frozen=True, forbid_unknown_fields=True):
 
     term: str  # The formula's term. It may need several products to be of full rank.
     factors: list[Factor]
+    # A marker of gaps, estimated after the other terms from the rows that they left out.
+    is_shift: bool = False
 
 
 class Vector(Struct, frozen=True, forbid_unknown_fields=True):
@@ -79,6 +87,8 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.vector is not None and (self.products or not self.vector.indices):
             raise ValueError("its numbered features are inconsistent")
+        if (flags := [each.is_shift for each in self.products]) != sorted(flags):
+            raise ValueError("its shifts are not its last terms")
         for factor in self.factors():
             if not all(self._is_known(factor)):
                 raise ValueError(f"{factor.name!r} does not match the model's inputs")
@@ -194,6 +204,20 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         """The columns that the terms read, in the order of their first use."""
         return _inputs(self.products)
 
+    @cached_property
+    def value_columns(self) -> Collection[str]:
+        """Those whose values are used, and not just whether they are missing."""
+        return dict.fromkeys(_inputs(self.products, Categorical | Lookup | Value))
+
+    @cached_property
+    def shifted(self) -> list[str]:
+        """The columns that have a shift. Their terms are the last columns, in this order."""
+        return _inputs([each for each in self.products if each.is_shift])
+
+    def without_shifts(self) -> "Recipe":
+        products = [each for each in self.products if not each.is_shift]
+        return structs.replace(self, products=products) if self.shifted else self
+
     def with_terms(self, kept: Collection[str]) -> "Recipe":
         """Without the other terms, or the columns that only they read."""
         products = [each for each in self.products if each.term in kept]
@@ -204,7 +228,9 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         )
 
 
-def _inputs(products: list[Product]) -> list[str]:
+def _inputs(
+    products: list[Product], kinds: Any = Categorical | Lookup | Missing | Value
+) -> list[str]:
     names = []
     for factor in (factor for each in products for factor in each.factors):
         nodes = (
@@ -212,9 +238,5 @@ def _inputs(products: list[Product]) -> list[str]:
             if isinstance(factor, Categorical)
             else [n for e in factor.columns for n in e.nodes()]
         )
-        names += [
-            node.column
-            for node in nodes
-            if isinstance(node, Categorical | Lookup | Missing | Value)
-        ]
+        names += [node.column for node in nodes if isinstance(node, kinds)]
     return list(dict.fromkeys(names))

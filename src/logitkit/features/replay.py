@@ -9,9 +9,10 @@ from logitkit.arrays import Floats, Mask
 from logitkit.data.cells import Table, check_columns
 from logitkit.data.columns import Column, read_numbers
 from logitkit.data.labels import as_spelled
-from logitkit.errors import InputError
+from logitkit.data.missing_codes import without_codes
+from logitkit.errors import BadRows, InputError
 from logitkit.features.expressions import Expression, Prepared, Value
-from logitkit.features.inputs import LevelFinder
+from logitkit.features.inputs import LevelFinder, NumberInput
 from logitkit.features.notices import Notices
 from logitkit.features.observations import Columns
 from logitkit.features.recipe import Recipe
@@ -33,23 +34,40 @@ class Replay:
             k.column for k in self.recipe.numbers if k.decimal == ","
         ]
 
-    def read(self, table: Table, other_numbers: Sequence[str] = ()) -> Columns:
-        """Each column is read as the kind that it was in training."""
-        names, as_text = self.inputs(table.names, other_numbers)
+    def read(
+        self, table: Table, other: NumberInput | None = None, faults: list[BadRows] | None = None
+    ) -> Columns:
+        """Each column is read as the kind that it was in training.
+
+        With a list of `faults`, cells that cannot be read are noted there, and become missing.
+        """
+        names, as_text = self.inputs(table.names, [other.column] if other else [])
+        numbers = [*self.recipe.numbers, *filter(None, [other])]
         if self.recipe.vector is not None and table.vectors is None:
             raise InputError("This model has numbered features, so give it an svmlight file.")
         n_rows, cells = table.read(names, as_text)
 
-        def read(place: int) -> Column:
+        def read(place: int) -> tuple[Column, list[BadRows]]:
             own = cells[place]
-            known = self.recipe.number_inputs.get(cells[place].name)
-            if place >= len(names) - len(self.recipe.labels):
-                return as_spelled(own)
-            if known and known.decimal and not own.is_decimal_given:
+            if place >= len(numbers):
+                return as_spelled(own), []
+            known = numbers[place]
+            if known.decimal and not own.is_decimal_given:
                 own = replace(own, decimal=known.decimal)
-            return read_numbers(own)
+            own, found = without_codes(own, known.missing_values or None), list[BadRows]()
+            while True:
+                try:
+                    return read_numbers(own, known.kind == "date"), found
+                except BadRows as fault:
+                    if faults is None:
+                        raise
+                    found.append(fault)
+                    own = replace(own, series=own.series.clone().scatter(fault.rows, None))
 
-        columns = list(in_parallel(read, range(len(cells))))
+        results = list(in_parallel(read, range(len(cells))))
+        if faults is not None:
+            faults += [fault for _, found in results for fault in found]
+        columns = [column for column, _ in results]
         return Columns.of(n_rows, columns, table.vectors, table.first_row)
 
     def prepare(self, columns: Columns) -> Prepared:
@@ -82,7 +100,11 @@ class Replay:
         for number in self.recipe.numbers:
             given = columns.numbers[number.column]
             if given.is_percent != number.is_percent and not np.isnan(given.values).all():
-                found.other_percent[number.column] = 1
+                found.other_percent[number.column] = columns.n_rows
+            limits = number.limits if number.column in self.recipe.value_columns else None
+            if limits is not None and (n_far := _count_far(rows.numbers[number.column], *limits)):
+                found.out_of_range[number.column] = n_far
+                found.limits[number.column] = limits
             if not is_whole:
                 has_point = given.kind == "number" and bool((given.values[:1000] % 1 > 0).any())
                 signs = {"decimal mark": given.decimal or "." * has_point, "unit": given.unit}
@@ -97,6 +119,15 @@ class Replay:
         return found
 
 
+def _count_far(values: Floats, low: float, high: float) -> int:
+    """Beyond the training range by more than its width, which chance alone seldom is."""
+    low, high = 2 * low - high, 2 * high - low
+    extremes = values.tolist() if len(values) < 2 else (values.min(), values.max())
+    if all(low <= own <= high for own in extremes):
+        return 0
+    return int(np.count_nonzero((values < low) | (values > high)))
+
+
 def evaluate(expression: Expression, name: str, rows: Prepared, columns: Columns) -> Floats:
     if isinstance(expression, Value):
         return rows.numbers[expression.column]
@@ -108,7 +139,10 @@ def evaluate(expression: Expression, name: str, rows: Prepared, columns: Columns
 
 def check_defined(name: str, defined: Mask, columns: Columns) -> None:
     if not defined.all():
-        raise InputError(
+        raise BadRows(
             f"{name} is undefined or infinite in {columns.name_rows(~defined)}. Correct or remove "
-            "them, or use a transform that covers them, such as log1p for zeros."
+            "them, or use a transform that covers them, such as log1p for zeros.",
+            np.flatnonzero(~defined),
+            name,
+            f"{name} is undefined or infinite",
         )

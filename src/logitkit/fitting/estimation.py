@@ -5,6 +5,7 @@ from math import inf
 
 import numpy as np
 
+from logitkit.checks.sizes import FEW_CLUSTERS, small_groups
 from logitkit.errors import InputError, listing
 from logitkit.fitting import unpenalised
 from logitkit.fitting.penalised import check_named_terms, penalised_estimates
@@ -23,6 +24,8 @@ _SURELY_TOO_MANY = 1000
 _MAX_FIRTH_CLASSES = 50
 _MAX_FIRTH_COEFFICIENTS = 600
 _MAX_PROFILED = 1000
+# With no more rows to a level than this, estimates are too large by a quarter or more.
+_FEWEST_ROWS_PER_LEVEL = 5
 _TOO_MANY = "more terms than rows"
 
 
@@ -39,13 +42,17 @@ class Estimation:
     notes: list[str] = field(default_factory=list)
 
 
-def estimate(study: Study, plan: Plan, terms: list[str], refit: Refit | None) -> Estimation:
+def estimate(
+    study: Study, plan: Plan, terms: list[str], refit: Refit | None, why_filled: str | None
+) -> Estimation:
     options = study.options
     begin("Fitting")
     if options.is_penalised:
         check_named_terms(study)
         return _penalised(study, plan, options.C or inf, options.l1_ratio, refit)
     cov = None if refit else _covariance(study)
+    if why_no_errors := why_filled or _too_many_levels(study):
+        cov = None
     obstacle = _obstacle_to_firth(study, len(terms))
     if options.method == "firth" and obstacle:
         raise InputError(f"Firth's method cannot serve {obstacle}. Use a penalty: C='cv'.")
@@ -54,28 +61,45 @@ def estimate(study: Study, plan: Plan, terms: list[str], refit: Refit | None) ->
     _check_size(study, terms)
 
     attempts = [unpenalised.maximise(study, problem, terms, refit) for problem in study.problems]
-    masks = [attempt.separating for attempt in attempts if attempt.separating is not None]
-    if not masks:
-        return _unpenalised(study, attempts, options.method == "firth", cov)
+    masks = [attempt.separation.terms for attempt in attempts if attempt.separation]
     separated = [terms[place] for place in np.flatnonzero(np.any(masks, axis=0))]
-    if options.method == "ml":
+    is_complete = all(attempt.separation and attempt.separation.is_complete for attempt in attempts)
+    if separated and options.method == "ml":
         raise InputError(
             f"The classes are separated by {listing(separated)}, so maximum likelihood has no "
             "finite estimates. Leave method at 'auto', leave out those terms, or merge rare levels."
         )
-    if obstacle:
+    if not separated and options.method != "firth":
+        result = Estimation("ml", [unpenalised.ml_estimates(study, a, cov) for a in attempts], cov)
+    elif not obstacle:
+        stages = [unpenalised.firth_estimates(study, a, cov, refit is not None) for a in attempts]
+        result = Estimation("firth", stages, cov)
+    elif obstacle == _TOO_MANY or is_complete:
         result = _by_ridge(study, plan, obstacle, refit)
-    elif cov in ("model", None):
-        result = _unpenalised(study, attempts, True, cov)
     else:
-        result = _unpenalised(study, attempts, True, None)
-        result.notes = [
-            "Robust errors are not defined under separation, so there are none. To get them, leave "
-            "out the separating columns, or merge their rare levels."
-        ]
-    result.separated = separated
-    result.separation = "complete" if all(a.is_complete for a in attempts) else "quasi-complete"
+        stages = [unpenalised.partial_ridge_estimates(study, a, cov) for a in attempts]
+        result = Estimation("partial_ridge", stages, cov)
+        result.notes.append(
+            f"Firth's method cannot serve {obstacle}, so the separated terms have a normal prior "
+            f"with a standard deviation of {unpenalised.PRIOR_DEVIATION}. The others have none."
+        )
+    if result.C is None:
+        result.notes += [*filter(None, [why_no_errors]), *_doubts(study, attempts, result)]
+    if separated:
+        result.separated = separated
+        result.separation = "complete" if is_complete else "quasi-complete"
     return result
+
+
+def _too_many_levels(study: Study) -> str | None:
+    """Why errors are withheld, unless a kind of them is asked for."""
+    small = small_groups(study.recipe, study.rows, _FEWEST_ROWS_PER_LEVEL)
+    if not small or study.options.cov is not None:
+        return None
+    return (
+        f"{listing(small)} has a level for every few rows. That biases all the estimates, so they "
+        "have no errors or p-values: see the checks."
+    )
 
 
 def _check_size(study: Study, terms: list[str]) -> None:
@@ -87,17 +111,7 @@ def _check_size(study: Study, terms: list[str]) -> None:
         raise InputError(f"ci='profile' is limited to {_MAX_PROFILED:,} coefficients. Use 'wald'.")
 
 
-def _unpenalised(
-    study: Study, attempts: list[unpenalised.Attempt], use_firth: bool, cov: str | None
-) -> Estimation:
-    stages = [unpenalised.estimates(study, attempt, use_firth, cov) for attempt in attempts]
-    doubts = _doubts(study, attempts, stages, cov)
-    return Estimation("firth" if use_firth else "ml", stages, cov, notes=doubts)
-
-
-def _doubts(
-    study: Study, attempts: list[unpenalised.Attempt], stages: list[Estimates], cov: str | None
-) -> list[str]:
+def _doubts(study: Study, attempts: list[unpenalised.Attempt], result: Estimation) -> list[str]:
     doubts, n_clusters = [], study.rows.n_clusters
     if any(attempt.is_flat for attempt in attempts) and study.options.method != "firth":
         doubts.append(
@@ -105,24 +119,52 @@ def _doubts(
         )
     if study.options.descent:
         doubts.append("Separation is not tested under gradient descent.")
-    for each in (each for each in stages if each.root is not None):
+    for attempt, each in zip(attempts, result.stages, strict=True):
+        if each.root is None:
+            continue
         defined = np.isfinite(each.values)
-        if cov != "model" and np.isnan(each.errors()[defined]).any():
-            doubts.append("Some robust errors are null, as the model fits every group exactly.")
-        if n_clusters is not None and n_clusters <= defined.sum():
+        is_separated = defined & (attempt.separation is not None and attempt.separation.unbounded)
+        if result.cov != "model" and is_separated.any():
             doubts.append(
-                "WARNING: with no more clusters than coefficients, the errors are too small."
+                "Separated terms have no robust errors, since their rows have no residuals to "
+                "speak of. To get them, merge their rare levels."
             )
-        if each.limits is not None and np.isnan(each.limits[:, defined]).any():
-            doubts.append("Some profile limits could not be found, and are null.")
+        if result.cov != "model" and np.isnan(each.errors()[defined & ~is_separated]).any():
+            doubts.append(
+                "Some errors are null, as one cluster alone decides those terms. Merge or remove "
+                "the levels that lie in one cluster."
+                if result.cov == "jackknife"
+                else "Some robust errors are null, as the model fits every group exactly."
+            )
+        if result.cov == "cluster" and (n_clusters or 0) <= defined.sum():
+            doubts.append(
+                "WARNING: with no more clusters than coefficients, the errors may be too small. "
+                "Use cov='jackknife'."
+            )
+        if attempt.may_stop_short and each.limits is not None:
+            doubts.append(
+                "WARNING: Firth's likelihood has several maxima here, so some intervals may be too "
+                "narrow. ci='profile' searches longer. Fewer terms, or C='cv', would serve better."
+            )
+        is_profiled = defined if study.options.ci == "profile" else is_separated
+        if each.limits is not None and np.isnan(each.limits[:, is_profiled]).any():
+            doubts.append(
+                "Some profile limits could not be found, and are null."
+                if study.options.ci == "profile"
+                else "Some separated terms have no interval or p-value, which would take long to "
+                "find. Set ci='profile' to get them."
+            )
     return list(dict.fromkeys(doubts))
 
 
 def _covariance(study: Study) -> str:
     options, rows = study.options, study.rows
-    cov = options.cov or (
-        "cluster" if options.cluster else "model" if rows.are_frequencies else "HC0"
-    )
+    if options.cov is not None:
+        cov = options.cov
+    elif rows.n_clusters is not None:
+        cov = "jackknife" if rows.n_clusters < FEW_CLUSTERS else "cluster"
+    else:
+        cov = "model" if rows.are_frequencies else "HC0"
     if cov == "HC3" and rows.rule == "ordinal":
         raise InputError("HC3 needs leverages, which an ordinal model lacks. Use cov='HC1'.")
     if options.ci == "profile" and cov != "model":
@@ -135,14 +177,15 @@ def _covariance(study: Study) -> str:
 
 def _obstacle_to_firth(study: Study, n_terms: int) -> str:
     rows = study.rows
+    if n_terms > (rows.class_totals.sum() if rows.are_frequencies else rows.n_rows):
+        return _TOO_MANY
     if rows.rule == "ordinal":
         return "an ordinal model"
     if rows.rule == "multinomial" and rows.n_classes > _MAX_FIRTH_CLASSES:
         return f"more than {_MAX_FIRTH_CLASSES} classes"
     if rows.rule == "multinomial" and (rows.n_classes - 1) * n_terms > _MAX_FIRTH_COEFFICIENTS:
         return f"a multinomial model with over {_MAX_FIRTH_COEFFICIENTS} coefficients"
-    n_rows = rows.class_totals.sum() if rows.are_frequencies else rows.n_rows
-    return _TOO_MANY if n_terms > n_rows else ""
+    return ""
 
 
 def _by_ridge(study: Study, plan: Plan, obstacle: str, refit: Refit | None) -> Estimation:

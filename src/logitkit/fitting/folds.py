@@ -1,38 +1,31 @@
 """Split rows for cross-validation."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers, Mask
+from logitkit.arrays import Integers, Mask
 from logitkit.data.source import Sums
 from logitkit.errors import InputError
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 
-# NumPy's limit for dealing exactly. Beyond it, chance alone makes hands as good as equal.
-_MAX_PACK = 10**9
-
-# From a part's place and rows to each row's fold (n,), or its copies in each fold (folds, n).
+# From a part's place and rows to each row's fold.
 Dealer = Callable[[int, Observations], Integers]
 
 
 def split(rows: Dataset, n_folds: int, seed: int) -> Iterator[tuple[Dataset, Dataset]]:
-    """Yield training and held-out rows. A class that lies in one fold is never held out."""
-    outline = rows.outline
-    if outline.weights is None or outline.clusters is not None or not rows.are_frequencies:
-        deal = row_dealer(rows, n_folds, seed)
-    else:
-        deal = partial(_dealt_copies, n_folds, seed)
+    """Yield training and held-out rows. A class that lies in one fold is never held out.
+
+    A row goes whole with its weight or trials, since its copies would predict each other.
+    """
+    deal = row_dealer(rows, n_folds, seed)
     dealt = rows.parts.numbered().map(lambda pair: (pair[1], deal(*pair))).kept()
 
     def by_class(pair: tuple[Observations, Integers]) -> Sums:
-        (part, hands), k = pair, pair[0].n_classes
-        if hands.ndim == 1:
-            return [np.bincount(hands * k + part.labels, minlength=n_folds * k).reshape(-1, k)]
-        return [np.array([np.bincount(part.labels, hand, k) for hand in hands])]
+        (part, folds), k = pair, pair[0].n_classes
+        return [np.bincount(folds * k + part.labels, minlength=n_folds * k).reshape(-1, k)]
 
     (counts,) = dealt.reduce(by_class)
     may_leave = np.count_nonzero(counts, axis=0) > 1
@@ -49,15 +42,8 @@ def split(rows: Dataset, n_folds: int, seed: int) -> Iterator[tuple[Dataset, Dat
 def _side(
     fold: int, may_leave: Mask, is_held_out: bool, dealt: tuple[Observations, Integers]
 ) -> Observations:
-    rows, hands = dealt
-    if hands.ndim == 1:
-        return rows.take(np.flatnonzero(((hands == fold) & may_leave[rows.labels]) == is_held_out))
-    copies = 1.0 * hands[fold] * may_leave[rows.labels]
-    return weighted(rows, copies if is_held_out else np.asarray(rows.weights) - copies)
-
-
-def weighted(rows: Observations, weights: Floats) -> Observations:
-    return replace(rows, weights=weights, trials=None).take(np.flatnonzero(weights))
+    rows, folds = dealt
+    return rows.take(np.flatnonzero(((folds == fold) & may_leave[rows.labels]) == is_held_out))
 
 
 def row_dealer(rows: Dataset, n_folds: int, seed: int) -> Dealer:
@@ -68,7 +54,10 @@ def row_dealer(rows: Dataset, n_folds: int, seed: int) -> Dealer:
         return lambda _, part: folds[clusters.searchsorted(np.asarray(part.clusters))]
 
     def strata(part: Observations) -> Integers:
-        return part.labels if part.trials is None else np.zeros(part.count(), dtype=np.intp)
+        if part.trials is None:
+            return part.labels
+        units = np.unique(part.trials.units, return_inverse=True)[1]
+        return (np.bincount(units, part.labels) == 0).astype(np.intp)  # Those with no event.
 
     (sizes,) = rows.parts.reduce(lambda p: [[np.bincount(strata(p), minlength=p.n_classes)]])
     before = np.cumsum(sizes, axis=0) - sizes
@@ -103,26 +92,3 @@ def _shuffled(ranks: Integers, size: int, keys: Integers) -> Integers:
             own ^= own >> bits // 2
         places[open_], open_ = own, open_[own >= size]
     return places.astype(np.intp)
-
-
-def _dealt_copies(n_folds: int, seed: int, place: int, rows: Observations) -> Integers:
-    """The copies that a frequency stands for are dealt singly."""
-    random = np.random.default_rng([seed, place])
-    weights = np.asarray(rows.weights)
-    counts = np.zeros((n_folds, len(rows.labels)), dtype=np.int64)
-    for members in (rows.labels == label for label in np.unique(rows.labels)):
-        counts[:, members] = list(_hands(weights[members].astype(np.int64), n_folds, random))
-    return counts
-
-
-def _hands(copies: Integers, n_folds: int, random: np.random.Generator) -> Iterator[Integers]:
-    """Equal hands from a shuffled pack that has so many copies of each row."""
-    for left in range(n_folds, 0, -1):
-        if (total := copies.sum()) < _MAX_PACK:
-            hand = random.multivariate_hypergeometric(
-                copies, (total + random.integers(left)) // left
-            )
-        else:
-            hand = random.binomial(copies, 1 / left)
-        copies = copies - hand
-        yield hand

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
+from logitkit.checks import find_checks
 from logitkit.errors import InputError
 from logitkit.evaluation.evaluating import all_predictions
 from logitkit.evaluation.predictions import rankings
@@ -14,10 +15,10 @@ from logitkit.features.target import Target
 from logitkit.fitting.estimation import estimate
 from logitkit.fitting.recording import record
 from logitkit.fitting.selection import select_terms
+from logitkit.fitting.shifts import with_shifts
 from logitkit.fitting.study import Study, check_terms
 from logitkit.fitting.unpenalised import Refit
 from logitkit.fitting.validation import validate
-from logitkit.learning.classes import find_class
 from logitkit.learning.gathering import Gathered, gather
 from logitkit.learning.recipes import learn_recipe
 from logitkit.model import Model
@@ -82,7 +83,8 @@ def _procedure(gathered: Gathered, options: FitOptions, refit: Refit | None = No
 
 def _estimate(gathered: Gathered, options: FitOptions, refit: Refit | None) -> Record:
     begin("Preparing the terms")
-    rows, target, plan = gathered.rows, gathered.target, gathered.plan
+    cases, target, plan = gathered.missing.cases(gathered.rows), gathered.target, gathered.plan
+    rows = cases.fitted
     recipe = learn_recipe(plan, rows)
     reference = _reference(target, options)
     intercepts = intercept_names(target, rows.rule, recipe)
@@ -97,8 +99,13 @@ def _estimate(gathered: Gathered, options: FitOptions, refit: Refit | None) -> R
                 "No term improves on nothing, and the formula has no intercept. Add one."
             )
         study = Study(recipe.with_terms(kept), rows, options, reference)
-    found = estimate(study, plan, intercepts + study.recipe.column_names, refit)
-    return record(gathered, study, found, selection)
+    found = estimate(study, plan, intercepts + study.recipe.column_names, refit, cases.why_filled)
+    fitted = record(gathered, cases, study, found, selection)
+    if refit is None:
+        begin("Checking")
+        checks = find_checks(fitted, gathered, rows, study.problems[0], found.stages[0])
+        fitted = structs.replace(fitted, checks=checks)
+    return fitted if cases.incomplete is None else with_shifts(fitted, cases.incomplete)
 
 
 def _reference(target: Target, options: FitOptions) -> int | None:
@@ -107,4 +114,4 @@ def _reference(target: Target, options: FitOptions) -> int | None:
         return None if options.is_penalised else 0
     if options.lower_bounds or options.upper_bounds:
         raise InputError("Bounds hold for each class's own equation, so remove reference.")
-    return find_class("reference", options.reference, list(map(str, target.classes)), target.kind)
+    return target.index_of("reference", options.reference)

@@ -1,6 +1,7 @@
 """Set down what a fit found as the record of a model."""
 
 import numpy as np
+from msgspec import structs
 
 from logitkit.arrays import Floats, Rows
 from logitkit.errors import counted
@@ -10,7 +11,8 @@ from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.likelihood import fit_measures
 from logitkit.learning.gathering import Gathered
-from logitkit.model.record import Equation, Record, Selection, Statistics
+from logitkit.learning.missing import Cases
+from logitkit.model.record import MAXIMA, Equation, Record, Selection, Statistics
 from logitkit.model.uncertainty import MAX_KEPT, packed
 from logitkit.solvers import Status
 from logitkit.solvers.driver import combined_trace
@@ -19,11 +21,11 @@ _CURVE_POINTS = 200
 
 
 def record(
-    gathered: Gathered, study: Study, found: Estimation, selection: Selection | None
+    gathered: Gathered, cases: Cases, study: Study, found: Estimation, selection: Selection | None
 ) -> Record:
     options, recipe, stages = study.options, study.recipe, found.stages
     aliased = {recipe.column_names[j]: 0 for each in stages for j in np.flatnonzero(each.aliased)}
-    is_maximum = found.method in ("ml", "firth")
+    is_maximum = found.method in MAXIMA
     measures = fit_measures(
         study.link, study.source, study.problems, stages, study.rows, is_maximum
     )
@@ -31,6 +33,7 @@ def record(
         **measures,
         method=found.method,
         cov=found.cov,
+        df=(study.rows.n_clusters or 0) - 1 if found.cov == "jackknife" else None,
         ci=options.ci if found.cov else None,
         level=options.level,
         C=found.C,
@@ -47,10 +50,15 @@ def record(
         remarks.append(
             f"The penalty set {counted(n_zero, 'feature')} to zero. They are not listed."
         )
+    target, roles = gathered.target, gathered.roles
+    if cases.incomplete is not None:
+        target = structs.replace(target, totals=study.rows.class_totals.tolist())
+        labels = study.rows.outline.columns.labels
+        roles = structs.replace(roles, complete={n: n in labels for n in gathered.missing.columns})
     return Record(
-        target=gathered.target,
+        target=target,
         rule=study.rows.rule,
-        roles=gathered.roles,
+        roles=roles,
         recipe=recipe,
         offset=gathered.offset,
         equations=_equations(study, stages, used),
@@ -92,6 +100,7 @@ def _equations(study: Study, stages: list[Estimates], used: Rows) -> list[Equati
             each.values[place, used],
             errors[used],
             None if each.limits is None else each.limits[:, place, used],
+            [(term, p) for (own, term), p in each.lr_tests.items() if own == place],
         )
         for each in stages
         for place, errors in enumerate(each.errors())

@@ -20,8 +20,8 @@ def select_terms(study: Study) -> tuple[set[str], Selection]:
         raise InputError(f"select needs one likelihood, and multiclass={rows.rule!r} has several.")
     if not rows.are_frequencies or rows.outline.clusters is not None:
         raise InputError(
-            "select trusts AIC or BIC, which mislead with clusters or with weights that are "
-            "not whole numbers. Select with a lasso instead: C='cv', l1_ratio=1."
+            "select trusts AIC or BIC, which mislead with clusters or with sampling weights. "
+            "Select with a lasso instead: C='cv', l1_ratio=1."
         )
     price = 2.0 if options.criterion == "aic" else log(rows.n_observations)
     constant = rows.trial_constants[0]

@@ -54,9 +54,18 @@ class Study:
         """Each design column's standard deviation or range, or 1 if it has none."""
         return self._scaling[1]
 
+    @property
+    def steps(self) -> Floats:
+        """In the units of `source`: 1 for an indicator, and else two standard deviations."""
+        means, deviations = self._moments
+        is_indicator = np.isclose(deviations**2, means * (1 - means), rtol=1e-6, atol=0)
+        scales = 1.0 if self.standard is None else self.standard[1]
+        return np.where(is_indicator, 1.0, 2 * deviations) / scales
+
     @cached_property
     def _scaling(self) -> Standard:
         centre, spread = self._ranges() if self.options.scaling == "minmax" else self._moments
+        centre = centre.copy()
         centre[self._raw.n_centrable if self.recipe.intercept else 0 :] = 0.0
         return centre, np.where(spread > 0, spread, 1.0)
 

@@ -1,28 +1,29 @@
-"""Maximum likelihood, or Firth's estimates where that has no finite answer."""
+"""Maximum likelihood, and the estimates that replace it where it has no finite answer."""
 
 from dataclasses import dataclass
-from math import sqrt
 
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
 from logitkit.fitting.study import Study
 from logitkit.inference.aliasing import Aliasing
-from logitkit.inference.covariance import covariance_root
 from logitkit.inference.estimates import Estimates, check_finite
 from logitkit.inference.firth import Firth
 from logitkit.inference.problem import Problem
-from logitkit.inference.profile import profile_limits
+from logitkit.inference.restarts import DISTINCT, FULL_STARTS, Restarts
 from logitkit.inference.separating_terms import separating_terms
 from logitkit.inference.separation import separating_candidates
-from logitkit.normal import critical_value
+from logitkit.inference.uncertainty import Optimum, Separation, add_uncertainty
 from logitkit.progress import announce
-from logitkit.solvers import FULL_PRECISION, Objective, Solution, Status
+from logitkit.solvers import FULL_PRECISION, Objective, Penalty, Solution, Status, solve
 from logitkit.solvers.choice import solve_with
 from logitkit.solvers.driver import FLAT
 from logitkit.solvers.objective import Point
 
 _PROBE_ROWS, _STILL = 32, 1e-6
+# The standard deviation of a separated term's prior, where Firth's cannot be had. It is for an
+# indicator, or for two standard deviations of a number.
+PRIOR_DEVIATION = 2.5
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class Attempt:
     aliased: Mask
     objective: Objective
     solution: Solution
-    separating: Mask | None = None  # By reported term.
-    is_complete: bool = False  # Whether that separation is.
+    separation: Separation | None = None
     is_flat: bool = False  # Whether the maximum is finite, but as flat as if it were not.
+    may_stop_short: bool = False  # Whether profile limits may, among many of Firth's maxima.
     undetermined: Floats | None = None
 
 
@@ -80,56 +81,75 @@ def maximise(study: Study, problem: Problem, terms: list[str], refit: Refit | No
         importance = np.abs(problem.contrasts(solution.parameters) * sizes).max(axis=0)
         importance[: len(importance) - len(aliased)] = np.inf
         by_term = problem.contrasts(candidates.directions) * sizes
-        attempt.separating = separating_terms(candidates, by_term, importance)
-        attempt.is_complete = candidates.is_complete
-    if attempt.separating is None and solution.status is Status.DIVERGING:
+        if (named := separating_terms(candidates, by_term, importance)) is not None:
+            unbounded = np.abs(by_term).max(axis=0) > 1e-9
+            attempt.separation = Separation(
+                named, candidates.is_complete, candidates.directions, unbounded
+            )
+    if attempt.separation is None and solution.status is Status.DIVERGING:
         solution.status, attempt.is_flat = Status.CONVERGED, True
     return attempt
 
 
-def estimates(study: Study, attempt: Attempt, use_firth: bool, cov: str | None) -> Estimates:
+def ml_estimates(study: Study, attempt: Attempt, cov: str | None) -> Estimates:
     """With no `cov`, there are no standard errors."""
+    objective, solution = attempt.objective, attempt.solution
+    if cov is not None and _has_moved(objective, solution):
+        solution.last = None
+    return _estimates(study, attempt, objective, solution, solution.value, cov)
+
+
+def firth_estimates(study: Study, attempt: Attempt, cov: str | None, is_refit: bool) -> Estimates:
+    announce("Finding Firth's estimates")
+    end = _end(attempt.objective, attempt.solution)
+    firth = Firth(attempt.objective, study.rows.unit_weight, known=end)
+    is_finite = attempt.separation is None and attempt.solution.status is Status.CONVERGED
+    best, restarts = firth.highest_maximum(end.parameters, is_finite, is_thorough=not is_refit)
+    if restarts.is_cut_short and study.options.ci == "profile":
+        restarts.n_starts, restarts.is_cut_short = 2 * FULL_STARTS, False
+    attempt.may_stop_short = restarts.is_cut_short
+    while True:
+        found = _estimates(study, attempt, firth, best, firth.plain_loss(best), cov, restarts)
+        # A profile may have passed through a point above the supposed maximum.
+        lowest = restarts.found[0]
+        if not lowest.value < best.value - DISTINCT:
+            return found
+        if (higher := restarts.try_start(firth, lowest.parameters, best)) is best:
+            return found
+        best = higher
+
+
+def partial_ridge_estimates(study: Study, attempt: Attempt, cov: str | None) -> Estimates:
+    """A weak normal prior on the separated columns alone leaves the other terms as they are."""
+    assert attempt.separation is not None
+    is_separated = attempt.separation.unbounded.max(axis=0)[-len(study.order) :][study.order]
+    precisions = study.rows.unit_weight * (study.steps / PRIOR_DEVIATION) ** 2
+    objective = attempt.objective.with_penalty(Penalty(precisions * is_separated))
+    check_finite(solution := solve(objective, tolerance=FULL_PRECISION))
+    solution.last = None
+    loss = objective.loss(solution.parameters).value
+    return _estimates(study, attempt, objective, solution, loss, cov)
+
+
+def _estimates(
+    study: Study,
+    attempt: Attempt,
+    objective: Objective,
+    solution: Solution,
+    loss: float,
+    cov: str | None,
+    restarts: Restarts | None = None,
+) -> Estimates:
     problem = attempt.problem
-    plain = attempt.objective
-    solution = attempt.solution
-    rows = study.rows
-    objective, loss, unit = plain, solution.value, 1.0
-    if use_firth:
-        announce("Finding Firth's estimates")
-        end = _end(plain, solution)
-        unit = 1.0 if rows.are_frequencies else rows.mean_weight
-        objective = Firth(plain, unit, known=end)
-        is_finite = attempt.separating is None and solution.status is Status.CONVERGED
-        solution = objective.best_of_starts(end.parameters, is_finite)
-        loss = objective.plain_loss(solution)
     found = Estimates(problem.reported(solution.parameters), -loss, solution, attempt.aliased)
     found.undetermined = attempt.undetermined
     undefined = found.values.shape[1] - len(attempt.aliased) + np.flatnonzero(attempt.aliased)
     found.values[:, undefined] = np.nan
-    if solution.status is not Status.CONVERGED or cov is None:
-        return found
-
-    announce("Finding standard errors")
-    if not use_firth and _has_moved(objective, solution):
-        solution.last = None
-    end = _end(objective, solution)
-    assert end.hessian is not None
-    factor = objective.factor(end.parameters, end.hessian)
-    if factor.is_complete:
-        root = covariance_root(plain, solution.parameters, factor, cov, rows)
-        found.root = problem.reported(root * (sqrt(unit) if cov == "model" else 1))
-    if found.root is not None and cov != "model":
-        # Where scores cancel exactly within every group, a sandwich holds only rounding error.
-        by_model = np.hypot.reduce(problem.reported(factor.inverse_root())) * sqrt(
-            min(rows.mean_weight, 1)
-        )
-        found.root *= np.hypot.reduce(found.root) > 1e-6 * by_model
-    if factor.is_complete and study.options.ci == "profile":
-        defined = np.isfinite(found.values)
-        contrasts = problem.reported(np.eye(objective.size))[:, defined].T
-        z = critical_value(study.options.level) * sqrt(unit)
-        found.limits = np.full((2, *defined.shape), np.nan)
-        found.limits[:, defined] = profile_limits(objective, end, factor, contrasts, z)
+    if solution.status is Status.CONVERGED and cov is not None:
+        announce("Finding standard errors")
+        end = _end(objective, solution)
+        optimum = Optimum(problem, objective, end, restarts or Restarts(), attempt.separation)
+        add_uncertainty(found, optimum, cov, study.rows, study.options)
     return found
 
 

@@ -14,7 +14,7 @@ from logitkit.evaluation.predictions import Predictions
 from logitkit.evaluation.scores import class_measures, measure
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
-from logitkit.fitting.folds import split, weighted
+from logitkit.fitting.folds import split
 from logitkit.model import Model
 from logitkit.model.record import CLASS_MEASURES, Validation
 from logitkit.options import FitOptions
@@ -58,9 +58,10 @@ def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) ->
     for number in range(options.resamples):
         announce(f"Validating: resample {number + 1} of {options.resamples}")
         weights = _resampled_weights(rows, random)
-        sample = weighted(rows, weights)
-        if options.C == "cv" and sample.clusters is None:  # Copies of a row must share a fold.
-            sample = replace(sample, clusters=np.arange(len(sample.labels)))
+        drawn = np.flatnonzero(weights)
+        sample = replace(rows, weights=weights, trials=None).take(drawn)
+        if rows.trials is not None and rows.clusters is None:  # Its halves must share a fold.
+            sample = replace(sample, clusters=rows.trials.units[drawn])
         try:
             if not np.bincount(sample.labels, minlength=rows.n_classes).all():
                 raise InputError("A class is too rare to be in each resample.")
@@ -70,7 +71,6 @@ def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) ->
                 raise InputError(f"Most resamples cannot be fitted. {error}") from error
             continue
         whole = predictions(refit, rows)
-        drawn = np.flatnonzero(weights)
         own = Predictions(
             whole.logs[drawn], whole.decisions[drawn], sample.labels, sample.weights, True
         )

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
+from logitkit.data.source import MemorySource
 from logitkit.families import Binomial
 from logitkit.inference.problem import Problem
 from logitkit.solvers import Cholesky, Objective, Penalty
@@ -61,10 +62,20 @@ class Aliasing:
             return False
         sample = self._objective.on(source.even_sample(share))
         free = (self._order > 0) | self._intercept
-        return (
-            sample.n_rows > 0
-            and Cholesky(self._gram(sample), free, _CLEARLY_INDEPENDENT).is_complete
-        )
+        if not sample.n_rows:
+            return False
+        factor = Cholesky(gram := self._gram(sample), free, _CLEARLY_INDEPENDENT)
+        if factor.is_complete:
+            return True
+        # The sample may just have missed some rare levels, whose rows are quick to add.
+        lacking = 1.0 * factor.dropped[np.argsort(self._order)][None, 1:]
+        if lacking[0, : source.n_centrable].any() or not isinstance(source, MemorySource):
+            return False
+        rare = source.sample(lambda block: 1.0 * (block.matrix.matmul(lacking)[0] != 0))
+        if not 0 < rare.shape[0] < sample.n_rows:
+            return False
+        gram += self._gram(self._objective.on(rare))
+        return Cholesky(gram, free, _CLEARLY_INDEPENDENT).is_complete
 
     @cached_property
     def _whole_gram(self) -> Floats:

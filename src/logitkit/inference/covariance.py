@@ -1,4 +1,4 @@
-"""The covariance of the estimates: from the model's own information, or robust to its faults."""
+"""Sandwich covariances, which are robust to a wrong variance and to clusters."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -20,18 +20,24 @@ _COPIES = 8  # Of the clusters' sums, while those of parts are merged.
 _ANY_ROOM = 5e7
 
 
-def covariance_root(
-    objective: Objective, at: Floats, factor: Cholesky, cov: str, rows: Dataset
+def sandwich_root(
+    objective: Objective, at: Floats, factor: Cholesky, cov: str, rows: Dataset, is_separated: bool
 ) -> Floats:
-    """Return R such that R'R is the covariance. It keeps twice the digits of that product."""
+    """Return R such that R'R is the covariance. It keeps twice the digits of that product.
+
+    Under separation, a row of leverage 1 decides a term that has no robust error in any case.
+    """
     root = factor.inverse_root()
-    if cov == "model":
-        return root
     inverse = root.T @ root if cov == "HC3" else None
     if rows.outline.groups is None:
-        meat, n_units = _by_row(objective, at, inverse, rows.are_frequencies)
+        meat, n_units, n_deciding = _by_row(objective, at, inverse, rows.are_frequencies)
     else:
-        meat, n_units = _by_group(objective, at, inverse, rows)
+        meat, n_units, n_deciding = _by_group(objective, at, inverse, rows)
+    if n_deciding and not is_separated:
+        raise InputError(
+            "HC3 is not defined here: some row has a leverage of 1, so it alone decides a term. "
+            "Use cov='HC1', or merge rare levels."
+        )
     spent = {"HC1": int(np.count_nonzero(~factor.dropped)), "cluster": 1}.get(cov, 0)
     if n_units <= spent:
         needs = "at least two clusters" if cov == "cluster" else "more rows than terms"
@@ -42,8 +48,8 @@ def covariance_root(
 
 def _by_row(
     objective: Objective, at: Floats, inverse: Floats | None, are_frequencies: bool
-) -> tuple[Floats, float]:
-    """The sum of each observation's gradient times itself, and the number of observations."""
+) -> Sums:
+    """The sum of each gradient times itself, the observations, and those with a leverage of 1."""
 
     def copies(block: Block) -> Floats:
         if block.weights is None:
@@ -58,24 +64,19 @@ def _by_row(
 
     def plain(block: Block) -> Sums:
         matrix, rows = objective.at_rows(block, at)
-        return products(block, matrix, rows.intercept_residuals(), rows.residuals)
+        return *products(block, matrix, rows.intercept_residuals(), rows.residuals), 0
 
     def left_out(rows: Rows) -> Sums:
         shares = np.maximum(copies(rows.block), 1)
-        _check_leverages(
-            np.linalg.eigvals(rows.hats()).real.max(axis=1) / shares
-            if len(rows.spreads) > 1
-            else rows.hats()[:, 0, 0] / shares
-        )
-        residuals = rows.left_out_residuals(shares)
-        return products(rows.block, rows.matrix, residuals, residuals)
+        hats = rows.hats()
+        leverages = np.linalg.eigvals(hats).real.max(axis=1) if hats.shape[1] > 1 else hats[:, 0, 0]
+        decides = leverages / shares > SURE_LEVERAGE
+        residuals = rows.left_out_residuals(np.where(decides, np.inf, shares)) * ~decides
+        return *products(rows.block, rows.matrix, residuals, residuals), decides.sum()
 
-    sums = (
-        objective.for_matrices.reduce(plain)
-        if inverse is None
-        else reduce_rows(objective, at, inverse, left_out)
-    )
-    return sums[0], float(sums[1])
+    if inverse is None:
+        return objective.for_matrices.reduce(plain)
+    return reduce_rows(objective, at, inverse, left_out)
 
 
 class _GroupSums:
@@ -86,11 +87,12 @@ class _GroupSums:
 
     def __init__(self, groups: Integers, values: Iterable[Floats], are_runs: bool) -> None:
         self.meat: Any = 0.0
-        self.n_units, self._are_runs = 0.0, are_runs
+        self.n_units, self.n_deciding, self._are_runs = 0.0, 0, are_runs
         self._merge(groups, values)
 
     def __iadd__(self, other: Self) -> Self:
         self.meat, self.n_units = self.meat + other.meat, self.n_units + other.n_units
+        self.n_deciding += other.n_deciding
         if np.array_equal(self._groups, other._groups):
             self._sums += other._sums
         else:
@@ -110,8 +112,9 @@ class _GroupSums:
         sums = self._sums[:, groups].T
         copies = sums[:, 1] / sums[:, 0] * (sums[:, 2] > 0)
         shares = np.maximum(copies, 1)
-        _check_leverages(leverages := sums[:, 3] / shares)
-        scores = sums[:, 4:] / (np.sqrt(shares) * (1 - leverages))[:, None]
+        decides = (leverages := sums[:, 3] / shares) > SURE_LEVERAGE
+        scores = sums[:, 4:] / np.where(decides, np.inf, np.sqrt(shares) * (1 - leverages))[:, None]
+        self.n_deciding += int(decides.sum())
         self.meat = self.meat + scores.T @ scores
         self.n_units = self.n_units + copies.sum()
         self._groups, self._sums = np.delete(self._groups, groups), np.delete(self._sums, groups, 1)
@@ -125,9 +128,7 @@ def _distinct(groups: Integers) -> tuple[Integers, Integers]:
     return low + np.flatnonzero(is_present), (is_present.cumsum() - 1).take(offsets)
 
 
-def _by_group(
-    objective: Objective, at: Floats, inverse: Floats | None, rows: Dataset
-) -> tuple[Floats, float]:
+def _by_group(objective: Objective, at: Floats, inverse: Floats | None, rows: Dataset) -> Sums:
     """The same, where an observation is a cluster or a row of trials."""
     are_runs = rows.n_clusters is None
     # If there is no room for the sums of all clusters, each pass takes a share of them.
@@ -164,15 +165,6 @@ def _by_group(
                 objective, at, inverse, lambda own: grouped(*own[:3], own.hats()[:, 0, 0])
             )
         found.close(slice(None))
-        return found.meat, found.n_units
+        return found.meat, found.n_units, found.n_deciding
 
-    meat, n_units = add_up(map(totals, range(n_passes)))
-    return meat, float(n_units)
-
-
-def _check_leverages(leverages: Floats) -> None:
-    if leverages.max(initial=0) > SURE_LEVERAGE:
-        raise InputError(
-            "HC3 is not defined here: some row has a leverage of 1, so it alone decides a term. "
-            "Use cov='HC1', or merge rare levels."
-        )
+    return add_up(map(totals, range(n_passes)))

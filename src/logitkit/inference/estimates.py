@@ -20,10 +20,13 @@ class Estimates:
     root: Floats | None = None  # (r, equations, terms): the covariance is its Gram matrix.
     limits: Floats | None = None  # (2, equations, terms), from the profile likelihood.
     undetermined: Floats | None = None  # A change in the values that no training row would show.
+    has_error: Mask | bool = True  # False where the root only stands in for a robust error.
+    # By equation and term, the p-value of each coefficient that separation leaves unbounded.
+    lr_tests: dict[tuple[int, int], float] = field(default_factory=dict)
 
     def errors(self) -> Floats:
         errors = 0 * self.values if self.root is None else lengths(self.root)
-        return np.where(errors > 0, errors, np.nan)
+        return np.where((errors > 0) & self.has_error, errors, np.nan)
 
 
 def check_finite(solution: Solution) -> None:

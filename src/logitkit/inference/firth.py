@@ -10,13 +10,22 @@ from logitkit.data.source import Sums
 from logitkit.families.binomial import BinomialLikelihood
 from logitkit.families.multinomial import MultinomialLikelihood
 from logitkit.inference.leverage import Rows, reduce_rows
-from logitkit.solvers import Cholesky, Objective, Solution, Status
-from logitkit.solvers.costs import MILLISECOND, Costs
+from logitkit.inference.restarts import FULL_STARTS, Restarts
+from logitkit.solvers import Cholesky, Objective, Solution
 from logitkit.solvers.objective import Point
 from logitkit.solvers.scoring import minimise_by_scoring
 
 _SHARES = 0.4, 0.1, 0.025, 0.006
 _OUTLYING = 0.2
+_SMALL_WORK = 4e5
+_STARTS_IF_ONE, _STARTS_IF_SEVERAL = 6, 60
+_HELD_WORK = 2e6
+
+
+def work_of(objective: Objective) -> float:
+    """About the cells that one evaluation visits. Unlike a cost, it is the same off memory."""
+    k, size = objective.family.n_scores, objective.size
+    return 1e4 + objective.n_rows * k * min(size, 40 * k) + size**3 / 200
 
 
 class Firth(Objective):
@@ -32,11 +41,12 @@ class Firth(Objective):
         super().__init__(
             plain.source, plain.family, plain.penalty, plain.has_intercepts, plain.free
         )
-        self.plain, self.free, self._unit = plain, plain.free, unit
+        self.plain, self.free, self.unit = plain, plain.free, unit
         self._known = known
         # Solvers measure gaps as shares of the value. No log-determinant is above this (Hadamard),
         # so with it the value stays positive.
         squares = plain.class_totals.sum() * plain.column_sizes**2
+        squares[squares == 0] = 1.0
         identified = plain.identified()
         self._ceiling = float(np.log(squares if identified is None else squares[identified]).sum())
 
@@ -56,25 +66,30 @@ class Firth(Objective):
         value, gradient = self.prior(point)
         return Point(parameters, point.value + value, point.gradient + gradient, point.hessian)
 
-    def best_of_starts(self, maximum: Floats, is_finite: bool) -> Solution:
-        """Outliers can give this objective several minima, along the line to the plain `maximum`.
+    def highest_maximum(
+        self, estimate: Floats, is_finite: bool, is_thorough: bool = True
+    ) -> tuple[Solution, Restarts]:
+        """`estimate` is the plain one. Also return how to search as well with a contrast held.
 
-        A small problem that has any, or is separated, is solved from several places on it. Others
-        are solved from one, and from any other that is already lower.
+        Outliers and separation can give several maxima. Some lie along the line from the null to
+        the estimate. A small problem is solved from places on it and from random ones, and a large
+        one from any place on it that is already better.
         """
-        null = self.null_parameters()
-        is_small = Costs.of(self).newton < MILLISECOND / 2
+        null, restarts = self.null_parameters(), Restarts()
+        restarts.add(best := minimise_by_scoring(self, estimate if is_finite else null))
+        is_small = work_of(self) < (_SMALL_WORK / 10 if is_finite else _SMALL_WORK)
         is_small = is_small and (not is_finite or self._has_outliers(null))
-        best = minimise_by_scoring(self, maximum if is_finite else null)
         for share in (*_SHARES, *[0.0] * is_finite) if is_small or not is_finite else ():
-            start = null + share * (maximum - null)
+            start = null + share * (estimate - null)
             if is_small or self.loss(start).value < best.value:
-                other = minimise_by_scoring(self, start)
-                if other.status is Status.CONVERGED and (
-                    best.status is not Status.CONVERGED or other.value < best.value - 1e-8
-                ):
-                    best = other
-        return best
+                best = restarts.try_start(self, start, best)
+        if is_small and is_thorough:
+            best = restarts.try_random_starts(self, best, _STARTS_IF_ONE)
+            if len(restarts.found) > 1:
+                best = restarts.try_random_starts(self, best, _STARTS_IF_SEVERAL)
+            restarts.n_starts = int(np.clip(_HELD_WORK / work_of(self) / self.size, 3, FULL_STARTS))
+            restarts.is_cut_short = len(restarts.found) > 1 and restarts.n_starts < FULL_STARTS
+        return best, restarts
 
     def _has_outliers(self, null: Floats) -> bool:
         """Leverage is measured at the null, since at the maximum a far row may have no weight."""
@@ -111,6 +126,4 @@ class Firth(Objective):
             return [self.join(slopes.sum(axis=1), rows.matrix.rmatmul(slopes))]
 
         (gradient,) = reduce_rows(self.plain, plain.parameters, factor.inverse(), sums)
-        return self._unit * (
-            self._ceiling - factor.log_determinant()
-        ) / 2, -self._unit * gradient / 2
+        return self.unit * (self._ceiling - factor.log_determinant()) / 2, -self.unit * gradient / 2

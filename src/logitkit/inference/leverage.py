@@ -38,21 +38,26 @@ class Rows(NamedTuple):
         return np.linalg.solve(remainders, residuals.T[..., None])[..., 0].T
 
 
+def rows_of(objective: Objective, parameters: Floats, covariance: Floats, block: Block) -> Rows:
+    k, p = objective.family.n_scores, objective.n_columns
+    spans = [slice(k + a * p, k + (a + 1) * p) for a in range(k)]
+    matrix, likelihood = objective.at_rows(block, parameters)
+    mixed = matrix.matmul(covariance[:k, k:].reshape(k * k, p)).reshape(k, k, -1)
+    spreads = mixed + mixed.swapaxes(0, 1) + covariance[:k, :k, None]
+    for a in range(k):
+        for b in range(a + 1):
+            spreads[a, b] += matrix.row_forms(covariance[spans[a], spans[b]])
+            spreads[b, a] = spreads[a, b]
+    return Rows(block, matrix, likelihood, spreads)
+
+
 def reduce_rows(
     objective: Objective, parameters: Floats, covariance: Floats, function: Callable[[Rows], Sums]
 ) -> Sums:
-    k, p = objective.family.n_scores, objective.n_columns
-    step = PIECE_CELLS // k**2 + 1
-    spans = [slice(k + a * p, k + (a + 1) * p) for a in range(k)]
+    step = PIECE_CELLS // objective.family.n_scores**2 + 1
 
-    def of_piece(block: Block) -> Sums:
-        matrix, likelihood = objective.at_rows(block, parameters)
-        mixed = matrix.matmul(covariance[:k, k:].reshape(k * k, p)).reshape(k, k, -1)
-        spreads = mixed + mixed.swapaxes(0, 1) + covariance[:k, :k, None]
-        for a in range(k):
-            for b in range(a + 1):
-                spreads[a, b] += matrix.row_forms(covariance[spans[a], spans[b]])
-                spreads[b, a] = spreads[a, b]
-        return function(Rows(block, matrix, likelihood, spreads))
+    def sums(block: Block) -> Sums:
+        pieces = block.pieces(step) if len(block.labels) > step else [block]
+        return add_up(function(rows_of(objective, parameters, covariance, own)) for own in pieces)
 
-    return objective.source.reduce(lambda block: add_up(map(of_piece, block.pieces(step))))
+    return objective.source.reduce(sums)

@@ -105,12 +105,12 @@ def cut(x: Sample, breaks: Any = 4) -> Basis:
         edges = _ascending("breaks", breaks)
     else:
         check_number("The bins of cut", breaks, whole=True, at_least=2, at_most=MAX_PIECES)
-        edges = np.unique(x.quantiles(breaks))
+        edges = np.unique(x.rounded(np.unique(x.quantiles(breaks))))
     edges = edges[(x.low <= edges) & (edges < x.high)]
     if not len(edges):
         raise InputError("cut has no break within the values of its column.")
-    digits = next(d for d in range(6, 18) if len({f"{edge:.{d}g}" for edge in edges}) == len(edges))
-    names = [f"T.({low:.{digits}g}, {high:.{digits}g}]" for low, high in pairwise([*edges, np.inf])]
+    written = [repr(edge).removesuffix(".0") for edge in (*edges.tolist(), np.inf)]
+    names = [f"T.({low}, {high}]" for low, high in pairwise(written)]
     steps = np.eye(len(edges) + 1)[1:, :, None].tolist()
     return [
         Piecewise(x.expression, edges.tolist(), [0.0] * len(each), each) for each in steps

@@ -1,18 +1,21 @@
 """The column to predict: its classes, their order, and which is the event."""
 
+import re
+
 import numpy as np
 import polars as pl
 
 from logitkit.arrays import Floats
 from logitkit.data.cells import Cells
 from logitkit.data.columns import TRUTHS, Column, LabelKind, Labels, numbers_if_numeric, probe
-from logitkit.data.labels import find_label, read_labels
-from logitkit.errors import InputError, listing, suggestion
-from logitkit.features.target import Target
+from logitkit.data.labels import read_labels
+from logitkit.errors import InputError, listing
+from logitkit.features.target import Target, find_class
 from logitkit.options import MAX_CLASSES, FitOptions, Label, split_commas
 
 # Numbers with more distinct values than this are measurements, unless they look like class codes.
 _FEW_VALUES = 20
+_NEGATIONS = ("not", "no", "non", "不", "未", "非", "无")
 _SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "average", "mean", "合计", "总计"}
 
 
@@ -52,8 +55,11 @@ def choose_classes(
     options: FitOptions,
     is_expression: bool,
     notes: list[str],
-) -> tuple[Target, list[int]]:
-    """From each label's weight and rows, return the target and each label's class number."""
+) -> tuple[Target, list[int], bool]:
+    """From each label's weight and rows, return the target and each label's class number.
+
+    Also return whether nothing but sorted order chose the event.
+    """
     present = np.flatnonzero(totals).tolist()
     labels = [column.labels[place] for place in present]
     if len(labels) < 2:
@@ -65,11 +71,17 @@ def choose_classes(
         cells.series.dtype != pl.Enum and _is_continuous(column, labels, counts, options)
     ):
         raise _not_classes(cells, len(labels))
-    order = [present[place] for place in _class_order(cells, labels, column.kind, options)]
+    ranks, is_guess = _class_order(cells, labels, column.kind, options), False
+    if len(labels) == 2:
+        event = _named_event(labels, column.kind, options, ranks[1])
+        event = _implied_event(cells, labels, column.kind) if event is None else event
+        is_guess = event is None and options.multiclass != "ordinal"
+        ranks = ranks if event is None else [1 - event, event]
+    order = [present[place] for place in ranks]
     places = [order.index(old) if old in order else -1 for old in range(len(column.labels))]
     classes = _typed([column.labels[old] for old in order], column.kind, cells.series.dtype)
     target = Target(column.name, is_expression, column.kind, classes, totals[order].tolist())
-    return target, places
+    return target, places, is_guess
 
 
 def counted_target(name: str, is_expression: bool, totals: Floats) -> Target:
@@ -106,14 +118,6 @@ def _not_classes(cells: Cells, distinct: int) -> InputError:
     )
 
 
-def find_class(option: str, wanted: object, labels: list[str], kind: LabelKind) -> int:
-    place = find_label(wanted, labels, kind)
-    if place is None:
-        hint = suggestion(str(wanted), labels)
-        raise InputError(f"{option} names {wanted!r}, which is not a class of the target. {hint}")
-    return place
-
-
 def _class_order(
     cells: Cells, labels: list[str], kind: LabelKind, options: FitOptions
 ) -> list[int]:
@@ -136,10 +140,7 @@ def _class_order(
             "text": labels.__getitem__,
         }
         order.sort(key=keys[kind])  # type: ignore[call-overload]
-    if len(labels) == 2:
-        event = _event(labels, kind, options, order[1])
-        return [1 - event, event]
-    if options.positive is not None:
+    if options.positive is not None and len(labels) > 2:
         raise InputError(
             f"positive picks one of two classes, but {cells.name!r} has {len(labels)}: "
             f"{listing(labels)}. Remove it, or set one class against the rest with a formula "
@@ -148,7 +149,7 @@ def _class_order(
     return order
 
 
-def _event(labels: list[str], kind: LabelKind, options: FitOptions, last: int) -> int:
+def _named_event(labels: list[str], kind: LabelKind, options: FitOptions, last: int) -> int | None:
     chosen = {last} if options.order else set()
     if options.positive is not None:
         chosen.add(find_class("positive", options.positive, labels, kind))
@@ -156,7 +157,24 @@ def _event(labels: list[str], kind: LabelKind, options: FitOptions, last: int) -
         chosen.add(1 - find_class("reference", options.reference, labels, kind))
     if len(chosen) > 1:
         raise InputError("positive, reference and order disagree on the event. Give only one.")
-    return chosen.pop() if chosen else last
+    return chosen.pop() if chosen else None
+
+
+def _implied_event(cells: Cells, labels: list[str], kind: LabelKind) -> int | None:
+    """An unordered category that is merely sorted was most likely converted, not declared."""
+    is_sorted = labels == sorted(labels, key=float if kind == "number" else str)
+    if cells.series.dtype == pl.Enum and (cells.ordered or not is_sorted):
+        return 1
+    if kind == "number":
+        return 1 if float(labels[1]) == 1 and float(labels[0]) in (0, -1) else None
+    words = [re.sub(r"[\W_]", "", label).casefold() for label in labels]
+    for event in 1, 0:
+        own, other = words[event], words[1 - event]
+        # One letter alone says little: F may be female.
+        is_said = TRUTHS.get(own) == 1 and (kind == "yes_no" or len(own) > 1)
+        if is_said or other in ("no", "false", *(prefix + own for prefix in _NEGATIONS)):
+            return event
+    return None
 
 
 def _typed(labels: list[str], kind: LabelKind, dtype: pl.DataType) -> list[Label]:

@@ -26,6 +26,10 @@ class Piece:
         return cls(name, ast.Name(name))
 
     @classmethod
+    def marker(cls, column: str) -> "Piece":
+        return cls(f"missing({column})", ast.Call(ast.Name("missing"), [ast.Name(column)], []))
+
+    @classmethod
     def expression(cls, text: str) -> "Piece":
         return cls(text, _parse_expression(text))
 

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 from msgspec import structs
@@ -17,15 +17,17 @@ from logitkit.features.dataset import Dataset
 from logitkit.features.inputs import NumberInput
 from logitkit.features.observations import Columns, Observations
 from logitkit.features.target import Roles, Target
-from logitkit.learning import screening
+from logitkit.learning import identifiers, screening
 from logitkit.learning.classes import choose_classes, counted_target, missing_as_written
 from logitkit.learning.formula import Piece
-from logitkit.learning.inputs import Gap, fills, number_input
-from logitkit.learning.interpreting import interpret, roles_of
+from logitkit.learning.inputs import Gap, fills, gaps_by_name, number_input
+from logitkit.learning.interpreting import interpret
+from logitkit.learning.lowering import columns_of
+from logitkit.learning.missing import MissingPolicy, with_markers_alone
 from logitkit.learning.outcomes import Omissions, Outcomes
 from logitkit.learning.recipes import Plan
 from logitkit.learning.stand_ins import Meaning
-from logitkit.learning.terms import choose_formula, with_names_split
+from logitkit.learning.terms import choose_formula, with_named_markers_kept, with_names_split
 from logitkit.options import FitOptions
 from logitkit.parts import Parts
 from logitkit.parts.tables import PartedTable
@@ -40,6 +42,11 @@ class Gathered:
     offset: NumberInput | None
     left_out: dict[str, str]  # Columns, with the reason for each.
     notes: list[str]
+    gaps: dict[str, Gap]
+    missing: MissingPolicy
+    mostly_empty: list[str]
+    is_event_guessed: bool
+    repeating: list[str]  # Identifiers that repeat, and that the fit takes no account of.
 
 
 def gather(table: Table | PartedTable, text: str | None, options: FitOptions) -> Gathered:
@@ -51,21 +58,75 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
     if options.target is not None:
         check_columns([options.target], table.names, hint=table.hint)
     formula = choose_formula(table.names, text, options)
-    roles = roles_of(options)
+    options = with_named_markers_kept(options, formula)
     meaning, readings = interpret(table, formula, options, screens=text is None)
+    roles, notes, left_out = meaning.outcomes.roles, list(table.notes), meaning.left_out
     if options.missing == "drop":
         complete = {column.name: isinstance(column, Labels) for column in meaning.columns.all()}
         roles = structs.replace(roles, complete=complete)
-    notes, left_out = list(table.notes), meaning.left_out
-    rows, target = _observed(meaning, readings, formula.response, options, notes)
-    if text is None and table.vectors is None:
+    rows, target, is_guess = _observed(meaning, readings, formula.response, options, notes)
+    roles = structs.replace(roles, weight_type=_weight_type(rows, options))
+    screens = text is None and table.vectors is None
+    if screens:
+        rows, roles = _clustered(rows, roles, meaning, options)
         rows, formula = screening.without_constants(rows, formula, left_out)
-    plan = Plan(formula, meaning.categories, options.case == "merge", options.rare)
+    gaps, mostly_empty = gaps_by_name(rows), list[str]()
+    if gaps and screens and options.missing == "auto" and not options.is_penalised:
+        formula, mostly_empty = with_markers_alone(formula, rows, gaps)
     offset = None
     if meaning.outcomes.offsets is not None:
         (fill,) = fills(rows, lambda part: [np.asarray(part.offsets)], [Gap()])
         offset = number_input(meaning.outcomes.offsets, fill)
-    return Gathered(plan, rows, target, roles, offset, left_out, notes)
+    used = {roles.cluster, *columns_of(formula.pieces())}
+    return Gathered(
+        plan=Plan.of(formula, meaning.categories, options),
+        rows=rows,
+        target=target,
+        roles=roles,
+        offset=offset,
+        left_out=left_out,
+        notes=notes,
+        gaps=gaps,
+        missing=MissingPolicy.of(formula, gaps, options),
+        mostly_empty=mostly_empty,
+        is_event_guessed=is_guess,
+        repeating=[name for name in meaning.repeating if name not in used],
+    )
+
+
+def _weight_type(rows: Dataset, options: FitOptions) -> Literal["frequency", "sampling"] | None:
+    if options.weights is None:
+        return None
+    if options.weight_type == "frequency" and not rows.are_frequencies:
+        raise InputError(
+            f"Frequencies are whole numbers, and some in {options.weights!r} are not. Correct "
+            "them, or set weight_type to 'sampling'."
+        )
+    if options.weight_type is None and rows.are_frequencies and rows.mean_weight > 1:
+        raise InputError(
+            f"The weights in {options.weights!r} are whole numbers, which can be read in two ways "
+            "with very different errors. Set weight_type to 'frequency' if each counts identical "
+            "rows, or to 'sampling' if the rows are a sample, as in a survey."
+        )
+    return "frequency" if rows.are_frequencies else "sampling"
+
+
+def _clustered(
+    rows: Dataset, roles: Roles, meaning: Meaning, options: FitOptions
+) -> tuple[Dataset, Roles]:
+    """Take a category for the cluster, if no identifier is one yet and its content shows it."""
+    if roles.cluster is None and identifiers.may_infer_cluster(options):
+        names = [name for name in meaning.repeating if name in meaning.categories]
+        if (name := identifiers.cluster_among_categories(rows, names, options)) is not None:
+            parts = rows.parts.map(lambda part: part.clustered_by(part.columns.labels[name].codes))
+            rows = Dataset(parts).without_columns([name])
+            roles = structs.replace(roles, cluster=name, is_cluster_inferred=True)
+    if roles.is_cluster_inferred and (asked := options.changed("ci", "select")):
+        raise InputError(
+            f"{roles.cluster!r} repeats, so the rows are in clusters, and {asked[0]} needs them "
+            f"to be independent. Remove {asked[0]}, or if they are, exclude that column."
+        )
+    return rows, roles
 
 
 def _observed(
@@ -74,19 +135,21 @@ def _observed(
     response: Piece,
     options: FitOptions,
     notes: list[str],
-) -> tuple[Dataset, Target]:
-    """The rows that can be used, with their classes."""
+) -> tuple[Dataset, Target, bool]:
+    """The rows that can be used, with their classes, and whether the event is a guess."""
     cells, outcome = meaning.cells[response.name], meaning.outcomes.target
     is_expression = not isinstance(response.tree, ast.Name)
     usable = readings.map(partial(_usable, options.missing)).kept()
     omissions, *by_label = usable.reduce(_tallies)
     omissions.markers = missing_as_written(cells, outcome)
-    notes += omissions.notes(response.name)
+    notes += map(str, omissions.notices(response.name))
     if not isinstance(outcome, Labels):
         rows = Dataset.kept(usable.map(lambda own: own.outcomes.counted_observations(own.columns)))
-        return rows, counted_target(response.name, is_expression, rows.class_totals)
+        return rows, counted_target(response.name, is_expression, rows.class_totals), False
     totals, counts = by_label
-    target, places = choose_classes(cells, outcome, totals, counts, options, is_expression, notes)
+    target, places, is_guess = choose_classes(
+        cells, outcome, totals, counts, options, is_expression, notes
+    )
     n_classes = len(target.classes)
     rule = choose_rule(options.multiclass, n_classes)
 
@@ -94,7 +157,7 @@ def _observed(
         labels = cast(Labels, own.outcomes.target).recoded(places)
         return own.outcomes.observations(own.columns, labels, n_classes, rule)
 
-    return Dataset.kept(usable.map(classified)), target
+    return Dataset.kept(usable.map(classified)), target, is_guess
 
 
 class _Usable(NamedTuple):

@@ -1,11 +1,12 @@
 """Learn what a model must know of each column: its fill, its levels, and where it is missing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data.columns import Labels, Numbers
@@ -28,27 +29,30 @@ class Gap(NamedTuple):
     n_missing: int = 0  # Of the user's rows.
     weight: float = 0.0
     pattern: int = 0  # Equal for two columns only if they lack the same rows.
-    can_estimate: bool = False  # Whether an effect of being missing is finite and of use.
+    by_class: Floats = np.zeros(0)  # Observations.
+
+    @property
+    def is_marked(self) -> bool:
+        return bool(self.by_class.sum() >= _ROWS_FOR_INDICATOR)
 
 
 def gaps(rows: Dataset) -> list[Gap]:
     """One for each of `columns.all()`."""
-    are_counts = rows.has_whole_weights
+    are_counts = rows.are_frequencies
 
     def sums(part: Observations) -> Sums:
         return [
             own for column in part.columns.all() for own in _gap(part, column.missing, are_counts)
         ]
 
-    def gap(n_rows: int, n_missing: int, weight: float, pattern: int, by_class: Floats) -> Gap:
-        has_classes = np.count_nonzero(by_class) >= (
-            2 if rows.rule == "ordinal" else rows.n_classes
-        )
-        can_estimate = bool(has_classes and by_class.sum() >= _ROWS_FOR_INDICATOR)
-        return Gap(n_rows, n_missing, weight, pattern, can_estimate)
-
     found = rows.parts.reduce(sums)
-    return [gap(*found[at : at + 5]) if found[at] else Gap() for at in range(0, len(found), 5)]
+    return [Gap(*found[at : at + 5]) if found[at] else Gap() for at in range(0, len(found), 5)]
+
+
+def gaps_by_name(rows: Dataset) -> dict[str, Gap]:
+    """Of the columns that have any."""
+    pairs = zip(rows.outline.columns.all(), gaps(rows), strict=True)
+    return {column.name: gap for column, gap in pairs if gap.n_rows}
 
 
 def _gap(rows: Observations, missing: Mask | None, are_counts: bool) -> Sums:
@@ -66,7 +70,7 @@ def fills(
     rows: Dataset, values: Callable[[Observations], list[Floats]], gaps: Sequence[Gap]
 ) -> list[float]:
     """The median of each of `values`, or 0 if it has none."""
-    is_light = rows.has_whole_weights and rows.class_totals.sum() <= 3 * rows.n_rows
+    is_light = rows.are_frequencies and rows.class_totals.sum() <= 3 * rows.n_rows
     if rows.parts.is_whole and is_light:
         copies = None if rows.outline.weights is None else rows.outline.weights.astype(np.intp)
 
@@ -80,17 +84,44 @@ def fills(
     return medians(series, rows.n_rows, totals)
 
 
+def number_inputs(rows: Dataset, gaps: Sequence[Gap]) -> list[NumberInput]:
+    def values(part: Observations) -> list[Floats]:
+        return [column.values for column in part.columns.numbers.values()]
+
+    columns = rows.outline.columns.numbers.values()
+    found = rows.parts.reduce(lambda part: [*in_parallel(_extremes, values(part))])
+    return [
+        structs.replace(
+            number_input(column, fill, gap.n_missing),
+            limits=(min(own), max(own)) if own else None,
+            has_two_values=len(set(own)) == 2,
+        )
+        for column, fill, gap, own in zip(
+            columns, fills(rows, values, gaps), gaps, found, strict=True
+        )
+    ]
+
+
+def _extremes(values: Floats) -> list[float]:
+    """The least and the greatest value, and one between them if there is any."""
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    for some in values[:100], values:
+        if (is_inner := (low < some) & (some < high)).any():
+            return [float(low), float(high), float(some[is_inner.argmax()])]
+    return [float(low), float(high)] if low <= high else []
+
+
 def number_input(column: Numbers, fill: float, n_missing: int = 0) -> NumberInput:
     form = column.kind, column.decimal, column.is_percent, column.is_boolean
-    return NumberInput(column.name, fill, n_missing, *form)
+    return NumberInput(column.name, fill, n_missing, *form, [*column.missing_values])
 
 
 def label_inputs(
-    rows: Dataset, gaps: Sequence[Gap], ignore_case: bool, rare: int
+    rows: Dataset, gaps: Sequence[Gap], ignore_case: bool, rare: Mapping[str, int]
 ) -> list[LabelInput]:
     # Only frequencies say how many observations a row is.
     columns = rows.outline.columns.labels.values()
-    are_counts = rows.has_whole_weights
+    are_counts = rows.are_frequencies
 
     def sums(part: Observations) -> Sums:
         own = part.columns.labels.values()
@@ -100,7 +131,7 @@ def label_inputs(
     totals = rows.parts.reduce(sums) if columns else []
     counts = totals if are_counts else totals[len(columns) :]
     return [
-        label_input(column, own, ignore_case, gap, count[:-1] < rare)
+        label_input(column, own, ignore_case, gap, count[:-1] < rare.get(column.name, 0))
         for column, own, count, gap in zip(columns, totals, counts, gaps, strict=False)
     ]
 
@@ -119,7 +150,7 @@ def label_input(
         levels = [*compress(levels, ~is_pooled), POOLED_LEVEL]
         shares = [*compress(shares, ~is_pooled), sum(compress(shares, is_pooled))]
     fill = int(np.argmax(shares or 0))
-    if gap.can_estimate or not levels:
+    if gap.is_marked or not levels:
         if MISSING_LEVEL not in levels:
             levels, shares = [*levels, MISSING_LEVEL], [*shares, 0.0]
         fill = levels.index(MISSING_LEVEL)
@@ -135,4 +166,5 @@ def label_input(
         ignore_case,
         pooled,
         [*column.spellings],
+        [*column.missing_values],
     )

@@ -3,15 +3,18 @@
 import ast
 from dataclasses import replace
 
+from msgspec import structs
+
 from logitkit.data.cells import UNNAMED, Cells, HeldTable, Table, check_has_rows
 from logitkit.data.columns import Column, read_numbers
 from logitkit.data.labels import read_labels
+from logitkit.data.missing_codes import read_without_codes
 from logitkit.features.observations import Columns
 from logitkit.features.target import Roles
-from logitkit.learning import screening
+from logitkit.learning import identifiers, screening
 from logitkit.learning.classes import read_target
 from logitkit.learning.formula import Formula, Piece
-from logitkit.learning.lowering import uses
+from logitkit.learning.lowering import columns_of, uses
 from logitkit.learning.outcomes import Outcomes
 from logitkit.learning.reading import read_columns
 from logitkit.learning.response import lowered_target, target_cells
@@ -31,14 +34,30 @@ def interpret(
     pieces = [response, *formula.pieces()]
     is_column = isinstance(response.tree, ast.Name)
 
+    named = {*columns_of([response, *formula.written]), *options.exclude, *options.categorical}
+    named.update(roles_of(options).columns())
+    suspects = [n for n in table.names if n not in named and identifiers.is_named_as_identifier(n)]
+    if options.cluster is not None:
+        suspects = []
+
     def meaning_of(cells: dict[str, Cells]) -> Meaning:
-        target = cells[response.name]
+        target, roles = cells[response.name], roles_of(options)
         outcome = read_numbers(target) if options.trials else read_target(target, options)
-        outcomes = Outcomes.read(outcome, cells, roles_of(options))
+        repeating = identifiers.repeating(cells[name] for name in suspects)
+        terms = formula
+        if screens and identifiers.may_infer_cluster(options):
+            subjects = (own.name for own in repeating if identifiers.names_subjects(own, options))
+            if (cluster := next(subjects, None)) is not None:
+                roles = structs.replace(roles, cluster=cluster, is_cluster_inferred=True)
+                terms = replace(formula, terms=[t for t in formula.terms if t[0].name != cluster])
         return Meaning(
-            outcomes, *predictors(formula, cells, target.n_rows, options, screens), cells
+            Outcomes.read(outcome, cells, roles),
+            *predictors(terms, cells, target.n_rows, options, screens),
+            cells,
+            [own.name for own in repeating if own.name != roles.cluster],
         )
 
+    pieces += map(Piece.column, suspects)
     if isinstance(table, Table):
         n_rows, cells = read_cells(table, pieces, options)
         target = target_cells(response, cells, n_rows, case, lenient=False)
@@ -59,6 +78,10 @@ def interpret(
 
     names, as_text = _wanted(pieces, options)
     parts = table.kept(names, as_text := as_text | {response.name}, needs_rows=True)
+    if codes := roles_of(options).missing_values:
+        parts = parts.map(
+            lambda part: HeldTable(*read_without_codes(part, part.names, (), codes), part.first_row)
+        )
     begin("Preparing the columns")
     counted = as_text.union(filter(screening.is_named_as_index, names))
     return interpret_parts(parts if is_column else parts.map(with_target), counted, checked_meaning)
@@ -77,7 +100,9 @@ def predictors(
 
 
 def roles_of(options: FitOptions) -> Roles:
-    return Roles(options.weights, options.trials, options.offset, options.cluster, options.case, {})
+    codes = {str(name): [*own] for name, own in (options.missing_values or {}).items()}
+    columns = options.weights, options.trials, options.offset, options.cluster
+    return Roles(*columns, options.case, {}, options.weight_type, codes)
 
 
 def _wanted(pieces: list[Piece], options: FitOptions) -> tuple[list[str], set[str]]:
@@ -86,16 +111,16 @@ def _wanted(pieces: list[Piece], options: FitOptions) -> tuple[list[str], set[st
     names = list(dict.fromkeys([name for name, _ in needs] + roles_of(options).columns()))
     as_text = {name for name, use in needs if use == "label"}.union(options.categorical)
     as_text.update([options.cluster] if options.cluster else [])
-    return names, as_text.union(filter(screening.is_named_as_identifier, names))
+    return names, as_text.union(filter(identifiers.is_named_as_identifier, names))
 
 
 def read_cells(
     table: Table, pieces: list[Piece], options: FitOptions
 ) -> tuple[int, dict[str, Cells]]:
     names, as_text = _wanted(pieces, options)
-    n_rows, cells = table.read(names, as_text)
+    n_rows, cells = read_without_codes(table, names, as_text, roles_of(options).missing_values)
     check_has_rows(n_rows)
-    return n_rows, dict(zip(names, cells, strict=True))
+    return n_rows, cells
 
 
 def _screened(

@@ -1,7 +1,8 @@
 """Turn the pieces of a formula into primitives. Anything not listed here is refused."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from inspect import signature
 from typing import Any, Literal
@@ -55,6 +56,23 @@ def uses(node: ast.AST, whole: bool = True) -> Iterator[tuple[str, Use]]:
         case _:
             for child in ast.iter_child_nodes(node):
                 yield from uses(child, whole=False)
+
+
+def columns_of(pieces: Iterable[Piece]) -> list[str]:
+    return [name for piece in pieces for name, _ in uses(piece.tree)]
+
+
+def marked_columns(pieces: Iterable[Piece]) -> list[str]:
+    """The column of each missing()."""
+    calls = (n for piece in pieces for n in ast.walk(piece.tree) if isinstance(n, ast.Call))
+    markers = (call for call in calls if getattr(call.func, "id", "") == "missing")
+    return [name for call in markers for name, _ in uses(call)]
+
+
+def value_columns(pieces: Iterable[Piece]) -> list[str]:
+    """Those whose values are used, and not just whether they are missing."""
+    pieces = list(pieces)
+    return list(Counter(columns_of(pieces)) - Counter(marked_columns(pieces)))
 
 
 def _text_labels(node: ast.expr) -> list[str]:

@@ -12,7 +12,7 @@ from logitkit.data.cells import Cells
 from logitkit.data.columns import Labels, Numbers, read_numbers
 from logitkit.data.labels import read_groups
 from logitkit.data.weights import check_weights
-from logitkit.errors import InputError, counted, listing
+from logitkit.errors import DataNotice, InputError, counted, listing
 from logitkit.families import Rule
 from logitkit.features.observations import Columns, Observations, Trials
 from logitkit.features.target import Roles
@@ -35,7 +35,7 @@ class Omissions:
             self.markers | other.markers,
         )
 
-    def notes(self, target: str) -> list[str]:
+    def notices(self, target: str) -> list[DataNotice]:
         """Refuse to go on if no rows are left."""
         markers = f" ({listing(sorted(self.markers))} counts as missing)" if self.markers else ""
         reasons = {
@@ -45,10 +45,18 @@ class Omissions:
             "values": f"a missing value in {listing(sorted(self.lacking), 4)}",
             "no trials": "no trials",
         }
-        found = {reason: self.counts[key] for key, reason in reasons.items() if self.counts[key]}
+        found = [(key, reason) for key, reason in reasons.items() if self.counts[key]]
         if self.counts.total() == self.n_rows:
-            raise InputError(f"No rows are left once those with {[*found][-1]} are left out.")
-        return [f"Left out: {counted(n, 'row')} with {reason}." for reason, n in found.items()]
+            raise InputError(f"No rows are left once those with {found[-1][1]} are left out.")
+        return [
+            DataNotice(
+                f"Left out: {counted(self.counts[key], 'row')} with {reason}.",
+                "left_out",
+                target if key == "target" else None,
+                self.counts[key],
+            )
+            for key, reason in found
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,17 +68,19 @@ class Outcomes:
     trials: Numbers | None
     offsets: Numbers | None
     clusters: Labels | None
+    roles: Roles
 
     @classmethod
     def read(cls, target: Labels | Numbers, cells: dict[str, Cells], roles: Roles) -> Self:
         numbers = (roles.weights, roles.trials, roles.offset)
         weights, trials, offsets = (read_numbers(cells[n]) if n in cells else None for n in numbers)
         clusters = read_groups(cells[roles.cluster]) if roles.cluster in cells else None
-        return cls(target, weights, trials, offsets, clusters)
+        return cls(target, weights, trials, offsets, clusters, roles)
 
     def changed(self, change: Callable[[Any], Any]) -> "Outcomes":
         columns: tuple[Any, ...] = self.weights, self.trials, self.offsets, self.clusters
-        return Outcomes(change(self.target), *(own and change(own) for own in columns))
+        weights, trials, offsets, clusters = (own and change(own) for own in columns)
+        return Outcomes(change(self.target), weights, trials, offsets, clusters, self.roles)
 
     def take(self, rows: Integers) -> "Outcomes":
         return self.changed(lambda column: column.take(rows))
@@ -96,8 +106,9 @@ class Outcomes:
             if (given := weights.values[usable]).any():
                 check_weights(given, f"column {weights.name!r}")
             leave_out(weights.values == 0, "a weight of zero")
-        masks = {} if missing == "impute" else columns.missing()
-        for column in self.trials, self.offsets, self.clusters:
+        masks = columns.missing() if missing in ("drop", "error") else {}
+        clusters = None if self.roles.is_cluster_inferred else self.clusters
+        for column in self.trials, self.offsets, clusters:
             if column is not None and column.missing is not None:
                 masks[column.name] = column.missing
         if missing == "drop" and masks:
@@ -132,8 +143,11 @@ class Outcomes:
         self, columns: Columns, labels: Integers, n_classes: int, rule: Rule
     ) -> Observations:
         offsets = None if self.offsets is None else self.offsets.values
-        clusters = None if self.clusters is None else self.clusters.codes
-        return Observations(columns, labels, n_classes, rule, self.by_row, offsets, clusters)
+        kind = self.roles.weight_type
+        rows = Observations(
+            columns, labels, n_classes, rule, self.by_row, offsets, weight_type=kind
+        )
+        return rows if self.clusters is None else rows.clustered_by(self.clusters.codes)
 
     def counted_observations(self, columns: Columns) -> Observations:
         """Each row of trials becomes a row of events and a row of failures, weighted by count."""

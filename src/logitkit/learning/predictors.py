@@ -12,8 +12,8 @@ from logitkit.features.observations import Observations
 from logitkit.learning import screening
 from logitkit.learning.interpreting import predictors, read_cells
 from logitkit.learning.recipes import Plan
-from logitkit.learning.terms import choose_formula, with_names_split
-from logitkit.options import MAX_CLASSES, FitOptions
+from logitkit.learning.terms import choose_formula, with_named_markers_kept, with_names_split
+from logitkit.options import FitOptions
 
 
 def gather_predictors(
@@ -28,22 +28,14 @@ def gather_predictors(
     whole = None if text is None else f"{target} ~ {text.rpartition('~')[2]}"
     options = replace(options, target=target if text is None else None)
     formula = choose_formula([*table.names, target], whole, options)
+    options = with_named_markers_kept(options, formula)
     n_rows, cells = read_cells(table, list(formula.pieces()), options)
     columns, categories, left_out = predictors(formula, cells, n_rows, options, text is None)
-    classes, labels = np.unique(
-        np.zeros(n_rows) if y is None else _sortable(np.ravel(y)), return_inverse=True
-    )
-    if len(labels) != n_rows:
+    if y is not None and len(np.ravel(y)) != n_rows:
         raise InputError(
-            f"X and y have inconsistent numbers of samples: {n_rows} and {len(labels)}."
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(np.ravel(y))}."
         )
-    if len(classes) > MAX_CLASSES or (classes.dtype.kind == "f" and (classes % 1).any()):
-        classes, labels = classes[:1], labels * 0
-    rows = Dataset.of(Observations(columns, labels, len(classes), "binomial", None, None))
+    rows = Dataset.of(Observations(columns, np.zeros(n_rows, np.int8), 1, "binomial", None, None))
     if text is None:
         rows, formula = screening.without_constants(rows, formula, left_out)
-    return Plan(formula, categories, options.case == "merge", options.rare), rows, left_out
-
-
-def _sortable(labels: Any) -> Any:
-    return labels.astype(str) if labels.dtype == object else labels
+    return Plan.of(formula, categories, options), rows, left_out

@@ -1,6 +1,6 @@
 """Learn a recipe from training rows: its inputs, indicators of missing values, and coding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +13,13 @@ from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Factor, Numeric, Recipe, Vector
 from logitkit.learning.coding import code_terms
 from logitkit.learning.formula import Formula
-from logitkit.learning.inputs import Gap, fills, gaps, label_inputs, number_input
-from logitkit.learning.lowering import Lowering
+from logitkit.learning.inputs import Gap, gaps, label_inputs, number_inputs
+from logitkit.learning.lowering import Lowering, columns_of, value_columns
+from logitkit.options import FitOptions
 
 MAX_COEFFICIENTS = 20_000
 MAX_FACTORS = 8
+RARE = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +28,19 @@ class Plan:
 
     formula: Formula
     categories: set[str]  # Columns that are labels when named bare.
-    ignore_case: bool = False
-    rare: int = 0  # Labels with fewer rows are pooled, if their column has very many.
+    ignore_case: bool
+    rare: Mapping[str, int]  # Labels with fewer rows are pooled, if their column has very many.
     kept_terms: set[str] | None = None  # After selection.
     lenient: bool = False  # A part of the rows may lack a label, or any value of a column.
+
+    @classmethod
+    def of(cls, formula: Formula, categories: set[str], options: FitOptions) -> "Plan":
+        rare = dict.fromkeys(columns_of(formula.pieces()), RARE)
+        if options.rare is None:
+            rare |= dict.fromkeys(columns_of(formula.written), 0)
+        else:
+            rare = dict.fromkeys(rare, options.rare)
+        return cls(formula, categories, options.case == "merge", rare)
 
 
 def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
@@ -39,14 +50,10 @@ def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
     found, n_numbers = gaps(rows), len(columns.numbers)
     missing = {c.name: gap for c, gap in zip(columns.all(), found, strict=True) if gap.n_rows}
     for name, gap in missing.items():
-        if gap.n_rows == rows.n_rows and not plan.lenient:
+        is_empty = gap.n_rows == rows.n_rows and not plan.lenient
+        if is_empty and name in value_columns(plan.formula.pieces()):
             raise InputError(f"Column {name!r} has no values in the rows used. Leave it out.")
-    middles = fills(
-        rows, lambda part: [c.values for c in part.columns.numbers.values()], found[:n_numbers]
-    )
-    numbers = list(
-        map(number_input, columns.numbers.values(), middles, (g.n_missing for g in found))
-    )
+    numbers = number_inputs(rows, found[:n_numbers])
     labels = label_inputs(rows, found[n_numbers:], plan.ignore_case, plan.rare)
     lowering = Lowering(Recipe(numbers, labels, [], False), plan.categories, rows, plan.lenient)
     factors = {piece: lowering.factor(piece) for piece in plan.formula.pieces()}
@@ -62,7 +69,7 @@ def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
         widths = [span.stop - span.start for span in recipe.spans]
         raise InputError(
             f"The terms expand to {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
-            f"Leave out {recipe.products[np.argmax(widths)].term}, or group its labels."
+            f"Leave out {recipe.products[np.argmax(widths)].term}, or pool its labels with rare."
         )
     return recipe if plan.kept_terms is None else recipe.with_terms(plan.kept_terms)
 
@@ -89,6 +96,6 @@ def _indicators(
     in_use = {node.column for node in nodes if isinstance(node, Value)}
     marked = {gap.pattern for name, gap in missing.items() if name in written | plan.categories}
     for name in (known.column for known in numbers if known.column in in_use):
-        if (gap := missing.get(name, Gap())).can_estimate and gap.pattern not in marked:
+        if (gap := missing.get(name, Gap())).is_marked and gap.pattern not in marked:
             marked.add(gap.pattern)
             yield Numeric(f"missing({name})", [Missing(name)])

@@ -1,6 +1,7 @@
 """The left side of a formula, which may be an expression such as I(delay > 15)."""
 
 import ast
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -41,7 +42,8 @@ def lowered_target(
 ) -> tuple[Expression, Recipe, Columns]:
     # As in any target, NA is missing, unless the expression takes it for a label.
     texts = (str(node.value) for node in ast.walk(piece.tree) if isinstance(node, ast.Constant))
-    is_target = not any(text.lower() in MISSING_LABELS for text in texts)
+    if not (is_target := not any(text.lower() in {*MISSING_LABELS, "."} for text in texts)):
+        cells = {n: replace(c, missing_values=c.missing_values or ()) for n, c in cells.items()}
     columns, categories = read_columns(uses(piece.tree), cells, n_rows, case, (), is_target)
     numbers = [number_input(column, 0.0) for column in columns.numbers.values()]
     labels = [label_input(c, c.totals(), case == "merge", Gap()) for c in columns.labels.values()]

@@ -20,30 +20,26 @@ from logitkit.data.labels import read_labels
 from logitkit.errors import InputError
 from logitkit.features.dataset import Dataset
 from logitkit.learning.formula import Formula
+from logitkit.learning.identifiers import is_category, is_discrete, is_identifier
 from logitkit.learning.inputs import gaps
 
 _INDEX_NAME = re.compile(
     rf"{UNNAMED}\d+|\.\.\.1|(?i:row_?names?|row_?number|index)|__index_level_\d+__"
 )
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)([\W_]|$))|[a-z](Id|ID)$|编号|序号")
-# An identifier shared by this many rows, such as a shop's, is a useful category.
-_ROWS_PER_LEVEL = 20
 
 
 def read_or_reject(cells: Cells, case: str | None) -> Column | str:
     """Return the column, or the reason for leaving it out."""
     series = cells.series
-    named_id = is_named_as_identifier(cells.name)
     if not is_readable(series):
         return "neither numbers nor labels"
     if holds_dates(cells):
         return "dates"
-    named_index = is_named_as_index(cells.name) and _is_discrete(series)
+    named_index = is_named_as_index(cells.name) and is_discrete(series)
     if named_index and cells.n_present == cells.n_rows == cells.n_distinct:
         return "a row index"
-    if named_id and _is_discrete(series) and (distinct := cells.n_distinct) > 2:
-        is_category = _ROWS_PER_LEVEL * distinct <= cells.n_rows
-        return read_labels(cells, case) if is_category else "an identifier"
+    if is_identifier(cells):
+        return read_labels(cells, case) if is_category(cells) else "an identifier"
     column = numbers_if_numeric(cells) or _reason_for_text(cells) or read_labels(cells, case)
     if isinstance(column, Numbers) and _is_serial(column, cells):
         return "a serial number"
@@ -52,16 +48,8 @@ def read_or_reject(cells: Cells, case: str | None) -> Column | str:
     return column
 
 
-def is_named_as_identifier(name: str) -> bool:
-    return _IDENTIFIER_NAME.search(name) is not None
-
-
 def is_named_as_index(name: str) -> bool:
     return _INDEX_NAME.fullmatch(name) is not None
-
-
-def _is_discrete(series: pl.Series) -> bool:
-    return not series.dtype.is_float() or bool((series == series.round()).all())
 
 
 def _reason_for_text(cells: Cells) -> str | None:
@@ -87,21 +75,23 @@ def without_constants(
             f"No column is left to predict from.{reasons} A formula uses what it names."
         )
     if constants:
-        rows = Dataset(rows.parts.map(lambda part: replace(part, columns=part.columns.only(names))))
+        rows = rows.without_columns(constants)
     return rows, replace(formula, terms=[term for term in formula.terms if term[0].name in names])
 
 
 def _constants(rows: Dataset) -> list[str]:
     """One value and blanks, as in a tick box, is no constant if being missing may matter."""
     columns = rows.outline.columns.all()
-    values = rows.parts.reduce(lambda part: [_two_values(own) for own in part.columns.all()])
-    if all(len(set(own)) > 1 for own in values):
+    if min(counts := count_values(rows), default=2) > 1:
         return []
-    return [
-        column.name
-        for column, own, gap in zip(columns, values, gaps(rows), strict=True)
-        if len(set(own)) < 2 - gap.can_estimate
-    ]
+    found = zip(columns, counts, gaps(rows), strict=True)
+    return [column.name for column, count, gap in found if count < 2 - gap.is_marked]
+
+
+def count_values(rows: Dataset) -> list[int]:
+    """For each column 0, 1, or 2 if it has more than one."""
+    values = rows.parts.reduce(lambda part: [_two_values(own) for own in part.columns.all()])
+    return [min(len(set(own)), 2) for own in values]
 
 
 def _two_values(column: Column) -> list[float]:

@@ -29,6 +29,7 @@ class Meaning(NamedTuple):
     categories: set[str]  # Those that are labels when named bare.
     left_out: dict[str, str]
     cells: dict[str, Cells]
+    repeating: list[str]  # The identifiers that repeat, and are neither cluster nor named.
 
 
 def interpret_parts(

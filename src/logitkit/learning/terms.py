@@ -1,13 +1,14 @@
 """Which column is predicted, and from which terms."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import replace
 
 from logitkit.data.cells import check_columns
 from logitkit.errors import InputError, listing
 from logitkit.learning.formula import Formula, Piece, parse_formula
 from logitkit.learning.interpreting import roles_of
-from logitkit.learning.lowering import uses
+from logitkit.learning.lowering import columns_of
 from logitkit.options import FitOptions, split_commas
 
 
@@ -26,12 +27,11 @@ def choose_formula(names: list[str], text: str | None, options: FitOptions) -> F
         formula = Formula(Piece.column(target), list(terms))
     else:
         formula = parse_formula(text, candidates)
-        predicted = _columns_of(formula.response)
+        predicted = columns_of([formula.response])
         if "." in text:  # A dot must not stand for what is predicted.
             formula = parse_formula(text, tuple(n for n in candidates if n not in predicted))
-    in_response = _columns_of(formula.response)
-    in_terms = {name for piece in formula.pieces() for name in _columns_of(piece)}
-    check_columns((name for piece in formula.written for name in _columns_of(piece)), names)
+    in_response, in_terms = columns_of([formula.response]), set(columns_of(formula.pieces()))
+    check_columns(columns_of(formula.written), names)
     if clash := sorted(in_terms.union(in_response).intersection(options.exclude)):
         raise InputError(f"{listing(clash)} cannot be both used and excluded. Choose one.")
     if isinstance(formula.response.tree, ast.Name) and formula.response.name in {*in_terms, *roles}:
@@ -41,10 +41,22 @@ def choose_formula(names: list[str], text: str | None, options: FitOptions) -> F
     return formula
 
 
-def _columns_of(piece: Piece) -> list[str]:
-    return [name for name, _ in uses(piece.tree)]
-
-
 def with_names_split(options: FitOptions, names: list[str]) -> FitOptions:
+    """Also give each column the missing values that are named for all."""
     exclude, categorical = (split_commas(n, names) for n in (options.exclude, options.categorical))
-    return replace(options, exclude=exclude, categorical=categorical)
+    codes = dict(options.missing_values or {})
+    for_all = codes.pop(None, ())
+    check_columns(map(str, codes), names, ", which missing_values names")
+    codes |= {name: (*codes.get(name, ()), *for_all) for name in names if for_all}
+    return replace(options, exclude=exclude, categorical=categorical, missing_values=codes)
+
+
+def with_named_markers_kept(options: FitOptions, formula: Formula) -> FitOptions:
+    """A term such as I(region == 'NA') shows that in its column NA is a label."""
+    naming = (
+        piece
+        for piece in formula.written
+        if any(getattr(node, "value", None) in ("NA", ".") for node in ast.walk(piece.tree))
+    )
+    kept: dict[str | None, Sequence[str]] = dict.fromkeys(columns_of(naming), ())
+    return replace(options, missing_values=kept | dict(options.missing_values or {}))

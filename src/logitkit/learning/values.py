@@ -17,11 +17,15 @@ from logitkit.parts.quantiles import Weighted, locate
 
 
 class Sample:
-    def __init__(self, expression: Expression, parts: Parts[Weighted]) -> None:
+    def __init__(
+        self, expression: Expression, parts: Parts[Weighted], are_frequencies: bool
+    ) -> None:
         self.expression, self._parts = expression, parts.kept()
         self._n_rows, self.size, limits = self._parts.reduce(_extent)
-        self.low, negated_high, self._least_weight = np.min(limits, axis=0).tolist()
+        self.low, negated_high, least_weight = np.min(limits, axis=0).tolist()
         self.high = -negated_high
+        # The weight of one observation. The scale of sampling weights must not move a quantile.
+        self._unit = 1.0 if are_frequencies else least_weight
 
     @classmethod
     def of(cls, expression: Expression, name: str, inputs: Recipe, rows: Dataset) -> "Sample":
@@ -38,8 +42,10 @@ class Sample:
             kept = ~np.any(filled, axis=0)
             return values[kept], None if part.weights is None else part.weights[kept]
 
-        sample = cls(expression, rows.parts.map(partial(weighted, used)))
-        return sample if sample.size else cls(expression, rows.parts.map(partial(weighted, set())))
+        def lacking_none_of(columns: set[str]) -> Sample:
+            return cls(expression, rows.parts.map(partial(weighted, columns)), rows.are_frequencies)
+
+        return sample if (sample := lacking_none_of(used)).size else lacking_none_of(set())
 
     def mean(self, function: Callable[[Floats], Floats] = np.asarray) -> float:
         def sums(part: Weighted) -> Sums:
@@ -57,12 +63,32 @@ class Sample:
 
     def quantiles(self, n_parts: int) -> Floats:
         """Those that divide the rows, repeated by their weights, into so many equal parts."""
-        unit = min(self._least_weight, 1.0)
+        unit = self._unit
         ranks = np.arange(1, n_parts) / n_parts * (self.size / unit - 1)
         wanted = [(0, unit * rank) for rank in (*ranks, *(ranks + 1))]
         found = locate(self._parts.map(lambda part: [part]), self._n_rows, wanted)
         (at, following), (running, _) = np.reshape(found, (2, -1, 2)).transpose(2, 0, 1)
         return at + (following - at) * np.clip(ranks + 1 - running / unit, 0, 1)
+
+    def rounded(self, edges: Floats) -> Floats:
+        """To six digits, or to as many more as leave every value on its side of each edge."""
+
+        def neighbours(part: Weighted) -> Sums:
+            bins, values = edges.searchsorted(part[0]), part[0]
+            tops, negated_bottoms = np.full((2, len(edges) + 1), -np.inf)
+            np.maximum.at(tops, bins, values)
+            np.maximum.at(negated_bottoms, bins, -values)
+            return [[(tops, negated_bottoms)]]
+
+        tops, negated_bottoms = np.max(self._parts.reduce(neighbours)[0], axis=0)
+        below = np.maximum.accumulate(tops)[:-1]
+        above = -np.maximum.accumulate(negated_bottoms[::-1])[-2::-1]
+        return np.array(
+            [
+                next(own for d in range(6, 18) if low <= (own := float(f"{edge:.{d}g}")) < high)
+                for edge, low, high in zip(edges, below, above, strict=True)
+            ]
+        )
 
     def polynomial(self, centre: float, coefficients: Floats) -> Piecewise:
         return Piecewise(self.expression, [], [centre], [coefficients.tolist()])
@@ -70,6 +96,8 @@ class Sample:
 
 def _extent(part: Weighted) -> Sums:
     values, weights = part
-    size, least = (len(values), 1) if weights is None else (weights.sum(), weights.min(initial=1))
+    size, least = (
+        (len(values), 1) if weights is None else (weights.sum(), weights.min(initial=np.inf))
+    )
     limits = values.min(initial=np.inf), -values.max(initial=-np.inf), least
     return len(values), float(size), [limits]

@@ -5,19 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitkit.errors import counted, listing
-from logitkit.model.record import Record
+from logitkit.model.record import Check, Record
 from logitkit.model.uncertainty import stored_root
 
 # Two estimates this correlated have at least 500 times the variance that either would alone.
 _NEARLY_ONE = 0.999
-_FEW_ROWS = 5
+_CLUSTERS = 10
+_FEW_ROWS, _FEW_TO_FOLD = 5, 200
 _MANY_TIMES = 20
 
 
 def near_duplicates(record: Record) -> list[str]:
     """Only plain numbers count, as a column's transforms are expected to resemble each other."""
     places = record.recipe.plain_columns
-    if record.covariance_root is None or len(places) < 2:
+    # Estimates are correlated by chance in a covariance from few clusters.
+    has_few_clusters = (record.statistics.n_clusters or _CLUSTERS) < _CLUSTERS
+    if record.covariance_root is None or len(places) < 2 or has_few_clusters:
         return []
     columns = len(record.intercept_names()) + np.array([*places.values()])
     root = stored_root(record, "correlations")[:, 0, columns]
@@ -27,11 +30,30 @@ def near_duplicates(record: Record) -> list[str]:
     return [name for name, count in zip(places, counts, strict=True) if count > 1]
 
 
-def cautions(record: Record) -> Iterator[str]:
+def all_checks(record: Record) -> list[Check]:
+    """Those that were found in the rows, and those that follow from the estimates."""
+    return [*record.checks, *_from_estimates(record)]
+
+
+def _from_estimates(record: Record) -> Iterator[Check]:
     if names := near_duplicates(record):
-        yield (
+        yield Check(
+            "near_duplicates",
+            names[-1],
             f"{listing(names)} are near duplicates in pairs or groups, so their separate effects, "
-            "and reasons that name them, mean little. Leave out those that follow from the others."
+            "and reasons that name them, mean little. Leave out those that follow from the others.",
+        )
+    fit, has_folds = (
+        record.statistics,
+        record.validation and record.validation.method != "bootstrap",
+    )
+    if (has_folds or record.search) and _FEW_TO_FOLD > (fit.n or 0) < _size(record) / 2:
+        yield Check(
+            "few_rows_in_folds",
+            None,
+            f"Each of the {fit.n} rows is held out with all that it counts, which makes so few "
+            "rows a harsh test. If they tally separate subjects, give a "
+            "row for each.",
         )
     if record.statistics.C is not None:
         return
@@ -41,12 +63,22 @@ def cautions(record: Record) -> Iterator[str]:
         largest = int(np.argmax(known.shares))
         n_rows = round(share * _size(record))
         if n_rows < _FEW_ROWS and _MANY_TIMES * share < known.shares[largest]:
-            yield (
+            yield Check(
+                "rare_reference",
+                column,
                 f"{column} is compared with {reference!r}, which has only "
                 f"{counted(n_rows, 'row')}, so all its effects are uncertain. Correct that label, "
-                f"or compare with another, as in C({column}, {known.levels[largest]!r})."
+                f"or compare with another, as in C({column}, {known.levels[largest]!r}).",
             )
+    if record.selection is not None and record.statistics.cov is not None:
+        yield Check(
+            "selection",
+            None,
+            "The terms were chosen on these same rows, so their p-values are too small and their "
+            "intervals too narrow. For a test, fit the terms that were planned.",
+        )
 
 
 def _size(record: Record) -> float:
-    return max(record.statistics.n or 0, record.statistics.sum_weights or 0)
+    fit, is_sample = record.statistics, record.roles.weight_type == "sampling"
+    return (fit.n or 0) if is_sample else max(fit.n or 0, fit.sum_weights or 0)

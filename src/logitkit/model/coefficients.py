@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Floats
-from logitkit.model.record import Record
+from logitkit.arrays import Floats, Mask
+from logitkit.features.recipe import Numeric
+from logitkit.model.record import Equation, Record, Statistics
 from logitkit.normal import critical_value, two_sided_p
 
 
@@ -17,26 +18,55 @@ def coefficient_table(record: Record) -> pl.DataFrame:
     if equations[0].outcome is not None:
         classes = [record.target.classes[e.outcome or 0] for e in equations for _ in terms]
         table = table.hstack([pl.Series("class", classes)])
-    table = table.hstack(wald_columns(estimate, std_error, record.statistics.level))
-    if record.statistics.ci == "profile":
-        limits = np.hstack(
-            [np.array(e.limits or [[None] * len(terms)] * 2, float) for e in equations]
-        )
-        table = table.with_columns(ci_low=limits[0], ci_high=limits[1]).fill_nan(None)
+    figures = wald_figures(estimate, std_error, record.statistics)
+    for first, equation in zip(range(0, len(estimate), len(terms)), equations, strict=True):
+        _from_likelihood(figures, first, equation, record.statistics.ci == "profile")
+    has_ratio = np.tile(has_odds_ratio(record), len(equations))
     ratios = {"odds_ratio": "estimate", "odds_ratio_low": "ci_low", "odds_ratio_high": "ci_high"}
-    return table.hstack([table[source].exp().alias(name) for name, source in ratios.items()])
+    with np.errstate(over="ignore"):
+        figures |= {
+            k: np.where(has_ratio, np.exp(figures[own]), np.nan) for k, own in ratios.items()
+        }
+    return table.hstack(as_columns(figures))
 
 
-def wald_columns(estimate: Floats, std_error: Floats, level: float) -> list[pl.Series]:
-    margin = critical_value(level) * std_error
+def has_odds_ratio(record: Record) -> Mask:
+    """Not an intercept or a threshold, whose exponential is an odds, nor a basis function."""
+    recipe, first = record.recipe, len(record.intercept_names())
+    has_ratio = np.arange(first + recipe.n_columns) >= first
+    for each, span in zip(recipe.products, recipe.spans, strict=True):
+        if any(isinstance(factor, Numeric) and factor.is_basis for factor in each.factors):
+            has_ratio[first:][span] = False
+    return has_ratio
+
+
+def _from_likelihood(
+    figures: dict[str, Floats], first: int, equation: Equation, is_all_profiled: bool
+) -> None:
+    """Put one equation's profile limits and likelihood-ratio tests in place of Wald's."""
+    size = len(equation.estimates)
+    for term, p_value in equation.separated:
+        figures["z"][first + term] = np.nan
+        figures["p_value"][first + term] = np.nan if p_value is None else p_value
+    if is_all_profiled or equation.separated:
+        terms = np.array(range(size) if is_all_profiled else [t for t, _ in equation.separated])
+        limits = np.array(equation.limits or [[None] * size] * 2, float)[:, terms]
+        figures["ci_low"][first + terms], figures["ci_high"][first + terms] = limits
+
+
+def wald_figures(estimate: Floats, std_error: Floats, fit: Statistics) -> dict[str, Floats]:
+    margin = critical_value(fit.level, fit.df) * std_error
     with np.errstate(all="ignore"):
         z = estimate / std_error
-    numbers = {
+    return {
         "estimate": estimate,
         "std_error": std_error,
         "z": z,
-        "p_value": np.array([two_sided_p(value) for value in z]),
+        "p_value": np.array([two_sided_p(value, fit.df) for value in z.tolist()]),
         "ci_low": estimate - margin,
         "ci_high": estimate + margin,
     }
-    return [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]
+
+
+def as_columns(figures: dict[str, Floats]) -> list[pl.Series]:
+    return [pl.Series(name, values, nan_to_null=True) for name, values in figures.items()]

@@ -88,22 +88,25 @@ def towards(record: Record, shares: dict[str, Floats], decisions: Integers) -> d
 def top_reasons(
     record: Record, by_column: dict[str, Floats], decisions: Integers, top: int
 ) -> pl.DataFrame:
-    """The columns that push hardest towards the predicted class. Null when no more do."""
+    """The columns that push hardest towards these classes, and which way. Null when no more do."""
+    names = pl.Series([*by_column, None], dtype=pl.String)
+    is_up = np.ones(len(decisions), dtype=bool)
+    if record.rule in ONE_SCORE:
+        is_up = decisions == len(record.target.classes) - 1
+    if record.rule == "ordinal":  # A middle class is reached in whichever direction the row lies.
+        is_up |= (decisions > 0) & (sum(by_column.values(), np.zeros(len(decisions))) >= 0)
 
     def of_block(rows: slice) -> Floats:
-        own = decisions[rows]
-        pushes = np.column_stack(
-            [*(each[rows] for each in by_column.values()), np.zeros((len(own), top))]
-        )
-        if record.rule in ONE_SCORE:
-            # A middle class is reached from the typical row in whichever direction this row lies.
-            is_highest = own == len(record.target.classes) - 1
-            pushes *= np.where(is_highest | ((own > 0) & (pushes.sum(axis=1) >= 0)), 1, -1)[:, None]
+        signs = np.where(is_up[rows], 1, -1)[:, None]
+        own = [each[rows] for each in by_column.values()]
+        pushes = np.column_stack([*own, np.zeros((len(signs), top))]) * signs
         order = np.argsort(-pushes, axis=1)[:, :top]
         return np.where(np.take_along_axis(pushes, order, axis=1) > 0, order, 1.0 * len(by_column))
 
     order = map_rows(of_block, len(decisions), _BLOCK_ROWS).T.astype(np.uint32)
-    names = pl.Series([*by_column, None], dtype=pl.String)
+    ways = np.where(order < len(by_column), is_up, 2).astype(np.uint32)
+    directions = pl.Series(["lowers", "raises", None], dtype=pl.String)
     return pl.DataFrame(
         {f"reason_{rank}": names.gather(own) for rank, own in enumerate(order, start=1)}
+        | {f"direction_{rank}": directions.gather(own) for rank, own in enumerate(ways, start=1)}
     )

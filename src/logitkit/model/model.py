@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from logitkit.arrays import Floats
 from logitkit.data.cells import Table
 from logitkit.data.matrices import matrix_as_table
-from logitkit.errors import InputError, warn_of
+from logitkit.errors import DataNotice, InputError, warn_of
 from logitkit.features.notices import Notices
 from logitkit.files import PathLike
 from logitkit.model import layout, storage
 from logitkit.model.batch import Batch
+from logitkit.model.cautions import all_checks
 from logitkit.model.coefficients import coefficient_table
 from logitkit.model.record import CLASS_MEASURES, Record
 from logitkit.model.scoring import Scorer
@@ -43,6 +44,26 @@ class Model:
     def coefficients(self) -> pl.DataFrame:
         """A row for each term, in the columns' own units. An undefined value is null."""
         return coefficient_table(self.record)
+
+    def checks(self) -> pl.DataFrame:
+        """List the flaws in the data that no fit can settle.
+
+        Returns
+        -------
+        DataFrame
+            A row for each flaw: its kind in `check`, its `column` if it has one, and a `message`
+            that says what to do.
+
+        Examples
+        --------
+        >>> import logitkit
+        >>> model = logitkit.fit("examples/credit.csv", "Status ~ Age")
+        >>> model.checks().select("check", "column").rows()
+        [('event', 'Status')]
+        """
+        rows = [msgspec.structs.astuple(check) for check in all_checks(self.record)]
+        schema = dict.fromkeys(("check", "column", "message"), pl.String)
+        return pl.DataFrame(rows, schema, orient="row")
 
     def cross_validation(self) -> pl.DataFrame:
         """Each `C` that was tried for C="cv", with its `log_loss` and that figure's `std_error`."""
@@ -72,13 +93,17 @@ class Model:
         return dict(msgspec.to_builtins(self.record.statistics))
 
     def predict_proba(self, data: Any, **read_options: Any) -> Floats:
-        """Probabilities (rows, classes) for files or a frame. Columns are matched by name."""
+        """Probabilities (rows, classes) for files or a frame. Columns are matched by name.
+
+        A row that cannot be scored gets NaN, and a `DataNotice` says why.
+        """
         return _stacked(self._collected(data, read_options, attrgetter("probabilities")))
 
     def predict(self, data: Any, **read_options: Any) -> NDArray[Any]:
-        """The likeliest class of each row, or that which the threshold gives."""
+        """The likeliest class of each row, or that which the threshold gives. None if unscored."""
         decisions = _stacked(self._collected(data, read_options, attrgetter("decisions")))
-        return np.array(self.classes).take(decisions)
+        is_scored = decisions.min(initial=0) >= 0
+        return np.array(self.classes if is_scored else [*self.classes, None]).take(decisions)
 
     def predict_interval(
         self, data: Any, level: float | None = None, **read_options: Any
@@ -102,9 +127,37 @@ class Model:
         """How far each column moves each row's log-odds from those of a typical row."""
         return pl.concat(self._collected(data, read_options, Batch.contributions))
 
-    def reasons(self, data: Any, top: int = 3, **read_options: Any) -> pl.DataFrame:
-        """For each row, the columns that push it hardest towards its predicted class."""
-        return pl.concat(self._collected(data, read_options, lambda own: own.reasons(top)))
+    def reasons(
+        self, data: Any, top: int = 3, towards: Label | None = None, **read_options: Any
+    ) -> pl.DataFrame:
+        """Name the columns that push each row hardest towards a class.
+
+        Parameters
+        ----------
+        data : path or frame
+            The rows to explain.
+        top : int
+            The most reasons to give for a row.
+        towards : label, optional
+            The class, such as the one that refuses an applicant. By default it is the class that
+            is predicted for each row.
+
+        Returns
+        -------
+        DataFrame
+            `reason_1`, `reason_2` and so on name columns, and are null when no more push that way.
+            Each `direction_1`, `direction_2` says whether that column "raises" or "lowers" the
+            risk of the event, compared with a typical row.
+
+        Examples
+        --------
+        >>> import logitkit
+        >>> data = "examples/credit.csv"
+        >>> model = logitkit.fit(data, "Status ~ Seniority + Records", positive="bad")
+        >>> model.reasons([{"Seniority": 20, "Records": "yes"}], top=1, towards="bad").row(0)
+        ('Records', 'raises')
+        """
+        return pl.concat(self._collected(data, read_options, lambda own: own.reasons(top, towards)))
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. A file already there is replaced whole, or not at all."""
@@ -144,7 +197,7 @@ class Model:
             data = matrix_as_table(data, [*self.record.recipe.number_inputs]) or data
         with open_data(data, ReadOptions.checked(**read_options)) as table:
             results = list(self.in_batches(table, function, notices := Notices()))
-        warn_of([*table.notes, *notices], stacklevel=3)
+        warn_of([*map(DataNotice, table.notes), *notices], stacklevel=3)
         return results
 
     def __repr__(self) -> str:

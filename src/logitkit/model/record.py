@@ -1,5 +1,6 @@
 """Everything that a model holds. Its file is this record as JSON."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from math import isfinite
 from typing import Annotated, Literal
@@ -13,6 +14,9 @@ from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Recipe
 from logitkit.features.target import Roles, Target
 from logitkit.options import FitOptions
+
+# The methods whose estimates are those of maximum likelihood, or stand in for them.
+MAXIMA = ("ml", "firth", "partial_ridge")
 
 
 def penalty_name(l1_ratio: float) -> str:
@@ -41,6 +45,8 @@ class Equation(Struct, frozen=True, forbid_unknown_fields=True):
     estimates: list[float | None] | Sparse
     std_errors: list[float | None] | None = None
     limits: tuple[list[float | None], list[float | None]] | None = None  # If not Wald's.
+    # Each term that separation leaves without Wald's test, and its likelihood-ratio p-value.
+    separated: list[tuple[Annotated[int, Meta(ge=0)], float | None]] = []
 
     @classmethod
     def of(
@@ -49,6 +55,7 @@ class Equation(Struct, frozen=True, forbid_unknown_fields=True):
         estimates: Floats,
         errors: Floats | None = None,
         limits: Floats | None = None,
+        separated: Iterable[tuple[int, float]] = (),
     ) -> "Equation":
         """NaN stands for undefined."""
         places = np.flatnonzero(estimates)
@@ -60,6 +67,7 @@ class Equation(Struct, frozen=True, forbid_unknown_fields=True):
             else _listed(estimates),
             None if errors is None or np.isnan(errors).all() else _listed(errors),
             None if limits is None else (_listed(limits[0]), _listed(limits[1])),
+            [(term, p if isfinite(p) else None) for term, p in separated],
         )
 
     def values(self) -> Floats:
@@ -93,6 +101,7 @@ class Statistics(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     nagelkerke_r2: float | None = None
     method: str
     cov: str | None = None
+    df: Annotated[int, Meta(gt=0)] | None = None  # If tests and intervals use Student's t.
     ci: str | None = None
     level: Annotated[float, Meta(gt=0, lt=1)] = FitOptions.level
     C: float | None = None
@@ -137,6 +146,14 @@ class Validation(Struct, frozen=True, forbid_unknown_fields=True):
     scores: dict[str, tuple[float, float]]  # In-sample, and validated.
 
 
+class Check(Struct, frozen=True, forbid_unknown_fields=True):
+    """A flaw that no fit can settle."""
+
+    check: str
+    column: str | None
+    message: str
+
+
 class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     target: Target
     rule: Rule
@@ -145,6 +162,7 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     offset: NumberInput | None = None
     equations: list[Equation]
     # The upper triangle of R, where R'R is the covariance of all the equations' estimates.
+    # This and the next leave out the shifts.
     covariance_root: list[float] | None = None
     # With aliased terms, a change in those estimates that no training row would show.
     undetermined: list[float] | None = None
@@ -156,6 +174,7 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     left_out: dict[str, str] = {}
     notes: list[str] = []  # On the data.
     remarks: list[str] = []  # On the fit.
+    checks: list[Check] = []
     log_loss: float | None = None  # On the training rows.
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     validation: Validation | None = None
@@ -176,7 +195,9 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         lists = (
             each for e in self.equations for each in (e.estimates, e.std_errors, *(e.limits or ()))
         )
-        size = width * len(self.equations)
+        if any(term >= width for e in self.equations for term, _ in e.separated):
+            raise ValueError("its tests do not match its terms")
+        size = (width - len(self.recipe.shifted)) * len(self.equations)
         root = self.covariance_root
         if any(each is not None and len(each) != width for each in lists) or (
             root is not None and 2 * len(root) != size * (size + 1)

@@ -7,7 +7,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.data.cells import Table
 from logitkit.data.columns import Column, Labels, Numbers
-from logitkit.errors import InputError
+from logitkit.errors import BadRows
 from logitkit.families import make_link
 from logitkit.features.effects import RowScores, split_terms
 from logitkit.features.expressions import Prepared
@@ -52,8 +52,9 @@ class Scorer:
             lambda block: of_scores(scores(block), self.intercepts).T, columns.n_rows, size
         )
         if np.isnan(values.sum()):
-            where = columns.name_rows(np.isnan(values.sum(axis=1)))
-            raise InputError(f"The values in {where} are so large that scores overflow.")
+            where = columns.name_rows(is_lost := np.isnan(values.sum(axis=1)))
+            message = f"The values in {where} are so large that scores overflow."
+            raise BadRows(message, is_lost.nonzero()[0], None, "its values overflow the score")
         return values
 
     def scores(self, columns: Columns, rows: Prepared | None = None) -> Callable[[slice], Floats]:
@@ -79,5 +80,5 @@ class Scorer:
     def inputs(self, names: Sequence[str]) -> tuple[list[str], list[str]]:
         return self.replay.inputs(names, self._offset_names)
 
-    def read(self, table: Table) -> Columns:
-        return self.replay.read(table, self._offset_names)
+    def read(self, table: Table, faults: list[BadRows] | None = None) -> Columns:
+        return self.replay.read(table, self._offset, faults)

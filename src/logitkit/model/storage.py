@@ -6,12 +6,13 @@ from typing import Any, Literal
 import msgspec
 
 from logitkit.errors import InputError
-from logitkit.files import PathLike, read_bytes, replacing
+from logitkit.files import PathLike, check_suffix, read_bytes, replacing
 from logitkit.model.record import Record
 from logitkit.version import __version__
 
 FORMAT = "logitkit-model"
-FORMAT_VERSION = 1
+# Version 2 only added fields, whose defaults give the behaviour of version 1.
+FORMAT_VERSION = 2
 _READABLE = 50_000  # A file of more bytes is not indented.
 
 
@@ -31,6 +32,7 @@ def schema() -> dict[str, Any]:
 
 
 def write_record(record: Record, path: PathLike) -> None:
+    check_suffix(path, ".json")
     model = msgspec.Raw(msgspec.json.encode(record))
     content = msgspec.json.encode(_File(FORMAT, FORMAT_VERSION, __version__, model))
     with replacing(path) as file:

@@ -1,7 +1,7 @@
 """What a model's summary says. `layout` sets it as text or HTML."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -12,9 +12,10 @@ from logitkit.features.expressions import Missing
 from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
 from logitkit.features.recipe import Recipe
 from logitkit.model import figures
-from logitkit.model.cautions import cautions
+from logitkit.model.cautions import all_checks
 from logitkit.model.layout import Grid, Section
 from logitkit.model.record import Record
+from logitkit.options import CLUSTERED
 
 _MAX_ROWS = 200
 MEASURE_NAMES = {
@@ -24,6 +25,8 @@ MEASURE_NAMES = {
     "average_precision": "Average precision",
     "log_loss": "Log loss",
     "brier": "Brier score",
+    "observed_over_expected": "Observed over expected",
+    "calibration_in_the_large": "Calibration in the large",
     "calibration_intercept": "Calibration intercept",
     "calibration_slope": "Calibration slope",
     "accuracy": "Accuracy",
@@ -49,11 +52,11 @@ def summarise(
         "Data": _data_lines,
     }
     sections = [
-        Section(_title(record), [_class_counts(record)]),
+        Section(_title(record), [class_counts(record, record.statistics.n, record.target.totals)]),
         Section("Separation", list(_separation_lines(record))),
-        Section("Caution", list(cautions(record))),
         *_coefficient_sections(record, coefficients, max_rows),
         *(Section(heading, list(lines(record))) for heading, lines in accounts.items()),
+        Section("Checks", [check.message for check in all_checks(record)][:max_rows]),
     ]
     return [section for section in sections if section.parts]
 
@@ -79,28 +82,28 @@ def _title(record: Record) -> str:
     return f"{title}a score for each class, whose differences are log-odds"
 
 
-def _class_counts(record: Record) -> str:
-    statistics, target = record.statistics, record.target
-    if statistics.n is None or not target.totals:
-        return f"Made from an estimator, with the classes {listing(target.classes, 12)}"
+def class_counts(record: Record, n_rows: int | None, totals: Sequence[float]) -> str:
+    """`totals` has the weight of each class in these rows."""
+    classes, weight = record.target.classes, float(sum(totals))
+    if n_rows is None or not totals:
+        return f"Made from an estimator, with the classes {listing(classes, 12)}"
     shares = [
-        f"{figures.count(total)} are {label!r} ({total / sum(target.totals):.1%})"
-        for label, total in zip(target.classes[:12], target.totals, strict=False)
+        f"{figures.count(float(total))} are {label!r} ({total / weight:.1%})"
+        for label, total in zip(classes[:12], totals, strict=False)
     ]
-    if len(target.classes) > len(shares):
-        shares.append(f"and {len(target.classes) - len(shares):,} more classes")
+    if len(classes) > len(shares):
+        shares.append(f"and {len(classes) - len(shares):,} more classes")
     if record.roles.trials:
-        events, trials = target.totals[1], sum(target.totals)
-        share = f"{figures.count(events)} events ({events / trials:.1%})"
-        return f"{counted(statistics.n, 'row')}: {share} in {figures.count(trials)} trials"
-    weighted = statistics.sum_weights != statistics.n
-    weight = f" with a total weight of {figures.count(sum(target.totals))}" if weighted else ""
-    return f"{counted(statistics.n, 'row')}{weight}: {', '.join(shares)}"
+        share = f"{figures.count(float(totals[1]))} events ({totals[1] / weight:.1%})"
+        return f"{counted(n_rows, 'row')}: {share} in {figures.count(weight)} trials"
+    weighted = f" with a total weight of {figures.count(weight)}" if weight != n_rows else ""
+    return f"{counted(n_rows, 'row')}{weighted}: {', '.join(shares)}"
 
 
 def _coefficient_sections(record: Record, table: pl.DataFrame, max_rows: int) -> Iterator[Section]:
     interval = f"{100 * record.statistics.level:g}% interval"
-    header = ["term", "estimate", "std error", "z", "p-value", "odds ratio", interval]
+    statistic = "z" if record.statistics.df is None else "t"
+    header = ["term", "estimate", "std error", statistic, "p-value", "odds ratio", interval]
     intercepts = record.intercept_names()
     if record.statistics.l1_ratio:
         table = table.filter(pl.col("estimate").ne_missing(0) | pl.col("term").is_in(intercepts))
@@ -108,7 +111,7 @@ def _coefficient_sections(record: Record, table: pl.DataFrame, max_rows: int) ->
     heading = "Later classes against" if record.rule == "cascade" else "Class"
     has_classes = "class" in table.columns
     for part in shown.partition_by("class") if has_classes else [shown]:
-        rows = [_row(row, place < len(intercepts)) for place, row in enumerate(part.to_dicts())]
+        rows = list(map(_row, part.to_dicts()))
         yield Section(
             f"{heading} {part['class'][0]!r}" if has_classes else "", [Grid(header, rows)]
         )
@@ -117,17 +120,13 @@ def _coefficient_sections(record: Record, table: pl.DataFrame, max_rows: int) ->
         yield Section("", [f"Not shown: {rest}. coefficients() and --json give them all."])
 
 
-def _row(row: dict[str, Any], is_intercept: bool) -> list[str]:
+def _row(row: dict[str, Any]) -> list[str]:
     if row["estimate"] is None:
         return [row["term"], "aliased", "", "", "", "", ""]
-    cells = [row["term"], figures.number(row["estimate"]), "", "", "", "", ""]
-    if row["p_value"] is not None:
-        cells[2:5] = (
-            figures.number(row["std_error"]),
-            f"{row['z']:.2f}",
-            figures.p_value(row["p_value"]),
-        )
-    if not is_intercept:  # Its exponential is an odds, not a ratio.
+    formats = {"std_error": figures.number, "z": "{:.2f}".format, "p_value": figures.p_value}
+    tests = ("" if row[name] is None else show(row[name]) for name, show in formats.items())
+    cells = [row["term"], figures.number(row["estimate"]), *tests, "", ""]
+    if row["odds_ratio"] is not None:
         effect = max(abs(row["estimate"]), row["std_error"] or 0)
         cells[5] = figures.ratio(row["odds_ratio"], effect)
         if row["ci_low"] is not None and row["ci_high"] is not None:
@@ -142,12 +141,17 @@ def _separation_lines(record: Record) -> Iterator[str]:
         return
     named = [term for term in fit.separated if term not in record.intercept_names()]
     rows = "every row" if fit.separation == "complete" else "some rows"
-    remedy = "Firth's estimates" if fit.method == "firth" else "Ridge estimates"
+    kind = {"firth": "Firth's", "ridge": "Ridge"}.get(fit.method, "Penalised")
     yield (
         f"The class of {rows} follows exactly from {listing(named or fit.separated)} "
         f"({fit.separation} separation), so maximum likelihood has no finite answer. "
-        f"{remedy} are given instead."
+        f"{kind} estimates are given instead."
     )
+    if any(p is not None for each in record.equations for _, p in each.separated):
+        yield (
+            "Terms with no z have profile intervals and penalised likelihood-ratio p-values, since "
+            "Wald's would miss their effects."
+        )
     yield "Check for a column that gives away the outcome, or a rare level or class."
 
 
@@ -156,7 +160,6 @@ def _selection_lines(record: Record) -> Iterator[str | Grid]:
         return
     name = selection.criterion.upper()
     yield f"Terms were chosen stepwise ({selection.direction}) by {name}."
-    yield "Errors and p-values are the final model's, and ignore that choice."
     rows = [[f"{step.action} {step.term or ''}", f"{step.score:,.2f}"] for step in selection.steps]
     yield Grid(["step", name], rows[:_MAX_ROWS])
 
@@ -189,7 +192,8 @@ def _penalty_lines(record: Record) -> Iterator[str]:
 def _fit_lines(record: Record) -> Iterator[str]:
     fit = record.statistics
     sizes = {"Log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
-    if fit.deviance is not None and fit.null_deviance is not None:
+    # With sampling weights, these would grow with the weights' scale.
+    if None not in (fit.deviance, fit.null_deviance) and record.roles.weight_type != "sampling":
         yield ", ".join(f"{name} {size:,.2f}" for name, size in sizes.items() if size is not None)
         yield f"Deviance {fit.deviance:,.2f}, against {fit.null_deviance:,.2f} with no predictors"
     if fit.mcfadden_r2 is not None and fit.nagelkerke_r2 is not None:
@@ -197,11 +201,15 @@ def _fit_lines(record: Record) -> Iterator[str]:
         yield f"Pseudo R-squared: McFadden {mcfadden:.3f}, Nagelkerke {nagelkerke:.3f}"
     if not fit.converged:
         yield "WARNING: the fit did not converge, so these figures are not reliable."
-    if fit.cov == "cluster":
-        yield f"Standard errors allow for {fit.n_clusters} clusters of {record.roles.cluster}."
+    if fit.cov in CLUSTERED and fit.n_clusters:
+        how = f", by the jackknife and t with {fit.df} degrees of freedom" if fit.df else ""
+        clusters = f"{fit.n_clusters:,} clusters of {record.roles.cluster}"
+        yield f"Standard errors allow for {clusters}{how}."
     elif fit.cov not in (None, "model"):
         yield f"Standard errors are robust ({fit.cov})."
-    if fit.ci == "profile":
+    if any(factor.is_basis for factor in record.recipe.numerics.values()):
+        yield "The columns of a spline or polynomial have no odds ratios. plot_effect draws it."
+    if fit.ci == "profile" and not fit.separation:
         yield "Intervals are from the profile likelihood; p-values are Wald's."
     if fit.method == "firth" and not fit.separation:
         yield "These are Firth's estimates."
@@ -238,15 +246,35 @@ def _data_lines(record: Record) -> Iterator[str]:
         yield "To keep a column that is left out, name it in a formula."
     if record.offset is not None:
         yield f"{record.offset.column}: an offset, added to the log-odds as it is."
-    recipe = record.recipe
-    accounts = [_label_account(known, recipe) for known in recipe.labels if not _is_plain(known)]
-    accounts += [_number_account(known, recipe) for known in recipe.numbers if known.n_missing]
+    roles, recipe = record.roles, record.recipe
+    if roles.weight_type is not None:
+        yield f"{roles.weights}: {roles.weight_type} weights."
+    if roles.is_cluster_inferred:
+        yield (
+            f"{roles.cluster}: an identifier that repeats, so it is taken as the cluster. Exclude "
+            "it if the rows are independent, or name it in categorical to make it a term."
+        )
+    inputs: list[NumberInput | LabelInput] = [*recipe.labels, *recipe.numbers]
+    accounts = [
+        _account(known, recipe)
+        for known in inputs
+        if known.n_missing or (isinstance(known, LabelInput) and known.kind != "yes_no")
+    ]
+    accounts += [
+        f"{own.name}: compared with values up to {own.labels[0][3:].partition(',')[0]}."
+        for own in recipe.numerics.values()
+        if own.labels
+    ]
     accounts += [f"{known.column}: in days." for known in recipe.numbers if known.kind != "number"]
     yield from accounts[:_MAX_ROWS]
 
 
-def _is_plain(known: LabelInput) -> bool:
-    return known.kind == "yes_no" and not known.n_missing
+def _account(known: NumberInput | LabelInput, recipe: Recipe) -> str:
+    if known.column not in recipe.value_columns:
+        return f"{known.column}: {known.n_missing:,} missing. Only whether it is missing is used."
+    if isinstance(known, LabelInput):
+        return _label_account(known, recipe)
+    return _number_account(known, recipe)
 
 
 def _label_account(known: LabelInput, recipe: Recipe) -> str:
@@ -260,6 +288,8 @@ def _label_account(known: LabelInput, recipe: Recipe) -> str:
     if known.n_missing:
         fill = known.levels[known.fill]
         action = "given a level of their own" if fill == MISSING_LEVEL else f"filled with {fill!r}"
+        if known.column in recipe.shifted:
+            action = f"predicted as {fill!r} plus missing({known.column})"
         account += f"; {known.n_missing:,} missing, {action}"
     if markers := [level for level in known.levels if level.lower() in MISSING_LABELS]:
         account += f"; {listing(markers)} kept as a label, not taken as missing"
@@ -270,5 +300,9 @@ def _number_account(known: NumberInput, recipe: Recipe) -> str:
     factors = recipe.numerics.values()
     marker = next((f.name for f in factors if f.columns == [Missing(known.column)]), None)
     median = figures.count(known.typical)
-    account = f"{known.column}: {known.n_missing:,} missing, filled with the median {median}"
-    return account + (f" and marked by {marker}." if marker else ".")
+    account = f"{known.column}: {known.n_missing:,} missing, "
+    if known.column in recipe.shifted:
+        return f"{account}predicted as the median {median} plus {marker}."
+    return f"{account}filled with the median {median}" + (
+        f" and marked by {marker}." if marker else "."
+    )

@@ -1,5 +1,7 @@
 """The covariance of a model's estimates, and the intervals that it puts on probabilities."""
 
+from math import isqrt
+
 import numpy as np
 
 from logitkit.arrays import Floats
@@ -26,7 +28,7 @@ def packed(root: Floats) -> list[float]:
 
 
 def stored_root(record: Record, purpose: str) -> Floats:
-    """Return (r, equations, terms)."""
+    """Return (r, equations, terms). Shifts have columns of zeros."""
     if record.covariance_root is None:
         if record.statistics.cov is None or not record.statistics.converged:
             reason = "this model has no standard errors"
@@ -35,18 +37,23 @@ def stored_root(record: Record, purpose: str) -> Floats:
         else:
             reason = f"a model keeps it for at most {MAX_KEPT} coefficients"
         raise InputError(f"For {purpose}, the covariance of the estimates is needed, but {reason}.")
-    shape = len(record.equations), len(record.equations[0].estimates)
-    root = np.zeros((shape[0] * shape[1],) * 2)
-    root[np.triu_indices(len(root))] = record.covariance_root
-    return root.reshape(-1, *shape)
+    size = isqrt(2 * len(record.covariance_root))
+    root = np.zeros((size, size))
+    root[np.triu_indices(size)] = record.covariance_root
+    return _with_shifts(record, root)
+
+
+def _with_shifts(record: Record, rows: Floats) -> Floats:
+    by_equation = rows.reshape(len(rows), len(record.equations), -1)
+    shifts = np.zeros((*by_equation.shape[:2], len(record.recipe.shifted)))
+    return np.concatenate([by_equation, shifts], axis=2)
 
 
 def with_undetermined(record: Record, root: Floats) -> Floats:
     """Add a last row along which any quantity that the data determine does not change."""
-    last = (
-        np.zeros(root.shape[1:]) if record.undetermined is None else np.array(record.undetermined)
-    )
-    return np.concatenate([root, last.reshape(1, *root.shape[1:])])
+    if record.undetermined is None:
+        return np.concatenate([root, np.zeros((1, *root.shape[1:]))])
+    return np.concatenate([root, _with_shifts(record, np.array([record.undetermined]))])
 
 
 def probability_limits(
@@ -60,7 +67,7 @@ def probability_limits(
     r = len(coef)
     k = family.n_scores
     is_binary = family.n_classes == 2
-    z = critical_value(level)
+    z = critical_value(level, record.statistics.df)
     scores = scorer.scores(columns, rows)
     changes = RowScores(scorer.replay, coef.reshape(r * k, -1)).of(columns, None, rows)
 
@@ -87,4 +94,6 @@ def probability_limits(
         return limits
 
     limits = map_rows(of_block, columns.n_rows, _BLOCK_CELLS // (r * k) + 1)
+    for column in rows.missing.keys() & record.recipe.shifted:
+        limits[rows.missing[column]] = np.nan  # The errors know nothing of the value that it lacks.
     return limits[:, 0], limits[:, 1]

@@ -13,6 +13,7 @@ from logitkit.options.solver import (
 )
 from logitkit.options.table import (
     BY_TERM,
+    CLUSTERED,
     DIALECTS,
     LOCAL,
     MAX_CLASSES,
@@ -26,6 +27,7 @@ from logitkit.options.table import (
 
 __all__ = [
     "BY_TERM",
+    "CLUSTERED",
     "DIALECTS",
     "LOCAL",
     "MAX_CLASSES",

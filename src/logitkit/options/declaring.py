@@ -91,6 +91,24 @@ def by_term(option: str, values: Any) -> dict[str, float]:
         ) from error
 
 
+def codes_by_column(option: str, values: Any) -> dict[str | None, tuple[str, ...]]:
+    """A dict, or texts such as income=-9999,-1. Codes with no column are under None."""
+    if isinstance(values, Mapping):
+        listed = many(label)
+        return {
+            None if name is None else column(option, name): tuple(map(str, listed(option, own)))
+            for name, own in values.items()
+        }
+    codes: dict[str | None, tuple[str, ...]] = {}
+    for given in many(label)(option, values):
+        name = None
+        for item in str(given).split(","):
+            before, sign, code = item.rpartition("=")
+            name = before.strip() if sign else name
+            codes[name] = (*codes.get(name, ()), *filter(None, [code.strip()]))
+    return codes
+
+
 def option(
     default: Any, group: str, help: str, read: Reader | Sequence[Any] = column, flag: Any = str
 ) -> Any:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import Literal
 
 from logitkit.errors import InputError
 from logitkit.options.declaring import (
     Options,
     by_term,
+    codes_by_column,
     column,
     label,
     many,
@@ -25,6 +27,7 @@ from logitkit.options.solver import (
 )
 
 DIALECTS = ("duckdb", "sqlite", "postgres", "mysql", "spark", "bigquery", "snowflake")
+CLUSTERED = ("cluster", "jackknife")  # The values of `cov` that allow for clusters.
 LOCAL = "local"
 MAX_CLASSES = 1000
 SQL_TABLE = "data"
@@ -78,22 +81,38 @@ class FitOptions(ReadOptions):
     categorical: Sequence[str] = option(
         (), _COLUMNS, "Columns to treat as categories, whatever they hold.", many(column), _LIST
     )
-    weights: str | None = option(
-        None, _COLUMNS, "Row weights. Whole numbers are frequencies; others get robust errors."
+    weights: str | None = option(None, _COLUMNS, "Row weights.")
+    weight_type: Literal["frequency", "sampling"] | None = option(
+        None,
+        _COLUMNS,
+        "Whether weights count identical rows, or scale a sample. Whole numbers need it.",
+        ("frequency", "sampling"),
     )
     trials: str | None = option(None, _COLUMNS, "The trials that the target counts events out of.")
     cluster: str | None = option(None, _COLUMNS, "Groups of rows that are not independent.")
     offset: str | None = option(None, _COLUMNS, "A column to add to the log-odds as it is.")
     missing: str = option(
-        "impute", _COLUMNS, "What to do with missing predictors.", ("impute", "drop", "error")
+        "auto",
+        _COLUMNS,
+        "What to do with missing predictors. 'auto' uses the complete rows, or with a penalty "
+        "fills the gaps.",
+        ("auto", "impute", "drop", "error"),
+    )
+    missing_values: Mapping[str | None, Sequence[str]] | None = option(
+        None,
+        _COLUMNS,
+        "Codes that mean missing, as in income=-9999. With no name, in every column.",
+        codes_by_column,
+        _LIST,
     )
     case: str | None = option(
         None, _COLUMNS, "What to do with labels that differ only in case.", ("merge", "keep")
     )
-    rare: int = option(
-        10,
+    rare: int | None = option(
+        None,
         _COLUMNS,
-        "Pool labels with fewer rows, in columns with over 100.",
+        "Pool labels with fewer rows, in columns with over 100. If not set, it is 10, but a "
+        "column that a formula names is not pooled.",
         number(whole=True, at_least=0),
         int,
     )
@@ -149,7 +168,7 @@ class FitOptions(ReadOptions):
         None,
         _ESTIMATION,
         "The standard errors, if not those that the data imply.",
-        ("model", "HC0", "HC1", "HC3", "cluster"),
+        ("model", "HC0", "HC1", "HC3", *CLUSTERED),
     )
     ci: str = option("wald", _ESTIMATION, "The kind of intervals.", ("wald", "profile"))
     select: str | None = option(
@@ -194,8 +213,12 @@ class FitOptions(ReadOptions):
             check_takes_order(self.multiclass)
         if self.reference is not None and self.multiclass != "multinomial":
             raise InputError(f"With multiclass={self.multiclass!r} no class is the reference.")
-        if (self.cov == "cluster") != (self.cluster is not None) and self.cov is not None:
-            raise InputError("cluster and cov='cluster' go together. Give both, or cluster alone.")
+        if self.cov is not None and (self.cov in CLUSTERED) != (self.cluster is not None):
+            raise InputError(
+                "cluster and cov='cluster' or 'jackknife' go together. Give both, or cluster alone."
+            )
+        if self.weight_type == "sampling" and self.cov == "model":
+            raise InputError("cov='model' would take sampling weights for counts. Remove it.")
         has_strength = self.C not in (None, inf)
         has_folds = self.C == "cv" or self.validate in ("holdout", "cv")
         is_scaled = self.is_penalised or self.descent is not None
@@ -205,6 +228,7 @@ class FitOptions(ReadOptions):
             ("folds", "C='cv', or validate='cv' or 'holdout'", has_folds),
             ("resamples", "validate='bootstrap'", self.validate == "bootstrap"),
             ("cost_ratio", "threshold to be left out", self.threshold is None),
+            ("weight_type", "weights", self.weights is not None),
             ("criterion", "select", self.select is not None),
             ("method cov ci select", "a fit with no penalty or bounds", not self.is_penalised),
             ("method select", "solver='auto'", self.descent is None),

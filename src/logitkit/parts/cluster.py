@@ -201,12 +201,22 @@ def computed(
 
 def by_rows(data: Any) -> Any:
     """As a Dask array whose chunks are runs of whole rows."""
-    array = data.to_dask_array() if hasattr(data, "to_dask_array") else dask.array.asarray(data)
+    # X and y are computed apart, and only a shuffle by tasks gives its rows the same order twice.
+    with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+        array = data.to_dask_array() if hasattr(data, "to_dask_array") else dask.array.asarray(data)
     return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
+
+
+def _insists_on_other_shuffle(data: Any) -> bool:
+    steps = data.expr.walk() if hasattr(data, "to_dask_array") else ()
+    methods = (own for step in steps for own in step.operands if isinstance(own, str))
+    return any(own in ("disk", "p2p") for own in methods)
 
 
 def row_partitions(*collections: Any) -> list[list[Any]]:
     """The chunks of each, cut at the same rows as the first one's."""
+    if any(map(_insists_on_other_shuffle, collections)):
+        collections = dask.persist(*collections)
     arrays = list(map(by_rows, collections))
     if not all(np.array_equal(a.chunks[0], arrays[0].chunks[0], equal_nan=True) for a in arrays):
         arrays = [a.copy().compute_chunk_sizes() if np.isnan(a.shape[0]) else a for a in arrays]

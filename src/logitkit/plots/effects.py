@@ -35,17 +35,19 @@ def sampled(rows: Observations) -> Columns:
 def odds_ratio_rows(model: Model, data: Any = None) -> pl.DataFrame:
     """The strongest terms. With data, a number's ratio is for a round step near its spread."""
     check_model(model)
-    intercepts, steps = model.record.intercept_names(), {}
+    steps = {}
     for name, column in (
         sampled(judge(model, data).rows).numbers.items() if data is not None else ()
     ):
         values = column.values[np.isfinite(column.values)]
         if len(np.unique(values)) > 2:
             steps[name] = 10.0 ** np.round(np.log10(values.std()))
-    table = model.coefficients().filter(~pl.col("term").is_in(intercepts), pl.col("estimate") != 0)
+    table = model.coefficients().filter(pl.col("odds_ratio").is_not_null(), pl.col("estimate") != 0)
     step = pl.Series("step", [steps.get(term, 1.0) for term in table["term"]], pl.Float64)
     table = table.with_columns(step, pl.col("estimate", "ci_low", "ci_high") * step)
-    strength = pl.coalesce("z", "estimate").abs()
+    strength = pl.coalesce(
+        "z", pl.col("estimate") / pl.col("std_error") / pl.col("step"), "estimate"
+    ).abs()
     return table.filter(strength.rank("ordinal", descending=True) <= MAX_TERMS)
 
 
@@ -81,6 +83,11 @@ def dependence(model: Model, rows: Observations, name: str) -> tuple[Any, Floats
     columns = sampled(rows)
     recipe, n = model.record.recipe, columns.n_rows
     grid: Any
+    if name in recipe.input_order and name not in recipe.value_columns:
+        prepared = model.scorer.replay.prepare(columns)
+        masks = (prepared.missing | {name: np.full(n, lacks)} for lacks in (False, True))
+        both = [model.scorer.probabilities(columns, replace(prepared, missing=m)) for m in masks]
+        return ["present", "missing"], np.mean(both, axis=1)
     if name in recipe.label_inputs:
         known = recipe.label_inputs[name]
         grid = [known.levels[place] for place in sorted(np.argsort(known.shares)[-_MAX_LEVELS:])]
@@ -106,6 +113,12 @@ def dependence(model: Model, rows: Observations, name: str) -> tuple[Any, Floats
     return grid, chances.reshape(len(grid), n, -1).mean(axis=1)
 
 
+def n_levels(model: Model, name: str) -> int:
+    """Two, if only whether the column is missing is used."""
+    recipe = model.record.recipe
+    return len(recipe.label_inputs[name].levels) if name in recipe.value_columns else 2
+
+
 def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) -> Axes:
     """The mean probability as one column varies, with the others as in a sample of rows."""
     grid, chances = dependence(model, judge(model, data).rows, column)
@@ -127,8 +140,8 @@ def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) ->
         ax.set_yticks(range(len(grid)), [plain(label, 18) for label in grid])
         ax.set_ylim(len(grid) - 0.5, -0.5)
         ax.grid(axis="y", linewidth=0.4)
-        if len(grid) < (n_levels := len(model.record.recipe.label_inputs[column].levels)):
-            ax.set_ylabel(f"The commonest {len(grid)} of {n_levels:,}")
+        if len(grid) < (total := n_levels(model, column)):
+            ax.set_ylabel(f"The commonest {len(grid)} of {total:,}")
     if not is_binary:
         ax.legend(fontsize="x-small", framealpha=0.7, edgecolor="none")
     return ax

@@ -10,9 +10,9 @@ import polars as pl
 from logitkit.evaluation.evaluating import IN_SAMPLE, Judged
 from logitkit.features.observations import Columns
 from logitkit.model import Model
-from logitkit.model.cautions import cautions, near_duplicates
+from logitkit.model.cautions import near_duplicates
 from logitkit.model.contributions import contributions
-from logitkit.plots.effects import dependence
+from logitkit.plots.effects import dependence, n_levels
 
 
 def by_influence(model: Model, sample: Columns) -> list[str]:
@@ -34,7 +34,6 @@ def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
         yield "The fit did not converge, so nothing below can be relied on."
     if fit.separation:
         yield "Some outcomes follow exactly from the predictors. Check that none gives them away."
-    yield from cautions(record)
     if (auc := scores["auc"]) is not None:
         one = f"with {_outcome(model, 1)}" if len(model.classes) == 2 else "in some class"
         yield (
@@ -96,7 +95,7 @@ def _effect(model: Model, name: str, grid: Any, chances: Any) -> str:
     ends = own.argmin(), own.argmax()
     among = ""
     if isinstance(grid, list):
-        if len(grid) < len(model.record.recipe.label_inputs[name].levels):
+        if len(grid) < n_levels(model, name):
             among = f", among its {len(grid)} commonest levels"
         where = [f"for {grid[end]!r}" for end in ends]
     elif model.record.recipe.number_inputs[name].kind == "date":

@@ -13,12 +13,13 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from logitkit import plots
-from logitkit.evaluation.evaluating import judge
+from logitkit.evaluation.evaluating import IN_SAMPLE, judge
 from logitkit.evaluation.presenting import score_sections
-from logitkit.files import PathLike, check_writable, replacing
+from logitkit.files import PathLike, check_suffix, check_writable, replacing
 from logitkit.model import Model
+from logitkit.model.cautions import all_checks
 from logitkit.model.layout import Grid
-from logitkit.model.summary import summarise
+from logitkit.model.summary import class_counts, summarise
 from logitkit.plots.effects import MAX_TERMS, odds_ratio_rows, sampled
 from logitkit.progress import announce
 from logitkit.reporting.findings import by_influence, findings
@@ -43,13 +44,20 @@ _PERFORMANCE = {
 
 def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None:
     """Write one HTML file that needs no network, judging the model on `data`."""
+    check_suffix(path, ".html", ".htm")
     check_writable(path)
     judged = judge(model, data, **read_options)
     announce("Drawing the report")
     columns = by_influence(model, sampled(judged.rows))
     n_terms = len(odds_ratio_rows(model))
     title, *sections = summarise(model.record, model.coefficients(), _MAX_TABLE_ROWS)
-    sections = [each for each in sections if each.heading != "Caution"]  # They are findings.
+    sections = [each for each in sections if each.heading != "Checks"]  # They lead the page.
+    if judged.scores["basis"] != IN_SAMPLE:
+        totals = judged.predictions.confusion.sum(axis=1).tolist()
+        counts = class_counts(model.record, judged.scores["n"], totals)
+        title = title._replace(parts=[f"Judged on {counts}", f"Fitted to {title.parts[0]}"])
+        if model.record.is_from_estimator:
+            title = title._replace(parts=title.parts[:1])
     fitting = []
     if model.record.loss_curve:
         steps = _svg(partial(plots.plot_loss, model))
@@ -64,6 +72,7 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
     page = environment.get_template("report.html").render(
         title=title,
+        checks=all_checks(model.record),
         findings=list(findings(model, judged, columns)),
         forest=n_terms
         and _svg(partial(plots.plot_odds_ratios, model, judged), 6.2, 0.7 + 0.2 * n_terms),
@@ -79,7 +88,7 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
             for name in columns[:_MAX_EFFECTS]
         ],
         n_other_effects=max(len(columns) - _MAX_EFFECTS, 0),
-        scores=score_sections(judged.scores),
+        scores=score_sections(judged.scores, model.record.roles.cluster is not None),
         notices=judged.notices,
         performance=[
             (name, _svg(partial(draw, model, judged)), hint)

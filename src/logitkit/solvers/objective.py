@@ -39,6 +39,7 @@ class Objective:
     """
 
     rounding = 1e-12  # The share of the value that may be rounding error.
+    unit = 1.0  # The weight of one observation, where a prior is measured against it.
 
     def __init__(
         self,
@@ -115,6 +116,11 @@ class Objective:
     def join(intercepts: Floats, coef: Floats) -> Floats:
         return np.concatenate((intercepts, coef.ravel()))
 
+    def score_shifts(self, directions: Floats) -> Floats:
+        """(d, k): the move of every score that comes nearest to each one's move of intercepts."""
+        by_intercept = directions[:, : self.family.n_intercepts]
+        return by_intercept @ np.linalg.pinv(self.family.intercept_map).T
+
     def identified(self) -> Mask | None:
         """The free parameters, less the first class's where another class could stand in for it."""
         if self.family.n_scores == 1:
@@ -168,7 +174,7 @@ class Objective:
         matrix = block.matrix.loaded()
         scores = matrix.matmul(coef)
         if block.offsets is not None:
-            scores += block.offsets
+            scores += block.offsets.T
         return matrix, self.family.likelihood(scores, intercepts, block.labels, block.weights)
 
     def evaluate(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
@@ -188,16 +194,16 @@ class Objective:
         """Find the value, the gradient and, on request, the Hessian in one pass over the rows."""
         if self._compact is not None:
             return _compact_loss(self._compact, parameters, hessian)
-
-        def sums(block: Block) -> Sums:
-            matrix, rows = self.at_rows(block, parameters)
-            gradient = self.join(rows.intercept_gradient, matrix.rmatmul(rows.residuals))
-            if hessian:
-                return rows.loss, gradient, self._block_hessian(matrix, rows, rough)
-            return rows.loss, gradient
-
         source = self.for_matrices if hessian else self.source
-        return Point(parameters, *source.reduce(sums))
+        sums = source.reduce(lambda block: self.block_loss(block, parameters, hessian, rough))
+        return Point(parameters, *sums)
+
+    def block_loss(self, block: Block, at: Floats, hessian: bool, rough: bool = False) -> Sums:
+        matrix, rows = self.at_rows(block, at)
+        gradient = self.join(rows.intercept_gradient, matrix.rmatmul(rows.residuals))
+        if hessian:
+            return rows.loss, gradient, self._block_hessian(matrix, rows, rough)
+        return rows.loss, gradient
 
     def losses(self, points: Sequence[Floats]) -> list[Point]:
         """`loss` at each of several points, many to a pass."""
@@ -212,7 +218,7 @@ class Objective:
 
         def sums(block: Block) -> Sums:
             matrix = block.matrix.loaded()
-            scores = matrix.matmul(coef) + (0.0 if block.offsets is None else block.offsets)
+            scores = matrix.matmul(coef) + (0.0 if block.offsets is None else block.offsets.T)
             rows = [
                 self.family.likelihood(own, shift, block.labels, block.weights)
                 for own, shift in zip(np.split(scores, len(points)), intercepts, strict=True)

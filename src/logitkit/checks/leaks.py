@@ -1,0 +1,128 @@
+"""Columns that give the outcome away, by their values or by their gaps."""
+
+from collections.abc import Iterator
+from math import log
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.data.columns import Column, Labels
+from logitkit.data.source import Sums
+from logitkit.features.dataset import Dataset
+from logitkit.features.observations import Observations
+from logitkit.learning.gathering import Gathered
+from logitkit.learning.lowering import columns_of
+from logitkit.model.record import Check, Record
+
+_LEAK = 0.92  # Balanced accuracy.
+# A model that explains less of the deviance has no such column. A penalty may hide more of it.
+_LEAST_R2, _LEAST_PENALISED_R2 = 0.2, 0.02
+_SAMPLE_ROWS, _FEWEST_OF_A_CLASS = 2000, 10
+_BINS = 40
+_MAX_CLASSES = 50
+_CHANCE = 0.005
+_UNEVEN_GAPS = 1.5  # An odds ratio.
+
+
+def likely_leaks(record: Record, rows: Dataset) -> Iterator[Check]:
+    fit = record.statistics
+    if (fit.mcfadden_r2 or 0) < (_LEAST_R2 if fit.C is None else _LEAST_PENALISED_R2):
+        return
+    if (
+        rows.n_classes > _MAX_CLASSES
+        or rows.class_totals.min() < _FEWEST_OF_A_CLASS * rows.unit_weight
+    ):
+        return
+    labels, weights, *values = _sample_of_each_class(rows)
+    for column, own in zip(rows.outline.columns.all(), values, strict=True):
+        if column.name not in record.recipe.value_columns:
+            continue
+        bins = own + 1 if isinstance(column, Labels) else _binned(own)
+        if (accuracy := _balanced_accuracy(bins, labels, weights, rows.n_classes)) >= _LEAK:
+            yield Check(
+                "leak",
+                column.name,
+                f"{column.name} alone tells the class of {accuracy:.0%} of rows. If it is known "
+                "only once the outcome is, leave it out.",
+            )
+
+
+def _sample_of_each_class(rows: Dataset) -> list[Any]:
+    """The labels, the weights, then each column. It matters not how the rows are divided."""
+    k = rows.n_classes
+    (sizes,) = rows.parts.reduce(lambda part: [[np.bincount(part.labels, minlength=k)]])
+    steps = np.sum(sizes, axis=0) * k // _SAMPLE_ROWS + 1
+    firsts = -(np.cumsum(sizes, axis=0) - sizes) % steps
+
+    def values(column: Column) -> Floats | Integers:
+        return column.codes if isinstance(column, Labels) else column.values
+
+    def sums(numbered: tuple[int, Observations]) -> Sums:
+        at, part = numbered
+        by_class = [np.flatnonzero(part.labels == c)[firsts[at, c] :: steps[c]] for c in range(k)]
+        part = part.take(np.concatenate(by_class))
+        weights = np.ones(len(part.labels)) if part.weights is None else part.weights
+        return [[own] for own in (part.labels, weights, *map(values, part.columns.all()))]
+
+    return [np.concatenate(own) for own in rows.parts.numbered().reduce(sums)]
+
+
+def _binned(values: Floats) -> Integers:
+    """By quantiles. A tied value has a bin to itself, and gaps have the last."""
+    ordered = np.sort(values)
+    edges = np.unique(ordered[:: max(len(values) // _BINS, 5)])
+    sides = edges.searchsorted(values), edges.searchsorted(values, "right")
+    is_tied = np.append(ordered.searchsorted(edges, "right") - ordered.searchsorted(edges) > 1, 0)
+    return 2 * sides[0] + (sides[1] > sides[0]) * is_tied[sides[0]]
+
+
+def _balanced_accuracy(bins: Integers, labels: Integers, weights: Floats, k: int) -> float:
+    """Each row is given the likeliest class of the other rows in its bin, so none tells its own."""
+    shares = weights / np.bincount(labels, weights)[labels]
+    bins, rows = np.unique(bins, return_inverse=True)[1], np.arange(len(bins))
+    table = np.bincount(bins * k + labels, shares, k * (bins.max() + 1)).reshape(-1, k)[bins]
+    own = table[rows, labels] - shares
+    table[rows, labels] = 0.0
+    return float(shares.dot(own > table.max(axis=1) + 1e-12) / k)
+
+
+def gaps_by_class(record: Record, gathered: Gathered) -> Iterator[Check]:
+    rows, classes = gathered.rows, record.target.classes
+    used = set(columns_of(gathered.plan.formula.pieces())) if gathered.gaps else set()
+    totals = rows.class_totals
+    if gathered.gaps and not rows.are_frequencies:
+        (totals,) = rows.parts.reduce(lambda p: [np.bincount(p.labels, minlength=p.n_classes)])
+    for name, gap in gathered.gaps.items():
+        lacking, having = gap.by_class, totals - gap.by_class
+        if name not in used or _chance_of(lacking, having) > _CHANCE:
+            continue
+        only = [own.nonzero()[0] for own in (lacking, having)]
+        odds = (lacking + 0.5) / (having + 0.5)
+        if len(only[0]) == 1 or len(only[1]) == 1:
+            side = int(len(only[0]) > 1)
+            yield Check(
+                "gaps_in_one_class",
+                name,
+                f"{name} {('is missing', 'has a value')[side]} only where the class is "
+                f"{classes[only[side][0]]!r}, so its gaps give the outcome away. If they arise "
+                "after the outcome, leave it out.",
+            )
+        elif name in record.roles.complete and odds.max() > _UNEVEN_GAPS * odds.min():
+            shares, ends = lacking / totals, (odds.argmax(), odds.argmin())
+            most, least = (f"{shares[end]:.1%} of {classes[end]!r}" for end in ends)
+            yield Check(
+                "gaps_by_class",
+                name,
+                f"{name} is missing in {most} rows but {least} rows. If the reason for its gaps "
+                "involves the outcome, the complete rows are a biased sample.",
+            )
+
+
+def _chance_of(first: Floats, second: Floats) -> float:
+    """Chernoff's bound on the p-value of the G-test of independence."""
+    table = np.array([first, second])
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    ratio = 2 * table[table > 0].dot(np.log(table[table > 0] / expected[table > 0]))
+    ratio /= (df := len(first) - 1)
+    return float(np.exp(df / 2 * (log(ratio) + 1 - ratio))) if ratio > 1 else 1.0

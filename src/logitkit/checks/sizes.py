@@ -1,0 +1,162 @@
+"""Too few events, rows or clusters for the approximations that intervals rest on."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data.source import Sums
+from logitkit.errors import counted, listing
+from logitkit.features.dataset import Dataset
+from logitkit.features.observations import Observations
+from logitkit.features.recipe import Categorical, Recipe
+from logitkit.model.record import Check, Record
+
+FEW_CLUSTERS = 50
+_EVENTS_PER_TERM = 10
+_EVENTS_PER_LEVEL = 5
+_ROWS_PER_LEVEL, _MANY_LEVELS = 10, 20
+_MAX_CLASSES = 10
+# A level with few events has a larger error than this, so other columns need no pass.
+_LARGE_ERROR = 0.35
+_EFFECTIVE_EVENTS = 100
+_FEWEST_CLUSTERS = 5
+
+
+def small_groups(recipe: Recipe, rows: Dataset, most_rows: float) -> list[str]:
+    """The categories with many levels, and on average no more rows than this in each."""
+    n_rows = rows.class_totals.sum() if rows.are_frequencies else rows.n_rows
+    return [
+        known.column
+        for known in recipe.labels
+        if max(_MANY_LEVELS, n_rows / most_rows) <= len(known.levels)
+        and any(isinstance(f, Categorical) and f.column == known.column for f in recipe.factors())
+    ]
+
+
+def levels_of_few_rows(record: Record, rows: Dataset) -> Iterator[Check]:
+    for name in small_groups(record.recipe, rows, _ROWS_PER_LEVEL):
+        if record.statistics.C is None:
+            n_levels = len(record.recipe.label_inputs[name].levels)
+            yield Check(
+                "small_groups",
+                name,
+                f"{name} has {n_levels:,} levels in {counted(rows.count, 'row')}, and a "
+                "coefficient for each inflates all the others. Matched sets need a conditional "
+                f"logit with strata, and small groups a random effect, (1|{name}). For effects "
+                f"averaged over the groups, leave it out and set cluster={name!r}.",
+            )
+
+
+def effective_counts(rows: Dataset) -> Floats:
+    """The observations in each class. Unequal sampling weights count for fewer, by Kish's rule."""
+    if rows.are_frequencies:
+        return rows.class_totals
+
+    def squares(part: Observations) -> Sums:
+        weights = np.asarray(part.weights)
+        own = weights if part.trials is None else part.trials.copies
+        return [np.bincount(part.labels, weights * own, part.n_classes)]
+
+    return rows.class_totals**2 / rows.parts.reduce(squares)[0]
+
+
+def few_events(record: Record, rows: Dataset) -> Iterator[Check]:
+    fit = record.statistics
+    n_terms = fit.n_parameters / len(record.equations) - len(record.intercept_names())
+    if fit.C is not None or n_terms <= 0:
+        return
+    counts = effective_counts(rows)
+    rarest = f"the class {record.target.classes[counts.argmin()]!r}"
+    count = counts.min()
+    if record.rule == "ordinal":  # Its classes share their slopes, so the most even cut counts.
+        count = np.minimum(counts.cumsum(), counts.sum() - counts.cumsum()).max()
+        rarest = "the smaller side of the most even threshold"
+    if count < _EVENTS_PER_TERM * n_terms:
+        size = counted(round(count), "row" if rows.are_frequencies else "effective row")
+        firth = ", method='firth'" * (fit.method == "ml" and record.rule != "ordinal")
+        yield Check(
+            "few_events",
+            None,
+            f"There are {count / n_terms:.1f} events per term: {rarest} has {size} for "
+            f"{counted(round(n_terms), 'term')}. Estimates may be too large, and intervals "
+            f"inexact. Use fewer terms{firth} or C='cv'.",
+        )
+
+
+def uneven_weights(record: Record, rows: Dataset) -> Iterator[Check]:
+    if record.statistics.cov is None or rows.are_frequencies:
+        return
+    counts = effective_counts(rows)
+    if counts.min() < _EFFECTIVE_EVENTS and counts.sum() < rows.count / 2:
+        yield Check(
+            "uneven_weights",
+            record.roles.weights,
+            f"The weights are so unequal that {counted(rows.count, 'row')} count as "
+            f"{counts.sum():,.0f}, and the errors may be too small. Set cov='HC3', or trim them.",
+        )
+
+
+def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
+    recipe = record.recipe
+    if record.statistics.cov is None or rows.n_classes > _MAX_CLASSES or record.rule == "ordinal":
+        return
+    errors = np.max([each.errors() for each in record.equations], axis=0)
+    errors = errors[len(record.intercept_names()) :]
+    flags = {
+        k.column: k for k in recipe.numbers if k.has_two_values and k.column in recipe.plain_columns
+    }
+    for each, span in zip(recipe.products, recipe.spans, strict=True):
+        factor = each.factors[0]
+        if len(each.factors) > 1 or (errors[span] < _LARGE_ERROR).all():
+            continue
+        if isinstance(factor, Categorical):
+            name, pooled = factor.column, set(recipe.label_inputs[factor.column].pooled)
+            labels, high = rows.outline.columns.labels[name].labels, None
+        elif limits := factor.name in flags and flags[factor.name].limits:
+            name, pooled, labels, high = factor.name, set(), [f"{v:g}" for v in limits], limits[1]
+        else:
+            continue
+        tally = partial(_counts_by_class, name, high, len(labels), rows.are_frequencies)
+        (counts,) = rows.parts.reduce(tally)
+        is_sparse = (counts.min(axis=1) < _EVENTS_PER_LEVEL) & counts.any(axis=1)
+        if few := [labels[at] for at in is_sparse.nonzero()[0] if labels[at] not in pooled]:
+            yield Check(
+                "sparse_level",
+                name,
+                f"Where {name} is {listing(few, 4)}, some class has under {_EVENTS_PER_LEVEL} "
+                "rows, so those odds ratios and their intervals are rough. Merge rare levels.",
+            )
+
+
+def _counts_by_class(
+    name: str, high: float | None, n_levels: int, are_frequencies: bool, part: Observations
+) -> Sums:
+    """(levels, classes). A number has two levels, of which `high` is the second."""
+    columns, k = part.columns, part.n_classes
+    codes = columns.labels[name].codes if high is None else columns.numbers[name].values == high
+    cells = (codes + 1) * k + part.labels
+    counts = np.bincount(cells, part.weights if are_frequencies else None, (n_levels + 1) * k)
+    return [counts.reshape(-1, k)[1:] * 1.0]
+
+
+def uneven_clusters(record: Record, rows: Dataset) -> Iterator[Check]:
+    if record.statistics.cov is None or (codes := rows.cluster_codes) is None:
+        return
+
+    def sums(part: Observations) -> Sums:
+        return [
+            np.bincount(codes.searchsorted(np.asarray(part.clusters)), part.weights, len(codes))
+        ]
+
+    (sizes,) = rows.parts.reduce(sums)
+    effective, name = sizes.sum() ** 2 / sizes.dot(sizes), record.roles.cluster
+    if len(codes) < _FEWEST_CLUSTERS:
+        reason = f"There are only {len(codes)} clusters of {name}"
+    elif effective < min(len(codes), FEW_CLUSTERS) * (0.5 if len(codes) < FEW_CLUSTERS else 0.8):
+        reason = f"The clusters of {name} are so unequal that they count as {effective:.0f}"
+    else:
+        return
+    remedy = " Set cov='jackknife'." if record.statistics.cov == "cluster" else ""
+    yield Check("few_clusters", name, f"{reason}, so the errors are themselves uncertain.{remedy}")
