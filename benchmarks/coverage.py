@@ -56,11 +56,11 @@ def averaged_effect(effect, spread):
     return float(np.diff(logit(list(risks)))[0])
 
 
-def clustered(name, sizes, spread, is_within=False):
+def clustered(name, sizes, spread, is_within=False, every=2):
     def draw(rng):
         n_rows = sizes(rng)
         cluster = np.repeat(np.arange(len(n_rows)), n_rows)
-        x = rng.integers(2, size=len(cluster)) if is_within else cluster % 2
+        x = rng.integers(2, size=len(cluster)) if is_within else 1 * (cluster % every == 1)
         shifts = rng.normal(0, spread, len(n_rows))[cluster]
         return {name: cluster, "x": x, "y": rng.binomial(1, expit(0.5 * x + shifts))}
 
@@ -146,6 +146,9 @@ DESIGNS = {
     "8 clusters, x by row": clustered("site", equal(8, 60), 0.6, is_within=True),
     "30 unequal clusters": clustered("site", unequal(30), 0.6),
     "50 clusters": clustered("site", equal(50, 15), 0.6),
+    "60 clusters, 5 with x": clustered("site", equal(60, 20), 0.6, every=12),
+    "60 clusters, 15 with x": clustered("site", equal(60, 20), 0.6, every=4),
+    "28 clusters, 4 with x": clustered("site", equal(28, 20), 0.6, every=7),
     "100 unequal clusters": clustered("site", unequal(100), 0.6),
     "Survey weights, 1,000 rows": surveyed(1000, 0.5),
     "Very unequal survey weights, 300 rows": surveyed(300, 1.2),

@@ -35,6 +35,7 @@ FLAWS = {
     ),
     "9 on a scale": ("code", lambda y, rng: among(rng, rng.integers(1, 6, N), 9)),
     "-1": ("code", lambda y, rng: among(rng, rng.integers(0, 400, N), -1)),
+    "0": ("code", lambda y, rng: among(rng, rng.normal(32, 4, N), 0)),
     "-9999": ("code", lambda y, rng: among(rng, rng.lognormal(10, 1, N), -9999)),
     "-99.9": ("code", lambda y, rng: among(rng, rng.normal(10, 8, N), -99.9)),
     "slip": ("outlier", lambda y, rng: np.append(412, rng.integers(20, 80, N - 1))),
@@ -123,3 +124,64 @@ def test_checks_are_saved_printed_and_reported(loans, tmp_path):
     logitkit.report(model, loans, tmp_path / "report.html")
     for text in str(model), (tmp_path / "report.html").read_text("utf-8"):
         assert "age is 999 in 10 rows" in text
+
+
+def sites(n_sites, n_treated, n_rows=20):
+    rng, site = np.random.default_rng(0), np.arange(n_sites).repeat(n_rows)
+    late = rng.logistic(size=len(site)) < rng.normal(size=n_sites)[site]
+    return pd.DataFrame({"site": site, "treated": 1 * (site < n_treated), "late": late})
+
+
+@pytest.mark.parametrize(
+    ("n_sites", "n_treated", "is_named"),
+    [(60, 1, True), (60, 5, True), (60, 30, False), (30, 2, True), (30, 8, False)],
+)
+def test_a_term_that_rests_on_few_clusters(n_sites, n_treated, is_named):
+    checks = found(sites(n_sites, n_treated), cluster="site")
+    assert (("few_clusters", "treated") in checks) == is_named
+
+
+def test_gaps_in_an_identifier_that_is_the_cluster():
+    table = sites(40, 20).rename(columns={"site": "patient_id"})
+    table["patient_id"] = table["patient_id"].where(table.index % 3 > 0)
+    assert ("missing_cluster", "patient_id") in found(table)
+
+
+def test_the_cluster_is_the_identifier_that_fixes_the_treatment():
+    table = sites(6, 3, 200).rename(columns={"site": "hospital_id"})
+    model = logitkit.fit(table.assign(patient_id=table.index // 2), target="late")
+    expected = logitkit.fit(table, "late ~ treated", cluster="hospital_id")
+    assert model.coefficients().equals(expected.coefficients())
+
+
+def test_matched_sets():
+    rng, rows = np.random.default_rng(0), np.arange(300)
+    table = {"set_id": rows // 3, "x": rng.normal(size=300), "late": rows % 3 == 0}
+    assert ("matched_sets", "set_id") in found(table)
+
+
+def test_values_that_only_incomplete_rows_have():
+    table, rng = samples.loans(n=N), np.random.default_rng(1)
+    lacks = rng.random(N) < 0.2
+    table["gaps"] = np.where(lacks, np.nan, rng.normal(size=N))
+    table["years"] = np.where(lacks & (rng.random(N) < 0.5), 999, rng.integers(20, 80, N))
+    table["flag"] = 1 * lacks
+    assert {("code", "years"), ("no_complete_row", "flag")} <= set(found(table))
+
+
+def test_counts_among_the_predictors():
+    cells = {"sex": [*"mmff"], "late": [0, 1, 0, 1], "Freq": [30, 5, 12, 40]}
+    assert ("counts", "Freq") in found(cells)
+    doses = pd.DataFrame(
+        {"dose": [1, 2, 3, 4, 5], "late": [0, 3, 6, 7, 12], "n": [9, 12, 11, 10, 12]}
+    )
+    assert ("leak", "well") in found(doses.assign(well=doses.n - doses.late), trials="n")
+    assert ("leak", "dose") not in found(doses, trials="n")
+    weighted = doses.assign(w=[0.8, 1.1, 0.9, 1.3, 1.0])
+    assert ("few_clusters", "w") in found(weighted, trials="n", weights="w")
+
+
+def test_an_unordered_category_that_ends_in_no():
+    table = samples.loans(n=N)
+    table["late"] = pd.Categorical(np.where(table["late"], "yes", "no"), ["yes", "no"])
+    assert ("event", "late") in found(table)

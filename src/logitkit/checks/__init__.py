@@ -1,6 +1,6 @@
 """Flaws in the data that no fit can settle. Each is named, with what to do about it."""
 
-from logitkit.checks import columns, leaks, reading, residuals, sizes
+from logitkit.checks import clusters, columns, leaks, reading, residuals, sizes
 from logitkit.features.dataset import Dataset
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.problem import Problem
@@ -12,20 +12,24 @@ def find_checks(
     record: Record, gathered: Gathered, rows: Dataset, problem: Problem, estimates: Estimates
 ) -> list[Check]:
     """`rows` are those that were fitted. The gravest kinds come first."""
+    # Codes and gaps often share rows, so values are checked in the incomplete rows too.
+    limits = columns.limits_in(record.recipe, None if rows is gathered.rows else gathered.rows)
     return [
         *leaks.likely_leaks(record, rows),
         *leaks.gaps_by_class(record, gathered),
         *reading.guessed_event(record, gathered),
         *reading.repeating_identifiers(record, gathered),
+        *reading.counts_as_terms(record, rows),
         *reading.mostly_empty(gathered),
-        *columns.stray_numbers(record.recipe, rows),
+        *columns.stray_numbers(record.recipe, gathered.rows, limits),
         *columns.stray_spellings(record),
         *reading.lost_levels(record, gathered, rows),
+        *reading.lost_numbers(record, limits),
         *sizes.levels_of_few_rows(record, rows),
         *sizes.few_events(record, rows),
         *sizes.sparse_levels(record, rows),
         *sizes.uneven_weights(record, rows),
-        *sizes.uneven_clusters(record, rows),
+        *clusters.cluster_checks(record, rows),
         *residuals.overdispersion(record, rows),
         *residuals.influential_row(record, rows, problem, estimates),
     ]

@@ -13,10 +13,13 @@ from logitkit.errors import counted
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
+from logitkit.learning.inputs import extremes
 from logitkit.model.record import Check, Record
 
+Limits = dict[str, tuple[float, float]]
+
 _HIGH_CODE = re.compile(r"9+[6-9]?(\.9+)?|7{2,}|8{2,}")
-_LOW_CODE = re.compile(r"-(9+[6-9]?(\.9+)?|7+|8+|[1-5]|10+)")
+_LOW_CODE = re.compile(r"-(9+[6-9]?(\.9+)?|7+|8+|[1-5]|10+)|0")
 _CODE_RUN = 3  # Codes come in runs, such as 997 to 999.
 # How far a value must lie from all the others, in widths of their range.
 _CODE_GAP, _DIGIT_GAP, _OUTLIER_GAP = 0.2, 0.7, 3.0
@@ -35,14 +38,24 @@ class _Apart(NamedTuple):
     others_high: float
 
 
-def stray_numbers(recipe: Recipe, rows: Dataset) -> Iterator[Check]:
+def limits_in(recipe: Recipe, rows: Dataset | None) -> Limits:
+    """The least and greatest of each number in these rows, or else in those that were fitted."""
+    limits = {known.column: known.limits for known in recipe.numbers if known.limits}
+    if rows is None:
+        return limits
+    found = rows.parts.reduce(lambda p: [extremes(p.columns.numbers[n].values) for n in limits])
+    return {name: (min(own), max(own)) for name, own in zip(limits, found, strict=True)}
+
+
+def stray_numbers(recipe: Recipe, rows: Dataset, limits: Limits) -> Iterator[Check]:
     if rows.n_rows < _FEWEST_ROWS or not recipe.numbers:
         return
     for known, inner in zip(recipe.numbers, _inner_ranges(recipe, rows), strict=True):
-        is_measured = known.kind == "number" and not known.has_two_values
-        if known.limits is None or not is_measured or known.column not in recipe.value_columns:
+        ends = limits.get(known.column)
+        is_measured = known.kind == "number" and not (known.has_two_values and ends == known.limits)
+        if ends is None or not is_measured or known.column not in recipe.value_columns:
             continue
-        for sign, end, near in zip((-1, 1), known.limits, inner, strict=True):
+        for sign, end, near in zip((-1, 1), ends, inner, strict=True):
             check = _code(known.column, sign, end, rows)
             # The others' range is at least the inner one, which spares most columns a pass.
             is_far = sign * (end - near) > _OUTLIER_GAP * (inner[1] - inner[0])
@@ -84,13 +97,15 @@ def _code(column: str, sign: int, end: float, rows: Dataset) -> Check | None:
     n_digits, end = len(str(int(abs(end)))), sign * end
     run = max(end - _CODE_RUN, 7) if end > 6 and end % 1 == 0 else end
     n_rows, least, low, high = _apart(column, sign, run, rows)
-    is_far = least - high > (_DIGIT_GAP if n_digits == 1 else _CODE_GAP) * (high - low) > 0
+    is_far = least - high > (_DIGIT_GAP if n_digits == 1 and end else _CODE_GAP) * (high - low) > 0
     is_far &= least - high > 1
-    is_only_negative = sign < 0 and high <= 0 and high - low > 10 and n_rows > 2
+    # Many zeros are more likely true ones, and one gap among small values is chance.
+    is_far &= end != 0 or (n_rows < rows.count / 10 and least - high > 10)
+    is_only_negative = sign < 0 < end and high <= 0 and high - low > 10 and n_rows > 2
     # A short number is more easily a true one, so more rows must have it.
     if not (is_far or is_only_negative) or n_rows <= 3 - n_digits or (least < end and least % 1):
         return None
-    codes = ", ".join(dict.fromkeys(f"{sign * own:.15g}" for own in (least, end)))
+    codes = ", ".join(dict.fromkeys(f"{sign * own:z.15g}" for own in (least, end)))
     return Check(
         "code",
         column,

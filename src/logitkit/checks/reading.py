@@ -2,10 +2,17 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from logitkit.checks.columns import Limits
+from logitkit.data.source import Sums
 from logitkit.errors import listing
 from logitkit.features.dataset import Dataset
+from logitkit.features.observations import Observations
 from logitkit.learning.gathering import Gathered
 from logitkit.model.record import Check, Record
+
+_COUNTS = {"freq", "frequency", "count", "counts", "n"}
 
 
 def guessed_event(record: Record, gathered: Gathered) -> Iterator[Check]:
@@ -14,7 +21,7 @@ def guessed_event(record: Record, gathered: Gathered) -> Iterator[Check]:
         yield Check(
             "event",
             record.target.name,
-            f"{event!r} is the event only because it sorts last. If you mean the odds of "
+            f"{event!r} is the event only because it comes last. If you mean the odds of "
             f"{other!r}, set positive={other!r}.",
         )
 
@@ -42,6 +49,45 @@ def lost_levels(record: Record, gathered: Gathered, rows: Dataset) -> Iterator[C
                 f"No complete row has {listing(lost, 4)} in {known.column}, so the estimates say "
                 "nothing of such rows. Leave out the column that they lack.",
             )
+
+
+def lost_numbers(record: Record, limits: Limits) -> Iterator[Check]:
+    for known in record.recipe.numbers:
+        if (
+            known.limits
+            and known.limits[0] == known.limits[1]
+            and limits[known.column] != known.limits
+        ):
+            yield Check(
+                "no_complete_row",
+                known.column,
+                f"{known.column} is {known.limits[0]:,.6g} in every complete row, so the estimates "
+                "say nothing of its other values. Leave out the column that those rows lack.",
+            )
+
+
+def counts_as_terms(record: Record, rows: Dataset) -> Iterator[Check]:
+    """A table of counts has a row for each cell, and its counts are no predictor."""
+    names, roles = [*record.recipe.plain_columns], record.roles
+
+    def mismatches(part: Observations) -> Sums:
+        assert part.trials is not None
+        failures = (np.asarray(part.weights) / part.trials.copies).round() * (part.labels == 0)
+        by_row = np.bincount(part.trials.units, failures)[part.trials.units]
+        return [np.count_nonzero(part.columns.numbers[name].values != by_row) for name in names]
+
+    if roles.trials and names:
+        for name in (
+            n for n, count in zip(names, rows.parts.reduce(mismatches), strict=True) if not count
+        ):
+            yield Check("leak", name, f"{name} is the trials less the events. Leave it out.")
+    elif roles.weights is None and len(names) == 1 and names[0].casefold() in _COUNTS:
+        yield Check(
+            "counts",
+            names[0],
+            f"{names[0]} is a predictor. If it counts the subjects that each row stands for, set "
+            f"weights={names[0]!r} and weight_type='frequency'.",
+        )
 
 
 def mostly_empty(gathered: Gathered) -> Iterator[Check]:

@@ -1,11 +1,11 @@
-"""Too few events, rows or clusters for the approximations that intervals rest on."""
+"""Too few events or rows for the approximations that intervals rest on."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Integers
 from logitkit.data.source import Sums
 from logitkit.errors import counted, listing
 from logitkit.features.dataset import Dataset
@@ -21,7 +21,10 @@ _MAX_CLASSES = 10
 # A level with few events has a larger error than this, so other columns need no pass.
 _LARGE_ERROR = 0.35
 _EFFECTIVE_EVENTS = 100
-_FEWEST_CLUSTERS = 5
+SMALL_GROUPS_REMEDY = (
+    "Matched sets need a conditional logit with strata, and other small groups a random effect, "
+    "(1|group), as in R's clogit and lme4."
+)
 
 
 def small_groups(recipe: Recipe, rows: Dataset, most_rows: float) -> list[str]:
@@ -43,8 +46,7 @@ def levels_of_few_rows(record: Record, rows: Dataset) -> Iterator[Check]:
                 "small_groups",
                 name,
                 f"{name} has {n_levels:,} levels in {counted(rows.count, 'row')}, and a "
-                "coefficient for each inflates all the others. Matched sets need a conditional "
-                f"logit with strata, and small groups a random effect, (1|{name}). For effects "
+                f"coefficient for each inflates all the others. {SMALL_GROUPS_REMEDY} For effects "
                 f"averaged over the groups, leave it out and set cluster={name!r}.",
             )
 
@@ -89,7 +91,14 @@ def uneven_weights(record: Record, rows: Dataset) -> Iterator[Check]:
     if record.statistics.cov is None or rows.are_frequencies:
         return
     counts = effective_counts(rows)
-    if counts.min() < _EFFECTIVE_EVENTS and counts.sum() < rows.count / 2:
+    if record.roles.trials and record.statistics.cov == "HC0" and rows.count < FEW_CLUSTERS:
+        yield Check(
+            "few_clusters",
+            record.roles.weights,
+            f"With sampling weights the errors rest on {counted(rows.count, 'row')}, not on their "
+            "trials, and may be too small. Set cov='HC3'.",
+        )
+    elif counts.min() < _EFFECTIVE_EVENTS and counts.sum() < rows.count / 2:
         yield Check(
             "uneven_weights",
             record.roles.weights,
@@ -98,30 +107,48 @@ def uneven_weights(record: Record, rows: Dataset) -> Iterator[Check]:
         )
 
 
+def level_names(recipe: Recipe, rows: Dataset) -> dict[str, tuple[list[str], float | None]]:
+    """The labels of each category or flag that is a term, with a flag's higher value.
+
+    A pooled label is blank.
+    """
+    found: dict[str, tuple[list[str], float | None]] = {}
+    for factor in (each.factors[0] for each in recipe.products if len(each.factors) == 1):
+        if isinstance(factor, Categorical):
+            pooled = set(recipe.label_inputs[factor.column].pooled)
+            labels = rows.outline.columns.labels[factor.column].labels
+            found[factor.column] = ["" if own in pooled else own for own in labels], None
+    for known in (recipe.number_inputs[name] for name in recipe.plain_columns):
+        if known.has_two_values and known.limits:
+            found[known.column] = [f"{value:g}" for value in known.limits], known.limits[1]
+    return found
+
+
+def level_codes(column: str, high: float | None, part: Observations) -> Integers:
+    columns = part.columns
+    return (
+        columns.labels[column].codes
+        if high is None
+        else 1 * (columns.numbers[column].values == high)
+    )
+
+
 def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
     recipe = record.recipe
     if record.statistics.cov is None or rows.n_classes > _MAX_CLASSES or record.rule == "ordinal":
         return
     errors = np.max([each.errors() for each in record.equations], axis=0)
     errors = errors[len(record.intercept_names()) :]
-    flags = {
-        k.column: k for k in recipe.numbers if k.has_two_values and k.column in recipe.plain_columns
-    }
+    names = level_names(recipe, rows)
     for each, span in zip(recipe.products, recipe.spans, strict=True):
-        factor = each.factors[0]
-        if len(each.factors) > 1 or (errors[span] < _LARGE_ERROR).all():
+        name = getattr(each.factors[0], "column", each.term)
+        if len(each.factors) > 1 or name not in names or (errors[span] < _LARGE_ERROR).all():
             continue
-        if isinstance(factor, Categorical):
-            name, pooled = factor.column, set(recipe.label_inputs[factor.column].pooled)
-            labels, high = rows.outline.columns.labels[name].labels, None
-        elif limits := factor.name in flags and flags[factor.name].limits:
-            name, pooled, labels, high = factor.name, set(), [f"{v:g}" for v in limits], limits[1]
-        else:
-            continue
+        labels, high = names[name]
         tally = partial(_counts_by_class, name, high, len(labels), rows.are_frequencies)
         (counts,) = rows.parts.reduce(tally)
         is_sparse = (counts.min(axis=1) < _EVENTS_PER_LEVEL) & counts.any(axis=1)
-        if few := [labels[at] for at in is_sparse.nonzero()[0] if labels[at] not in pooled]:
+        if few := [labels[at] for at in is_sparse.nonzero()[0] if labels[at]]:
             yield Check(
                 "sparse_level",
                 name,
@@ -133,30 +160,8 @@ def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
 def _counts_by_class(
     name: str, high: float | None, n_levels: int, are_frequencies: bool, part: Observations
 ) -> Sums:
-    """(levels, classes). A number has two levels, of which `high` is the second."""
-    columns, k = part.columns, part.n_classes
-    codes = columns.labels[name].codes if high is None else columns.numbers[name].values == high
-    cells = (codes + 1) * k + part.labels
+    """(levels, classes)."""
+    k = part.n_classes
+    cells = (level_codes(name, high, part) + 1) * k + part.labels
     counts = np.bincount(cells, part.weights if are_frequencies else None, (n_levels + 1) * k)
     return [counts.reshape(-1, k)[1:] * 1.0]
-
-
-def uneven_clusters(record: Record, rows: Dataset) -> Iterator[Check]:
-    if record.statistics.cov is None or (codes := rows.cluster_codes) is None:
-        return
-
-    def sums(part: Observations) -> Sums:
-        return [
-            np.bincount(codes.searchsorted(np.asarray(part.clusters)), part.weights, len(codes))
-        ]
-
-    (sizes,) = rows.parts.reduce(sums)
-    effective, name = sizes.sum() ** 2 / sizes.dot(sizes), record.roles.cluster
-    if len(codes) < _FEWEST_CLUSTERS:
-        reason = f"There are only {len(codes)} clusters of {name}"
-    elif effective < min(len(codes), FEW_CLUSTERS) * (0.5 if len(codes) < FEW_CLUSTERS else 0.8):
-        reason = f"The clusters of {name} are so unequal that they count as {effective:.0f}"
-    else:
-        return
-    remedy = " Set cov='jackknife'." if record.statistics.cov == "cluster" else ""
-    yield Check("few_clusters", name, f"{reason}, so the errors are themselves uncertain.{remedy}")

@@ -120,8 +120,8 @@ class Replay:
 
 
 def _count_far(values: Floats, low: float, high: float) -> int:
-    """Beyond the training range by more than its width, which chance alone seldom is."""
-    low, high = 2 * low - high, 2 * high - low
+    """Beyond the training range by more than its width, or negative where none was."""
+    low, high = max(2 * low - high, 0 if low >= 0 else -np.inf), 2 * high - low
     extremes = values.tolist() if len(values) < 2 else (values.min(), values.max())
     if all(low <= own <= high for own in extremes):
         return 0

@@ -35,8 +35,8 @@ def with_shifts(record: Record, incomplete: Dataset) -> Record:
         return structs.replace(record, notes=notes)
     notes[-1] = (
         f"Left out of the estimates and their errors: {counted(incomplete.count, 'row')} with a "
-        f"missing value in {listing(names, 4)}. They give the shifts named missing(), which serve "
-        "to predict such rows, and have no errors."
+        f"missing value in {listing(record.roles.complete, 4)}. They give the shifts named "
+        "missing(), which serve to predict such rows, and have no errors or odds ratios."
     )
     shifts = _shifts(Scorer(record), incomplete, names)
     outcomes = [equation.outcome or 0 for equation in record.equations]

@@ -58,7 +58,7 @@ def choose_classes(
 ) -> tuple[Target, list[int], bool]:
     """From each label's weight and rows, return the target and each label's class number.
 
-    Also return whether nothing but sorted order chose the event.
+    Also return whether nothing but their order chose the event.
     """
     present = np.flatnonzero(totals).tolist()
     labels = [column.labels[place] for place in present]
@@ -74,8 +74,13 @@ def choose_classes(
     ranks, is_guess = _class_order(cells, labels, column.kind, options), False
     if len(labels) == 2:
         event = _named_event(labels, column.kind, options, ranks[1])
-        event = _implied_event(cells, labels, column.kind) if event is None else event
-        is_guess = event is None and options.multiclass != "ordinal"
+        if event is None:
+            event = said = _plain_event(labels, column.kind)
+            if _has_declared_order(cells, labels, column.kind):
+                event = 1
+            # The order of an unordered category may be just that of its first rows.
+            is_guess = event is None or (said == 0 and event == 1 and not cells.ordered)
+            is_guess &= options.multiclass != "ordinal"
         ranks = ranks if event is None else [1 - event, event]
     order = [present[place] for place in ranks]
     places = [order.index(old) if old in order else -1 for old in range(len(column.labels))]
@@ -160,13 +165,16 @@ def _named_event(labels: list[str], kind: LabelKind, options: FitOptions, last: 
     return chosen.pop() if chosen else None
 
 
-def _implied_event(cells: Cells, labels: list[str], kind: LabelKind) -> int | None:
+def _has_declared_order(cells: Cells, labels: list[str], kind: LabelKind) -> bool:
     """An unordered category that is merely sorted was most likely converted, not declared."""
     is_sorted = labels == sorted(labels, key=float if kind == "number" else str)
-    if cells.series.dtype == pl.Enum and (cells.ordered or not is_sorted):
-        return 1
+    return cells.series.dtype == pl.Enum and (cells.ordered or not is_sorted)
+
+
+def _plain_event(labels: list[str], kind: LabelKind) -> int | None:
     if kind == "number":
-        return 1 if float(labels[1]) == 1 and float(labels[0]) in (0, -1) else None
+        values = [*map(float, labels)]
+        return values.index(1) if set(values) in ({0, 1}, {-1, 1}) else None
     words = [re.sub(r"[\W_]", "", label).casefold() for label in labels]
     for event in 1, 0:
         own, other = words[event], words[1 - event]

@@ -114,10 +114,13 @@ def _weight_type(rows: Dataset, options: FitOptions) -> Literal["frequency", "sa
 def _clustered(
     rows: Dataset, roles: Roles, meaning: Meaning, options: FitOptions
 ) -> tuple[Dataset, Roles]:
-    """Take a category for the cluster, if no identifier is one yet and its content shows it."""
-    if roles.cluster is None and identifiers.may_infer_cluster(options):
+    """Take a category for the cluster, if its content shows that it cannot be a term."""
+    if identifiers.may_infer_cluster(options):
         names = [name for name in meaning.repeating if name in meaning.categories]
-        if (name := identifiers.cluster_among_categories(rows, names, options)) is not None:
+        name = identifiers.cluster_fixing_a_column(rows, names, options)
+        if name is None and roles.cluster is None:
+            name = identifiers.cluster_of_rare_labels(rows, options)
+        if name is not None:
             parts = rows.parts.map(lambda part: part.clustered_by(part.columns.labels[name].codes))
             rows = Dataset(parts).without_columns([name])
             roles = structs.replace(roles, cluster=name, is_cluster_inferred=True)

@@ -84,15 +84,14 @@ def names_subjects(cells: Cells, options: FitOptions) -> bool:
     return is_subject and not options.is_penalised
 
 
-def cluster_among_categories(rows: Dataset, names: list[str], options: FitOptions) -> str | None:
-    """A category that cannot serve as a term. `names` are those that are named as identifiers.
+def cluster_fixing_a_column(rows: Dataset, names: list[str], options: FitOptions) -> str | None:
+    """One of these categories that would leave another column no effect of its own to estimate."""
+    candidates = () if options.is_penalised else names
+    return next((name for name in candidates if _fixes_another(rows, name)), None)
 
-    One that fixes another column would leave that with no effect of its own to estimate. One whose
-    labels are all rare would be pooled into a constant.
-    """
-    for name in () if options.is_penalised else names:
-        if _fixes_another(rows, name):
-            return name
+
+def cluster_of_rare_labels(rows: Dataset, options: FitOptions) -> str | None:
+    """A category whose labels are all rare, so that it would be pooled into a constant."""
     for name, column in rows.outline.columns.labels.items() if options.rare is None else ():
         if len(column.labels) > MANY_LEVELS and name not in options.categorical:
             (counts,) = rows.parts.reduce(partial(_counts, name, rows.are_frequencies))

@@ -89,7 +89,7 @@ def number_inputs(rows: Dataset, gaps: Sequence[Gap]) -> list[NumberInput]:
         return [column.values for column in part.columns.numbers.values()]
 
     columns = rows.outline.columns.numbers.values()
-    found = rows.parts.reduce(lambda part: [*in_parallel(_extremes, values(part))])
+    found = rows.parts.reduce(lambda part: [*in_parallel(extremes, values(part))])
     return [
         structs.replace(
             number_input(column, fill, gap.n_missing),
@@ -102,7 +102,7 @@ def number_inputs(rows: Dataset, gaps: Sequence[Gap]) -> list[NumberInput]:
     ]
 
 
-def _extremes(values: Floats) -> list[float]:
+def extremes(values: Floats) -> list[float]:
     """The least and the greatest value, and one between them if there is any."""
     low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     for some in values[:100], values:

@@ -54,7 +54,7 @@ def interpret(
             Outcomes.read(outcome, cells, roles),
             *predictors(terms, cells, target.n_rows, options, screens),
             cells,
-            [own.name for own in repeating if own.name != roles.cluster],
+            [own.name for own in repeating],
         )
 
     pieces += map(Piece.column, suspects)

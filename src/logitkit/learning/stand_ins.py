@@ -29,7 +29,7 @@ class Meaning(NamedTuple):
     categories: set[str]  # Those that are labels when named bare.
     left_out: dict[str, str]
     cells: dict[str, Cells]
-    repeating: list[str]  # The identifiers that repeat, and are neither cluster nor named.
+    repeating: list[str]  # The identifiers that repeat, and that no option or formula names.
 
 
 def interpret_parts(

@@ -92,7 +92,9 @@ class Batch:
         if label is not None:
             classes = np.full(len(classes), target.index_of("towards", label))
         shares = towards(self._record, self._shares, classes)
-        return self._spread_frame(top_reasons(self._record, shares, classes, top))
+        return self._spread_frame(
+            top_reasons(self._record, shares, classes, top, self._rows.missing)
+        )
 
     @cached_property
     def _decisions(self) -> Integers:

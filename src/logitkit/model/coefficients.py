@@ -8,6 +8,8 @@ from logitkit.features.recipe import Numeric
 from logitkit.model.record import Equation, Record, Statistics
 from logitkit.normal import critical_value, two_sided_p
 
+_MAX_LOG = 700  # Beyond this a ratio would be stored as 0 or infinity.
+
 
 def coefficient_table(record: Record) -> pl.DataFrame:
     equations = record.equations
@@ -23,19 +25,20 @@ def coefficient_table(record: Record) -> pl.DataFrame:
         _from_likelihood(figures, first, equation, record.statistics.ci == "profile")
     has_ratio = np.tile(has_odds_ratio(record), len(equations))
     ratios = {"odds_ratio": "estimate", "odds_ratio_low": "ci_low", "odds_ratio_high": "ci_high"}
-    with np.errstate(over="ignore"):
-        figures |= {
-            k: np.where(has_ratio, np.exp(figures[own]), np.nan) for k, own in ratios.items()
-        }
+    for name, source in ratios.items():
+        logs = figures[source]
+        figures[name] = np.exp(np.where(has_ratio & (np.abs(logs) < _MAX_LOG), logs, np.nan))
     return table.hstack(as_columns(figures))
 
 
 def has_odds_ratio(record: Record) -> Mask:
-    """Not an intercept or a threshold, whose exponential is an odds, nor a basis function."""
+    """Not an intercept or a threshold, whose exponential is an odds, nor a shift or a basis."""
     recipe, first = record.recipe, len(record.intercept_names())
     has_ratio = np.arange(first + recipe.n_columns) >= first
     for each, span in zip(recipe.products, recipe.spans, strict=True):
-        if any(isinstance(factor, Numeric) and factor.is_basis for factor in each.factors):
+        if each.is_shift or any(
+            isinstance(factor, Numeric) and factor.is_basis for factor in each.factors
+        ):
             has_ratio[first:][span] = False
     return has_ratio
 

@@ -7,7 +7,7 @@ from math import comb
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Floats, Integers, Mask
 from logitkit.errors import InputError
 from logitkit.families import ONE_SCORE
 from logitkit.features.effects import RowScores
@@ -86,10 +86,16 @@ def towards(record: Record, shares: dict[str, Floats], decisions: Integers) -> d
 
 
 def top_reasons(
-    record: Record, by_column: dict[str, Floats], decisions: Integers, top: int
+    record: Record,
+    by_column: dict[str, Floats],
+    decisions: Integers,
+    top: int,
+    missing: dict[str, Mask],
 ) -> pl.DataFrame:
     """The columns that push hardest towards these classes, and which way. Null when no more do."""
-    names = pl.Series([*by_column, None], dtype=pl.String)
+    names = pl.Series(
+        [*by_column, None, *(f"missing({name})" for name in by_column)], dtype=pl.String
+    )
     is_up = np.ones(len(decisions), dtype=bool)
     if record.rule in ONE_SCORE:
         is_up = decisions == len(record.target.classes) - 1
@@ -105,6 +111,9 @@ def top_reasons(
 
     order = map_rows(of_block, len(decisions), _BLOCK_ROWS).T.astype(np.uint32)
     ways = np.where(order < len(by_column), is_up, 2).astype(np.uint32)
+    for index, name in enumerate(by_column):
+        if name in missing:
+            order[(order == index) & missing[name]] += len(by_column) + 1
     directions = pl.Series(["lowers", "raises", None], dtype=pl.String)
     return pl.DataFrame(
         {f"reason_{rank}": names.gather(own) for rank, own in enumerate(order, start=1)}

@@ -129,7 +129,7 @@ def _row(row: dict[str, Any]) -> list[str]:
     if row["odds_ratio"] is not None:
         effect = max(abs(row["estimate"]), row["std_error"] or 0)
         cells[5] = figures.ratio(row["odds_ratio"], effect)
-        if row["ci_low"] is not None and row["ci_high"] is not None:
+        if row["odds_ratio_low"] is not None and row["odds_ratio_high"] is not None:
             limits = (figures.ratio(row[f"odds_ratio_{end}"], effect) for end in ("low", "high"))
             cells[6] = " to ".join(limits)
     return cells

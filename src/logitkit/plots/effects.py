@@ -136,6 +136,7 @@ def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) ->
         ax.plot(*points, **style)
     (ax.xaxis if are_labels else ax.yaxis).set_major_formatter(lambda value, _: f"{100 * value:g}%")
     (ax.set_xlim if are_labels else ax.set_ylim)(0, None)
+    ax.locator_params("x", nbins=5)  # Long numbers would touch.
     if are_labels:
         ax.set_yticks(range(len(grid)), [plain(label, 18) for label in grid])
         ax.set_ylim(len(grid) - 0.5, -0.5)

@@ -52,7 +52,7 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
     n_terms = len(odds_ratio_rows(model))
     title, *sections = summarise(model.record, model.coefficients(), _MAX_TABLE_ROWS)
     sections = [each for each in sections if each.heading != "Checks"]  # They lead the page.
-    if judged.scores["basis"] != IN_SAMPLE:
+    if judged.scores["basis"] != IN_SAMPLE or judged.scores["n"] != model.record.statistics.n:
         totals = judged.predictions.confusion.sum(axis=1).tolist()
         counts = class_counts(model.record, judged.scores["n"], totals)
         title = title._replace(parts=[f"Judged on {counts}", f"Fitted to {title.parts[0]}"])
