@@ -34,4 +34,7 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 # In a kernel, prefetch(array, index) starts to load that entry's cache line, and does not wait.
-prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
+# Only compiled code can call an intrinsic, so with the compiler switched off it does nothing.
+prefetch: Callable[[Any, Any], None] = (
+    (lambda array, index: None) if numba.config.DISABLE_JIT else intrinsic(_prefetch)
+)

@@ -17,6 +17,7 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.metrics import get_scorer
 
 import logitkit
 from logitkit import InputError, LogisticRegression
@@ -184,3 +185,34 @@ def test_a_shuffle_keeps_features_with_their_labels(step, method):
         frame = getattr(dd.from_pandas(table, 8), step)("key", shuffle_method=method)
         found = logitkit.LogisticRegression(tol=1e-12).fit(frame[["a", "b"]], frame["y"])
     assert_allclose(found.coef_, logitkit.LogisticRegression(tol=1e-12).fit(X, y).coef_, rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", [None, "disk"])
+@pytest.mark.parametrize("scoring", [None, "roc_auc"])
+def test_score_keeps_rows_paired_after_a_shuffle(scoring, method):
+    X, y = samples.arrays(n=4000, p=2)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(y=y, key=np.arange(4000) % 25)
+    table["w"] = np.where(X[:, 0] > 0, 5.0, 0.5)
+    model = (
+        logitkit.LogisticRegressionCV(Cs=1, scoring=scoring) if scoring else LogisticRegression()
+    )
+    model.fit(table[["a", "b"]], y)
+    scorer = get_scorer(scoring or "accuracy")
+    with dask.config.set(scheduler="threads", num_workers=2):
+        frame = dd.from_pandas(table, 8).shuffle("key", shuffle_method=method)
+        for lazy, weights in (None, None), (frame["w"], table["w"]):
+            expected = scorer(model, table[["a", "b"]], y, sample_weight=weights)
+            assert model.score(frame[["a", "b"]], frame["y"], lazy) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
+def test_score_on_a_cluster(client, scoring):
+    X, y = samples.arrays(n=3000, n_classes=3)
+    y, weights = np.array(["a", "b", "c"])[y], np.arange(3000) // 1000
+    model = logitkit.LogisticRegressionCV(Cs=1, scoring=scoring).fit(X, y)
+    expected = get_scorer(scoring or "accuracy")(model, X, y, sample_weight=weights)
+    chunked = da.from_array(X, ((1000, 0, 1500, 500), (2, 2)))
+    for rows in chunked, da.from_array(X, (1000, 4)).map_blocks(sparse.csr_matrix):
+        assert model.score(rows, da.from_array(y, 700), weights) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        model.score(chunked, y[1:])

@@ -1,6 +1,7 @@
 """What every fitted estimator does with its coefficients."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats, Integers, is_dask
-from logitkit.estimators.dask_arrays import lazily
+from logitkit.estimators.dask_arrays import accuracy, lazily
 from logitkit.estimators.fits import Fit
 from logitkit.estimators.inputs import as_matrix, checked_features, class_ranks, explain_overflow
 from logitkit.estimators.training import Training
@@ -31,6 +32,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Nothing is set until a fit has succeeded."""
         self.classes_, self._was_sparse = training.classes, training.is_sparse
         self._booleans, self._target = training.booleans, training.target
+        self._rules_out_classes = fit.present is not None
         self.coef_: Any = fit.coef
         self.intercept_, self.converged_ = fit.intercepts, fit.converged
         self._weights_seen = training.stage_weights()
@@ -77,6 +79,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return np.take(self.classes_, logits[:, 0] > 0 if is_binary else logits.argmax(axis=1))
 
         return self._apply(X, "logits", likeliest)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, or of their weight, whose class is predicted rightly."""
+        if is_dask(X):
+            return accuracy(self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
 
     def _apply(self, X: Any, quantity: str, finish: Callable[[Floats], Any] = np.asarray) -> Any:
         coef = self._dense_coef()
@@ -142,6 +150,26 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Store `coef_` as an array."""
         self.coef_ = self._dense_coef()
         return self
+
+    # skl2onnx looks for these three on a class that it does not know, so users register nothing.
+
+    def onnx_parser(self) -> Callable[..., Any]:
+        """For skl2onnx to call."""
+        from logitkit.estimators.onnx_conversion import outputs
+
+        return partial(outputs, self)
+
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        """For skl2onnx to call."""
+        from logitkit.estimators.onnx_conversion import set_shapes
+
+        return set_shapes
+
+    def onnx_converter(self) -> Callable[..., None]:
+        """For skl2onnx to call."""
+        from logitkit.estimators.onnx_conversion import convert
+
+        return convert
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

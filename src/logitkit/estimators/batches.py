@@ -1,6 +1,7 @@
 """What `partial_fit` keeps between batches."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,14 @@ class Memory:
     weight: float = 0.0  # Of the rows seen.
     past: Point | None = None
     random: np.random.Generator = field(default_factory=np.random.default_rng)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """skops cannot save a class with slots, such as `Point`."""
+        return vars(self) | {"past": self.past and astuple(self.past)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        past = state["past"]
+        vars(self).update(state, past=Point(*past) if isinstance(past, tuple) else past)
 
     def learn(
         self, batch: Objective, solver: GradientDescent | None, start: Floats | None

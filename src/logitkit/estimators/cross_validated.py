@@ -1,19 +1,29 @@
 """Logistic regression at the penalty that cross-validation chooses."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from inspect import signature
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
-from logitkit.arrays import Floats, Integers
-from logitkit.errors import InputError
+from logitkit.arrays import Floats, Integers, is_dask
+from logitkit.errors import InputError, listing
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
+from logitkit.estimators.dask_arrays import in_memory
 from logitkit.estimators.fits import Fit, warn_unless_converged
 from logitkit.estimators.in_memory import MemoryTraining
 from logitkit.estimators.logistic import LogisticRegression
@@ -59,6 +69,9 @@ class LogisticRegressionCV(LinearClassifier):
         As in scikit-learn, beside those of `LogisticRegression`.
     """
 
+    # A splitter asks for groups itself. Only a number of folds needs this request changed.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
     def __init__(
         self,
         *,
@@ -73,7 +86,7 @@ class LogisticRegressionCV(LinearClassifier):
         penalty_factors: Any = None,
         lower_bounds: Any = None,
         upper_bounds: Any = None,
-        multiclass: str = FitOptions.multiclass,
+        multiclass: str = "multinomial",
         order: Any = None,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -110,14 +123,26 @@ class LogisticRegressionCV(LinearClassifier):
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Rows that share a value of `groups` stay in one fold. Scores are weighted too."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
+        """Rows that share a value of `groups` stay in one fold. Scores are weighted too.
+
+        With scikit-learn's metadata routing, `cv` and `scoring` get just what they request, of
+        these and of `params`.
+        """
         Cs, ratios = self._grid()
         inputs.refuse_dask(X, "LogisticRegressionCV")
         training = MemoryTraining(self, X, y, sample_weight)
-        weights = inputs.row_weights(sample_weight, None, training.classes, training.block.labels)
+        for_splitter, for_scorer = {"groups": groups}, {"sample_weight": sample_weight}
+        if _is_routing(params):
+            has_splitter = not isinstance(self.cv, Integral | None)
+            params |= for_splitter if has_splitter and groups is not None else {}
+            routed = process_routing(self, "fit", sample_weight=sample_weight, **params)
+            for_splitter = routed.splitter.split if has_splitter else for_splitter
+            for_scorer = for_scorer if self.scoring is None else routed.scorer.score
         with worker_threads(settings.threads(self.n_jobs)):
-            fits, scores = self._search(training, Cs, ratios, weights, groups)
+            fits, scores = self._search(training, Cs, ratios, for_splitter, for_scorer)
         table = np.reshape(scores, (len(fits), len(ratios), len(Cs)))
 
         if self.refit:
@@ -138,28 +163,63 @@ class LogisticRegressionCV(LinearClassifier):
         return self
 
     def _search(
-        self, training: MemoryTraining, Cs: Floats, ratios: Floats, weights: Any, groups: Any
+        self,
+        training: MemoryTraining,
+        Cs: Floats,
+        ratios: Floats,
+        for_splitter: dict[str, Any],
+        for_scorer: dict[str, Any],
     ) -> tuple[list[list[Fit]], list[Floats]]:
         """Each fold's fits and their scores, by ratio and then by C."""
         fits: list[list[Fit]] = []
         scores = []
+        params = dict(for_scorer)
+        weights = inputs.row_weights(
+            params.pop("sample_weight", None), None, training.classes, training.block.labels
+        )
         # The last fold's fit has seen this fold's rows, which a very tall X makes immaterial.
         is_very_tall = np.bincount(training.block.labels).min() > 200 * training.shape[1]
         shares_start = is_very_tall and np.isfinite(Cs).all() and not training.descent
-        for number, (train, test) in enumerate(self._folds(training, groups), start=1):
+        for number, (train, test) in enumerate(self._folds(training, for_splitter), start=1):
             announce(f"Fold {number}")
             block = training.fold(train)
             start = fits[-1][Cs.argmin()] if fits and shares_start else None
             paths = (training.fit(Cs.tolist(), ratio, block, start) for ratio in ratios)
             fits.append([fit for path in paths for fit in path])
-            scores.append(self._scores(training, fits[-1], test, weights))
+            scores.append(self._scores(training, fits[-1], test, weights, params))
         return fits, scores
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, or `scoring` if that is set."""
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
+        """Accuracy, or `scoring` if that is set. Metadata routing takes `params` to the scorer."""
+        params |= {} if sample_weight is None else {"sample_weight": sample_weight}
+        if _is_routing(params.keys() - {"sample_weight"}):
+            routed = process_routing(self, "score", **params)
+            params = params if self.scoring is None else routed.scorer.score
         if self.scoring is None:
-            return float(super().score(X, y, sample_weight))
-        return _scored(check_scoring(self, self.scoring), self, X, y, sample_weight)
+            return super().score(X, y, sample_weight)
+        if is_dask(X):  # A scorer may read anything of X, and cannot be summed over chunks.
+            X, params = in_memory(X, y=y, **params)
+            y = params.pop("y")
+        return _scored(check_scoring(self, self.scoring), self, X, y, **params)
+
+    def get_metadata_routing(self) -> Any:
+        """Tell scikit-learn what this estimator, its splitter and its scorer request."""
+        own = super().get_metadata_routing()
+        router = MetadataRouter(owner=type(self).__name__)
+        router.add(
+            splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
+        )
+        if self.scoring is not None:
+            calls = (
+                MethodMapping()
+                .add(caller="fit", callee="score")
+                .add(caller="score", callee="score")
+            )
+            router.add(scorer=(scorer := check_scoring(self, self.scoring)), method_mapping=calls)
+            # A pipeline's `score` needs one of the two to know of sample_weight, and no more.
+            if "sample_weight" in get_routing_for_object(scorer).score.requests:
+                own.score.add_request(param="sample_weight", alias=False)
+        return router.add_self_request(own)
 
     def _strength(self) -> tuple[float, float]:
         return np.ravel(self.C_)[0], np.ravel(self.l1_ratio_)[0]
@@ -183,7 +243,9 @@ class LogisticRegressionCV(LinearClassifier):
             raise InputError("penalty='l1' contradicts l1_ratios. Remove penalty.")
         return np.logspace(-4, 4, self.Cs) if Cs is None else Cs, ratios
 
-    def _folds(self, training: MemoryTraining, groups: Any) -> list[tuple[Integers, Integers]]:
+    def _folds(
+        self, training: MemoryTraining, params: dict[str, Any]
+    ) -> list[tuple[Integers, Integers]]:
         labels = training.block.labels
         cv = FitOptions.folds if self.cv is None else self.cv
         if isinstance(cv, Integral):
@@ -192,11 +254,12 @@ class LogisticRegressionCV(LinearClassifier):
                 message = f"cv={cv} is more than the {smallest} rows of the smallest class."
                 cv = max(2, smallest)
                 warnings.warn(f"{message} Using {cv} folds.", UserWarning, stacklevel=4)
-            cv = cv if groups is None else StratifiedGroupKFold(cv)
+            cv = cv if params["groups"] is None else StratifiedGroupKFold(cv)
         rows, y = np.arange(len(labels)), training.labels_as_given()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
-            splits = list(check_cv(cv, labels, classifier=True).split(training.X, y, groups))
+            split = partial(check_cv(cv, labels, classifier=True).split, training.X, y)
+            splits = list(split(**params) if _is_routing() else split(params["groups"]))
         if not splits:
             raise InputError("cv gave no folds. A generator can be used only once: pass a list.")
         try:
@@ -205,7 +268,12 @@ class LogisticRegressionCV(LinearClassifier):
             raise InputError(f"cv names rows that X lacks: {error}.") from error
 
     def _scores(
-        self, training: MemoryTraining, fits: list[Fit], rows: Integers, weights: Floats | None
+        self,
+        training: MemoryTraining,
+        fits: list[Fit],
+        rows: Integers,
+        weights: Floats | None,
+        params: dict[str, Any],
     ) -> Floats:
         # A class that a fold has not seen says nothing of the penalty.
         rows = (
@@ -219,9 +287,10 @@ class LogisticRegressionCV(LinearClassifier):
             X = training.X[rows]
             y = training.labels_as_given()[rows]
             scorer, scores = check_scoring(model, self.scoring), []
+            params = {name: _at(rows, own, training.shape[0]) for name, own in params.items()}
             for fit in fits:
                 model._adopt(training, fit, named=False)
-                scores.append(_scored(scorer, model, X, y, weights))
+                scores.append(_scored(scorer, model, X, y, weights, **params))
             return np.array(scores)
         link = make_link(training.rule, len(training.classes))
         coef = np.vstack([f.coef for f in fits])
@@ -265,7 +334,27 @@ class LogisticRegressionCV(LinearClassifier):
         self.n_iter_ = legacy(n_iter)[None]
 
 
+def _is_routing(params: Collection[str] = ()) -> bool:
+    """Whether metadata routing is on, as it must be for any `params`."""
+    is_on = get_config()["enable_metadata_routing"]
+    if params and not is_on:
+        raise InputError(
+            f"Passing {listing(params)} needs sklearn.set_config(enable_metadata_routing=True)."
+        )
+    return is_on
+
+
+def _at(rows: Integers, metadata: Any, n_rows: int) -> Any:
+    """Metadata that does not have a value for each row goes whole to every fold."""
+    shape = (
+        (len(metadata),) if isinstance(metadata, list | tuple) else getattr(metadata, "shape", ())
+    )
+    return _safe_indexing(metadata, rows) if shape[:1] == (n_rows,) else metadata
+
+
 def _average(fits: list[Fit]) -> Fit:
+    # One fold that has ruled out a class would rule it out of the mean.
+    fits = [fit for fit in fits if fit.present is None] or fits
     return Fit(
         np.mean([fit.intercepts for fit in fits], axis=0),
         np.mean([fit.coef for fit in fits], axis=0),
@@ -273,12 +362,14 @@ def _average(fits: list[Fit]) -> Fit:
     )
 
 
-def _scored(scorer: Any, model: Any, X: Any, y: Any, weights: Any) -> float:
-    if weights is None:
-        return float(scorer(model, X, y))
+def _scored(
+    scorer: Any, model: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any
+) -> float:
+    if sample_weight is None:
+        return float(scorer(model, X, y, **params))
     if not any(
         p.name == "sample_weight" or p.kind is p.VAR_KEYWORD
         for p in signature(scorer).parameters.values()
     ):
         raise InputError("With weights, scoring must take a keyword sample_weight.")
-    return float(scorer(model, X, y, sample_weight=weights))
+    return float(scorer(model, X, y, sample_weight=sample_weight, **params))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import validate_data
 
 from logitkit.arrays import is_dask
@@ -121,3 +123,46 @@ def lazily(estimator: Any, X: Any, function: Callable[[Any], NDArray[Any]]) -> A
     rows, width = by_rows(X), example.shape[1:]
     axes = {"chunks": (rows.chunks[0], width)} if width else {"drop_axis": 1}
     return rows.map_blocks(of_chunk, meta=example[:0], dtype=example.dtype, **axes)
+
+
+def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """Each chunk is scored where it lies."""
+    inputs.check_has_labels(y)
+    _feature_names(estimator, X, reset=False)
+    is_by_row = is_dask(sample_weight) or np.ndim(sample_weight) > 0
+    empty = X._meta
+
+    def of_chunk(rows: Any, labels: Any, weights: Any = 1.0) -> tuple[float, float]:
+        weights = inputs.as_row_weights(weights, np.ravel(labels))
+        if not weights.any():
+            return 0.0, 0.0
+        predicted = estimator.predict(_like(empty, rows))
+        hits = accuracy_score(labels, predicted, normalize=False, sample_weight=weights)
+        return hits, weights.sum()
+
+    hits, total = np.sum(_by_chunk(of_chunk, X, y, *[sample_weight] * is_by_row), axis=0)
+    if not total:
+        raise InputError("X has no rows, or sample_weight is zero for all of them.")
+    return float(hits / total)
+
+
+def in_memory(X: Any, **others: Any) -> tuple[Any, dict[str, Any]]:
+    """Compute X and those of the `others` that are Dask's, with their rows still paired."""
+    lazy = {name: own for name, own in others.items() if is_dask(own)}
+    chunks, *columns = zip(*_by_chunk(lambda *own: own, X, *lazy.values()), strict=True)
+    rows = sparse.vstack(chunks) if sparse.issparse(chunks[0]) else np.concatenate(chunks)
+    return _like(X._meta, rows), others | dict(zip(lazy, map(np.concatenate, columns), strict=True))
+
+
+def _by_chunk(function: Callable[..., Any], *collections: Any) -> list[Any]:
+    from logitkit.parts.cluster import computed, row_partitions
+    from logitkit.parts.opening import keeping
+
+    with keeping(ReadOptions(), for_dask=True) as keeper:
+        parts = computed(keeper, function, *row_partitions(*collections))
+        return parts.reduce(lambda result: [[result]])[0]
+
+
+def _like(empty: Any, rows: Any) -> Any:
+    """Chunks are arrays, so a frame's rows need their names back."""
+    return type(empty)(rows, columns=empty.columns) if hasattr(empty, "columns") else rows

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from logitkit.arrays import Floats, Mask
 from logitkit.errors import SeparationWarning
+from logitkit.families import Rule
 from logitkit.options import Solver
 from logitkit.solvers import Objective, Solution, Status
 
@@ -40,9 +41,7 @@ def starts(objectives: list[Objective], start: Fit | None) -> Sequence[Floats | 
     return list(map(Objective.join, np.split(intercepts, n_stages), np.split(start.coef, n_stages)))
 
 
-def assembled(
-    objectives: list[Objective], solutions: Sequence[Solution], present: Mask | None, balance: bool
-) -> Fit:
+def assembled(objectives: list[Objective], solutions: Sequence[Solution], balance: bool) -> Fit:
     parts = [
         o.split(o.balanced(s.parameters) if balance else s.parameters)
         for o, s in zip(objectives, solutions, strict=True)
@@ -50,13 +49,34 @@ def assembled(
     intercepts, coef = (
         parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     )
-    if present is None:
-        return Fit(intercepts, coef, solutions)
-    fit = Fit(
-        np.full(len(present), _NEVER), np.zeros((len(present), coef.shape[1])), solutions, present
-    )
-    fit.intercepts[present], fit.coef[present] = intercepts, coef
-    return fit
+    return Fit(intercepts, coef, solutions)
+
+
+def with_absent_classes(fit: Fit, present: Mask, rule: Rule) -> Fit:
+    """Widen a fit of the `present` classes to all, giving the others no chance."""
+    if rule == "ordinal":
+        inner = fit.intercepts
+        edges = np.r_[inner[0] + _NEVER, inner[: present.sum() - 1], inner[-1] - _NEVER]
+        thresholds = edges[present.cumsum()[:-1]]
+        # Equal thresholds would make a log-probability infinite.
+        thresholds += 16 * np.spacing(np.abs(thresholds).max()) * np.arange(len(thresholds))
+        return Fit(thresholds, fit.coef, fit.solutions, present)
+    fitted, intercepts = present, np.full(len(present), _NEVER)
+    if rule in ("binomial", "cascade"):
+        # Every row passes an absent class, and none passes the last that is present.
+        is_early = np.arange(len(present) - 1) < np.flatnonzero(present)[-1]
+        fitted, intercepts = present[:-1] & is_early, np.where(is_early, -_NEVER, _NEVER)
+    coef = np.zeros((len(fitted), fit.coef.shape[1]))
+    intercepts[fitted], coef[fitted] = fit.intercepts, fit.coef
+    return Fit(intercepts, coef, fit.solutions, present)
+
+
+def unfitted(objective: Objective) -> Solution:
+    """Where the rows say nothing of the coefficients, the penalty takes them to zero."""
+    parameters = objective.feasible(np.zeros(objective.size))
+    with np.errstate(all="ignore"):
+        is_finite = np.isfinite(objective.evaluate(parameters).gradient).all()
+    return Solution(parameters, Status.CONVERGED if is_finite else Status.NOT_FINITE, [0.0])
 
 
 def warn_unless_converged(fits: Sequence[Fit], solver: Solver) -> None:

@@ -60,7 +60,7 @@ class MemoryTraining(Training):
             ]
         if any(solution.status is Status.NOT_FINITE for solution in solutions):
             self.explain_overflow()
-        return assembled(objectives, solutions, None, self.descent is None)
+        return assembled(objectives, solutions, self.descent is None)
 
     def stage_weights(self) -> list[float]:
         block = self.block

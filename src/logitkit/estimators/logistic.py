@@ -75,7 +75,7 @@ class LogisticRegression(LinearClassifier):
         penalty_factors: Any = None,
         lower_bounds: Any = None,
         upper_bounds: Any = None,
-        multiclass: str = FitOptions.multiclass,
+        multiclass: str = "multinomial",
         order: Any = None,
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -149,6 +149,12 @@ class LogisticRegression(LinearClassifier):
         if start is not None and (training.rule != self._fitted_rule()[0]):
             raise InputError(
                 "multiclass is not the same as in earlier calls. Use fit to start again."
+            )
+        # Only a softmax finds its way back from a probability of zero.
+        if getattr(self, "_rules_out_classes", False) and training.rule != "multinomial":
+            raise InputError(
+                "fit ruled out a class that had no weight, so partial_fit cannot go on from it. "
+                "Use partial_fit for the first batch too."
             )
         random = np.random.default_rng(settings.seed(self.random_state))
         progress = getattr(self, "_progress", None) or [

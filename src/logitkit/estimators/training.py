@@ -16,8 +16,8 @@ from logitkit.data.source import Block, Source
 from logitkit.data.stages import stages
 from logitkit.errors import InputError
 from logitkit.estimators import inputs, settings
-from logitkit.estimators.fits import Fit, assembled, starts
-from logitkit.families import choose_rule, make_link
+from logitkit.estimators.fits import Fit, assembled, starts, unfitted, with_absent_classes
+from logitkit.families import Binomial, choose_rule, make_link
 from logitkit.options import textbook_solver
 from logitkit.progress import announcing_to
 from logitkit.solvers import Objective, Penalty, Status
@@ -85,17 +85,24 @@ class Training(ABC):
         limits = (estimator.tol, estimator.max_iter)
         seed = settings.seed(estimator.random_state)
         solver = settings.solver(estimator, self.shape[0])
+        is_certain = present is not None and present.sum() == 1
         with announcing_to(partial(print, file=sys.stderr)) if estimator.verbose else nullcontext():
             by_stage = [
-                solve_with(solver, objective, penalties, first, *limits, threads, seed)
+                [unfitted(objective)] * len(Cs)
+                if is_certain or self._has_no_rows(objective)
+                else solve_with(solver, objective, penalties, first, *limits, threads, seed)
                 for objective, first in zip(objectives, firsts, strict=True)
             ]
         fits = {}
         for place, solutions in zip(order, zip(*by_stage, strict=True), strict=True):
             if any(solution.status is Status.NOT_FINITE for solution in solutions):
                 self.explain_overflow()
-            fits[place] = assembled(objectives, solutions, present, self.descent is None)
+            fit = assembled(objectives, solutions, self.descent is None)
+            fits[place] = fit if present is None else with_absent_classes(fit, present, self.rule)
         return [fits[place] for place in range(len(Cs))]
+
+    def _has_no_rows(self, stage: Objective) -> bool:
+        return self.rule == "cascade" and not stage.class_totals.any()
 
     def _stage_weights(self, class_totals: NDArray[Any]) -> list[float]:
         if self.rule == "cascade":
@@ -105,25 +112,22 @@ class Training(ABC):
     def _objectives(
         self, block: Block | None, penalty: Penalty
     ) -> tuple[list[Objective], Mask | None]:
-        """Also return which classes have any weight, if not all."""
+        """Also return which classes are fitted, if some are left out for having no weight."""
         source, is_weighted = self._source_of(block)
         n_classes = len(self.classes)
         if not is_weighted or (present := source.class_totals(n_classes) > 0).all():
             return self._by_stage(source, n_classes, penalty), None
-        self._check_absent(present)
+        if not present.any():
+            raise InputError("The rows being fitted all have a weight of zero. Give some weight.")
+        if not self._estimator.fit_intercept:  # Then nothing can rule a class out.
+            return self._by_stage(source, n_classes, penalty), None
         places = np.maximum(present.cumsum() - 1, 0)
         source = source.changed(lambda own: replace(own, labels=places[own.labels]))
+        if present.sum() == 1:
+            return [Objective(source, Binomial(), penalty, intercept=False)], present
         return self._by_stage(source, int(present.sum()), penalty), present
 
     def _by_stage(self, source: Source, n_classes: int, penalty: Penalty) -> list[Objective]:
         parts = stages(make_link(self.rule, n_classes), source)
         intercept = self._estimator.fit_intercept
         return [Objective(source, family, penalty, intercept) for family, source in parts]
-
-    def _check_absent(self, present: Mask) -> None:
-        if self.rule != "multinomial" or present.sum() < 2 or not self._estimator.fit_intercept:
-            absent = self.ranked_classes[~present].tolist()[0]
-            raise InputError(
-                f"The class {absent!r} has no rows, or no weight, in the rows being fitted. "
-                "A class needs weight, and for cross-validation rows in two folds."
-            )

@@ -1,0 +1,115 @@
+"""An estimator as a step of skl2onnx's graph. Only skl2onnx's calls import this module."""
+
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+from skl2onnx import update_registered_converter
+from skl2onnx.common import data_types as types
+
+from logitkit.arrays import Floats
+from logitkit.errors import InputError
+
+_ALIAS = "LogitkitClassifier"
+
+
+def outputs(model: Any, scope: Any, inputs: list[Any]) -> list[Any]:
+    """The label and the probabilities, with the names and types of scikit-learn's classifiers."""
+    # A pipeline gives its classifier the option zipmap, which only a registered class may have.
+    options = {"zipmap": [True, False]}
+    update_registered_converter(
+        type(model), _ALIAS, set_shapes, convert, parser=_parse, options=options
+    )
+    label, number = _label_type(model), types.guess_tensor_type(inputs[0].type)
+    if scope.get_options(model, {"zipmap": True})["zipmap"]:
+        by_class = types.DictionaryType(label([None]), types.FloatTensorType())
+        kinds = {"output_label": label(), "output_probability": types.SequenceType(by_class)}
+    else:
+        kinds = {"label": label(), "probabilities": number}
+    return [scope.declare_local_variable(name, kind) for name, kind in kinds.items()]
+
+
+def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
+    """Once the class is registered, skl2onnx comes here first."""
+    operator = scope.declare_local_operator(_ALIAS, model)
+    operator.inputs = inputs
+    operator.outputs.extend(outputs(model, scope, inputs))
+    return operator.outputs
+
+
+def _label_type(model: Any) -> Any:
+    is_text = isinstance(model.classes_[0], str)
+    return types.StringTensorType if is_text else types.Int64TensorType
+
+
+def set_shapes(operator: Any) -> None:
+    model, (label, chances) = operator.raw_operator, operator.outputs
+    if len(operator.inputs) > 1:
+        raise InputError(
+            "The estimator takes one tensor. Give X as an array, or start the pipeline with a "
+            "ColumnTransformer."
+        )
+    n_rows = operator.inputs[0].get_first_dimension()
+    label.set_type(_label_type(model)([n_rows]))
+    if not isinstance(chances.type, types.SequenceType):
+        chances.type.shape = [n_rows, len(model.classes_)]
+
+
+def convert(scope: Any, operator: Any, container: Any) -> None:
+    model, (features,), (label, chances) = operator.raw_operator, operator.inputs, operator.outputs
+    is_double = isinstance(features.type, types.DoubleTensorType)
+    precision = TensorProto.DOUBLE if is_double else TensorProto.FLOAT
+
+    def constant(values: Any, kind: int = precision) -> str:
+        name = scope.get_unique_variable_name("constant")
+        container.add_initializer(name, kind, np.shape(values), np.ravel(values).tolist())
+        return name
+
+    def node(kind: str, *inputs: Any, into: Any = None, **attributes: Any) -> str:
+        names = [own if isinstance(own, str) else constant(own) for own in inputs]
+        output = into.full_name if into else scope.get_unique_variable_name(kind)
+        name = scope.get_unique_operator_name(kind)
+        container.add_node(kind, names, output, name=name, **attributes)
+        return output
+
+    coef, intercepts, mixing, shifts = _layers(model)
+    rows = node("Cast", features.full_name, to=precision)
+    logits = node("Add", node("MatMul", rows, coef.T), intercepts)
+    if mixing is not None:
+        # A log-sigmoid that is finite for every score.
+        tail = node("Log", node("Add", node("Exp", node("Neg", node("Abs", logits))), 1.0))
+        logs = node("Sub", node("Min", logits, 0.0), tail)
+        logits = node("Add", node("MatMul", logs, mixing.T), shifts)
+
+    is_text = _label_type(model) is types.StringTensorType
+    classes = [own.encode() if is_text else int(own) for own in model.classes_]
+    listed = constant(classes, TensorProto.STRING if is_text else TensorProto.INT64)
+    node("Gather", listed, node("ArgMax", logits, axis=1, keepdims=0), into=label)
+    probabilities = node("Softmax", logits, axis=1)
+    if isinstance(chances.type, types.SequenceType):
+        keys = {"classlabels_strings" if is_text else "classlabels_int64s": classes}
+        singles = node("Cast", probabilities, to=TensorProto.FLOAT)
+        node("ZipMap", singles, into=chances, op_domain="ai.onnx.ml", **keys)
+    else:
+        node("Cast", probabilities, into=chances, to=types.guess_proto_type(chances.type))
+
+
+def _layers(model: Any) -> tuple[Floats, Floats, Floats | None, Floats]:
+    """Every rule is a softmax: of scores, or of shifted sums of the scores' log-sigmoids."""
+    coef, intercepts = model._dense_coef(), np.atleast_1d(model.intercept_)
+    (rule, ranks), n = model._fitted_rule(), len(model.classes_)
+    mixing, shifts = np.eye(n), np.zeros(n)
+    if rule == "multinomial":
+        return coef, intercepts, None, shifts
+    if rule == "binomial":
+        return np.vstack([0 * coef, coef]), np.r_[0, intercepts], None, shifts
+    if rule == "ordinal":
+        shifts[1:-1] = np.log(-np.expm1(-np.diff(intercepts)))
+        coef, intercepts = coef.repeat(n - 1, axis=0), -intercepts
+    if rule != "ovr":
+        # A class stops at its own score, having passed the one before, or in a cascade all before.
+        passed = np.eye(n, n - 1, -1) if rule == "ordinal" else np.tri(n, n - 1, -1)
+        mixing = np.hstack([np.eye(n, n - 1), passed])
+        coef, intercepts = np.vstack([-coef, coef]), np.r_[-intercepts, intercepts]
+    order = slice(None) if ranks is None else ranks
+    return coef, intercepts, mixing[order], shifts[order]
