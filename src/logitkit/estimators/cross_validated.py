@@ -216,8 +216,9 @@ class LogisticRegressionCV(LinearClassifier):
                 .add(caller="score", callee="score")
             )
             router.add(scorer=(scorer := check_scoring(self, self.scoring)), method_mapping=calls)
-            # A pipeline's `score` needs one of the two to know of sample_weight, and no more.
-            if "sample_weight" in get_routing_for_object(scorer).score.requests:
+            # Unless the user has spoken, weights in `score` are left to a scorer that takes them.
+            is_unset = own.score.requests.get("sample_weight") is None
+            if is_unset and "sample_weight" in get_routing_for_object(scorer).score.requests:
                 own.score.add_request(param="sample_weight", alias=False)
         return router.add_self_request(own)
 
