@@ -12,12 +12,15 @@ class Engine(NamedTuple):
     """Each text is an expression in the engine's own dialect, of a column named `value`."""
 
     number: str  # A double, or NULL if it is missing. Any other text must raise an error.
-    text: str  # Trimmed, and compared exactly.
+    text: str  # Trimmed, and compared by code point whatever the column's collation.
     date: str  # In seconds since 1970.
     duration: str | None = None
     ranks_nan: bool = False  # Whether NaN is above every number, and equal to itself.
+    raises_on_overflow: bool = False  # And on an undefined power, where others give NaN.
+    rounds_to_integer: bool = False  # Whether FLOOR and CEIL of a double return 64-bit integers.
     max_columns: int = 10_000
     max_name_bytes: int = 255
+    name_symbols: str | None = None  # The only ones that a column's name may have, if not all.
     # If the engine would repeat a step's work wherever that is used, the limit that stops it.
     fence: int | None = None
     greatest: str = "GREATEST"
@@ -29,7 +32,7 @@ ENGINES = {
     "duckdb": Engine(
         "CASE WHEN TYPEOF(value) <> 'VARCHAR' OR LOWER(TRIM(CAST(value AS TEXT))) "
         f"NOT IN {_MARKERS} THEN {_NOT_NAN.format('DOUBLE')} END",
-        f"TRIM(CAST(value AS TEXT), {_SPACES})",
+        f'TRIM(CAST(value AS TEXT), {_SPACES}) COLLATE "binary"',
         "EPOCH(value)",
         "EPOCH(value)",
         ranks_nan=True,
@@ -57,6 +60,7 @@ ENGINES = {
         "CAST(EXTRACT(EPOCH FROM value) AS DOUBLE PRECISION)",
         "CAST(EXTRACT(EPOCH FROM value) AS DOUBLE PRECISION)",
         ranks_nan=True,
+        raises_on_overflow=True,
         max_columns=1600,
         max_name_bytes=63,
         fence=2**63 - 1,
@@ -64,28 +68,39 @@ ENGINES = {
         has_json_lookup=True,
     ),
     "mysql": Engine(
-        "CAST(value AS DOUBLE)",
-        "TRIM(CAST(value AS CHAR CHARACTER SET utf8mb4)) COLLATE utf8mb4_bin",
-        "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', value) / 1e6",
-        max_columns=4096,
+        "CAST(COALESCE(value, NULL) AS DOUBLE)",  # A bare ENUM would give its place in the list.
+        # A BIT is cast to a byte, not a digit. The older utf8mb4_bin pads with spaces to sort.
+        "CASE CAST(value AS BINARY) WHEN x'00' THEN '0' WHEN x'01' THEN '1' "
+        "ELSE TRIM(CAST(value AS CHAR CHARACTER SET utf8mb4)) END COLLATE utf8mb4_0900_bin",
+        # A TIMESTAMP is shown in the session's zone. Only JSON can tell it from a DATETIME.
+        "CASE JSON_TYPE(JSON_EXTRACT(JSON_ARRAY(value), '$[0]')) "
+        "WHEN 'TIMESTAMP' THEN CAST(UNIX_TIMESTAMP(value) AS DOUBLE) "
+        "ELSE TIMESTAMPDIFF(MICROSECOND, '1970-01-01', value) / 1e6 END",
+        raises_on_overflow=True,
+        # A step that spills to disk is an InnoDB table, whose row holds under 1,000 doubles.
+        max_columns=950,
         max_name_bytes=64,
         fence=2**63 - 1,
     ),
     "spark": Engine(
         _NOT_NAN.format("DOUBLE"),
-        "TRIM(CAST(value AS STRING))",
+        "TRIM(CAST(value AS STRING))",  # The cast drops a collation.
         "CAST(CAST(value AS TIMESTAMP) AS DOUBLE)",
         ranks_nan=True,
+        rounds_to_integer=True,
     ),
     "bigquery": Engine(
         "IF(IS_NAN(CAST(value AS FLOAT64)), NULL, CAST(value AS FLOAT64))",
-        "TRIM(CAST(value AS STRING))",
+        "TRIM(COLLATE(CAST(value AS STRING), ''))",
         "UNIX_MICROS(CAST(value AS TIMESTAMP)) / 1e6",
+        raises_on_overflow=True,
+        name_symbols="&%=+:'<>#|",
     ),
     "snowflake": Engine(
         _NOT_NAN.format("DOUBLE"),
-        f"TRIM(CAST(value AS TEXT), {_SPACES})",
+        f"TRIM(COLLATE(CAST(value AS TEXT), ''), {_SPACES})",
         "CAST(DATE_PART(EPOCH_MICROSECOND, CAST(value AS TIMESTAMP)) AS DOUBLE) / 1e6",
         ranks_nan=True,
+        raises_on_overflow=True,
     ),
 }

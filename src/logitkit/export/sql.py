@@ -18,7 +18,7 @@ from logitkit.arrays import Floats
 from logitkit.errors import InputError, listing
 from logitkit.export.dialects import ENGINES
 from logitkit.export.spellings import MISSING, Spellings, spellings
-from logitkit.export.steps import Sql, Steps, raw_column
+from logitkit.export.steps import Sql, Steps
 from logitkit.export.syntax import (
     among,
     case,
@@ -43,6 +43,14 @@ _COMPARISONS = {
 }  # fmt: skip
 _DOMAINS = {"log": exp.GT, "sqrt": exp.GTE}
 _RENAMED = {"log": "LN", "**": "POWER"}
+# Zero needs an exponent that is not negative, and a negative number a whole one. The logarithm
+# of the result shows beforehand whether it fits a double.
+_SAFE_POWER = """
+    CASE WHEN value = 0 THEN CASE WHEN exponent >= 0 THEN POWER(value, exponent) END
+    WHEN value < 0 AND FLOOR(exponent) <> exponent THEN NULL
+    WHEN exponent * LN(ABS(value)) <= -700 THEN 0e0
+    WHEN exponent * LN(ABS(value)) <= 700 THEN POWER(value, exponent) END
+"""
 _FEW_BRANCHES = 32
 # Up to this many, each term's effect gets a line and a name, to be read.
 _NAMED_EFFECTS = 200
@@ -53,8 +61,9 @@ def query(model: Model, table: Sequence[str], dialect: str, keep: list[str]) -> 
     if clash := [name for name in keep if name.lower() in map(str.lower, names)]:
         raise InputError(f"Cannot keep {listing(clash)}: the scores use that name. Rename it.")
     steps = Steps(table, dialect)
-    kept = {name: steps.add(name, raw_column(name)) for name in dict.fromkeys(keep)}
-    translation = Translation(model, language := _Sql(steps, dialect))
+    kept = {name: steps.add(name, steps.raw_column(name)) for name in dict.fromkeys(keep)}
+    language = _Sql(steps, dialect)
+    translation = Translation(model, language, ENGINES[dialect].raises_on_overflow)
     addends = translation.addends()
     if (vector := model.record.recipe.vector) is not None:
         for index, coef in zip(vector.indices, model.scorer.coef.T, strict=True):
@@ -75,12 +84,18 @@ class _Sql:
         self._labels: dict[str, tuple[Sql, Spellings]] = {}
         self._parsed = cache(lambda template: sqlglot.parse_one(template, read=dialect))
 
-    def _filled_in(self, template: str, value: Sql) -> Sql:
+    def _filled_in(self, template: str, value: Sql, **others: Sql) -> Sql:
+        given = {"value": value, **others}
+
         def filled(node: Sql) -> Sql:
             if isinstance(node, exp.Chr):  # SQLGlot would pad its argument.
                 name = "CHAR" if self._dialect == "sqlite" else "CHR"
                 return exp.Anonymous(this=name, expressions=node.expressions)
-            return value.copy() if isinstance(node, exp.Column) and node.name == "value" else node
+            return (
+                given[node.name].copy()
+                if isinstance(node, exp.Column) and node.name in given
+                else node
+            )
 
         return self._parsed(template).transform(filled)
 
@@ -91,7 +106,7 @@ class _Sql:
                     f"Column {known.column!r} holds durations, which {self._dialect} has no type "
                     "for. Fit on their number of days."
                 )
-            raw = raw_column(known.column)
+            raw = self._steps.raw_column(known.column)
             if known.kind == "number" and (words := known.words()):
                 text = self._filled_in(self._engine.text, raw)
                 raw = case([(among(text, [*map(quoted_text, words)]), exp.Null())], raw)
@@ -103,7 +118,7 @@ class _Sql:
 
     def _read_label(self, known: LabelInput) -> tuple[Sql, Spellings]:
         if known.column not in self._labels:
-            found, raw = spellings(known), raw_column(known.column)
+            found, raw = spellings(known), self._steps.raw_column(known.column)
             is_number = found.reading == "number"
             key = self._filled_in(self._engine.number if is_number else self._engine.text, raw)
             key = exp.Lower(this=key) if found.reading == "lower" else key
@@ -229,6 +244,14 @@ class _Sql:
         if function in _DOMAINS:
             value = self.named("value", own[0])
             own = [case([(_DOMAINS[function](this=value.copy(), expression=double(0)), value)])]
+        if function == "**" and self._engine.raises_on_overflow:
+            base, exponent = (self.named("value", each) for each in own)
+            return self._filled_in(_SAFE_POWER, base, exponent=exponent)
+        if function in ("floor", "ceil") and self._engine.rounds_to_integer:
+            # From 2**52 on, a double is whole already, and may not fit an integer.
+            whole = f"CAST({function}(value) AS DOUBLE)"
+            template = f"CASE WHEN ABS(value) < {2**52} THEN {whole} ELSE value END"
+            return self._filled_in(template, self.named("value", own[0]))
         return exp.Anonymous(this=_RENAMED.get(function, function.upper()), expressions=own)
 
     def cases(self, value: Sql, breaks: Sequence[float], results: Sequence[Sql]) -> Sql:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import category
 
 from sqlglot import exp
 
@@ -12,17 +13,14 @@ from logitkit.version import __version__
 
 Sql = Any  # An expression. Their common class has another name in each era of SQLGlot.
 _RAW = "raw"
+# Unicode's letters, marks, numbers, connectors, dashes and spaces.
+_NAME_CATEGORIES = ("L", "M", "N", "Pc", "Pd", "Zs")
 
 
 def quoted(name: str) -> exp.Identifier:
     if not isinstance(name, str) or not name or "\0" in name:
         raise InputError(f"{name!r} cannot be a name in SQL.")
     return exp.Identifier(this=name, quoted=True)
-
-
-def raw_column(name: str) -> exp.Column:
-    """SQLite would take an unknown name for text, were it not qualified."""
-    return exp.Column(this=quoted(name), table=exp.to_identifier(_RAW))
 
 
 class Steps:
@@ -34,6 +32,26 @@ class Steps:
         self._table, self._dialect = table, dialect
         self._steps: list[list[Sql]] = [[]]
         self._places: dict[str, int] = {}
+        self._read: dict[str, str] = {}
+
+    def raw_column(self, name: str) -> exp.Column:
+        """SQLite would take an unknown name for text, were it not qualified."""
+        return exp.Column(this=self._legal(name, self._read), table=exp.to_identifier(_RAW))
+
+    def _legal(self, name: str, taken: dict[str, str]) -> exp.Identifier:
+        """With an underscore for each character that the engine forbids in a column's name."""
+        if (symbols := ENGINES[self._dialect].name_symbols) is None:
+            return quoted(name)
+        legal = "".join(
+            own if own in symbols or category(own).startswith(_NAME_CATEGORIES) else "_"
+            for own in name
+        )
+        if (other := taken.setdefault(legal.lower(), name)) != name:
+            raise InputError(
+                f"On {self._dialect}, {other!r} and {name!r} would both be the column {legal!r}. "
+                "Rename one in the data."
+            )
+        return quoted(legal)
 
     def add(self, name: str, value: Sql) -> exp.Column:
         """It goes in the first step that has all the columns which it uses."""
@@ -51,7 +69,10 @@ class Steps:
         parts = dict(zip(("this", "db", "catalog"), map(quoted, self._table[::-1]), strict=False))
         source = exp.Table(**parts, alias=exp.TableAlias(this=exp.to_identifier(_RAW)))
         prefix = "stage" if self._table[-1].lower().startswith("step") else "step"
-        aliases = [exp.Alias(this=value, alias=quoted(name)) for name, value in outputs.items()]
+        taken: dict[str, str] = {}
+        aliases = [
+            exp.Alias(this=value, alias=self._legal(name, taken)) for name, value in outputs.items()
+        ]
         final = exp.Select(expressions=aliases)
         for number, columns in enumerate(self._steps, start=1):
             step = exp.Select(expressions=[exp.Star()] * (number > 1) + columns)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from math import isnan
 from typing import Any
 
 from sqlglot import exp
@@ -16,6 +17,8 @@ _GROUP = 50
 
 def double(value: float) -> Sql:
     """With an exponent, engines read it as a double and not as a decimal."""
+    if isnan(value):
+        return exp.Null()
     text = repr(float(value))
     return exp.Literal(
         this=text if "e" in text else f"{text.removesuffix('.0')}e0", is_string=False

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from math import expm1, log
+from math import expm1, log, nan
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from logitkit.model import Model
 # A number for each row, in the target language. One that is undefined makes all from it so.
 Term = TypeVar("Term")
 
-# Some engines raise an error where an exponential underflows.
+# Some engines raise an error where an exponential underflows, or overflows.
 _LEAST_EXPONENT = -700.0
 
 
@@ -66,7 +66,9 @@ class Language(Protocol[Term]):
 
 
 class Translation(Generic[Term]):
-    def __init__(self, model: Model, language: Language[Term]) -> None:
+    def __init__(self, model: Model, language: Language[Term], may_raise: bool = False) -> None:
+        """`may_raise` says that an overflow in one row would stop them all."""
+        self._may_raise = may_raise
         self._record, self._scorer, self._to = model.record, model.scorer, language
         self._recipe = model.record.recipe
         self._done = dict[str, Term]()
@@ -171,6 +173,10 @@ class Translation(Generic[Term]):
     def _call(self, function: str, *arguments: Term) -> Term:
         to = self._to
         match function:
+            case "exp" if self._may_raise:
+                value = to.named("exponent", *arguments)
+                results = 0.0, to.call("exp", value), nan
+                return to.cases(value, [_LEAST_EXPONENT, -_LEAST_EXPONENT], results)
             case "exp":
                 return self._exp(*arguments)
             case "log1p":
