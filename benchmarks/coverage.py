@@ -149,6 +149,7 @@ DESIGNS = {
     "60 clusters, 5 with x": clustered("site", equal(60, 20), 0.6, every=12),
     "60 clusters, 15 with x": clustered("site", equal(60, 20), 0.6, every=4),
     "28 clusters, 4 with x": clustered("site", equal(28, 20), 0.6, every=7),
+    "28 clusters, 7 with x": clustered("site", equal(28, 20), 0.6, every=4),
     "100 unequal clusters": clustered("site", unequal(100), 0.6),
     "Survey weights, 1,000 rows": surveyed(1000, 0.5),
     "Very unequal survey weights, 300 rows": surveyed(300, 1.2),

@@ -56,13 +56,13 @@ class MissingExtraError(InputError, ImportError):
 
 
 @contextmanager
-def needing(extra: str) -> Iterator[None]:
+def needing(extra: str, subject: str = "This") -> Iterator[None]:
     try:
         yield
     except ImportError as error:
         raise MissingExtraError(
-            f"This needs {error.name or extra}, which comes with logitkit[{extra}]. In logitkit's "
-            f'source folder, run: pip install ".[{extra}]"'
+            f"{subject} needs {error.name or extra}, which comes with logitkit[{extra}]. "
+            f'In logitkit\'s source folder, run: pip install ".[{extra}]"'
         ) from error
 
 

@@ -31,7 +31,6 @@ import logitkit
         ({"target": "late", "weights": np.ones(400)}, "takes the name of a column"),
         ({"target": "late", "delimiter": 1}, "delimiter must be text"),
         ({"formula": "late ~ log(age - 18)"}, "undefined or infinite in rows"),
-        ({"formula": "late ~ I(age ^ 2)"}, r"Write a power as \*\*"),
     ],
 )
 def test_options(loans, options, message):

@@ -15,7 +15,8 @@ from logitkit.model.record import Check, Record
 
 _FEWEST_CLUSTERS = 5
 # In simulations, intervals cover under 93% for a level with fewer effective clusters than these.
-_FEWEST_BY_LEVEL = {"jackknife": 3.5, "cluster": 15}
+# The jackknife needs more as the others grow many, since they all count in its degrees of freedom.
+_FEWEST_BY_LEVEL = {"jackknife": (3.5, 5.5), "cluster": (15, 15)}
 _FEWEST_SETS = 10
 
 
@@ -47,7 +48,7 @@ def cluster_checks(record: Record, rows: Dataset) -> Iterator[Check]:
     if reason := _too_few(name, sizes):
         reasons = [(name, f"{reason}, so the errors are themselves uncertain.")]
     else:
-        reasons = [*_levels_in_few_clusters(record, rows, sizes.max())]
+        reasons = [*_levels_in_few_clusters(record, rows, sizes)]
     yield from (Check("few_clusters", column, text + remedy) for column, text in reasons)
 
 
@@ -61,13 +62,13 @@ def _too_few(name: str | None, sizes: Floats) -> str | None:
 
 
 def _levels_in_few_clusters(
-    record: Record, rows: Dataset, largest: float
+    record: Record, rows: Dataset, sizes: Floats
 ) -> Iterator[tuple[str | None, str]]:
     """A level's error rests on the clusters that have it, however many others there are."""
-    fewest, recipe = _FEWEST_BY_LEVEL[str(record.statistics.cov)], record.recipe
-    for column, (levels, high) in level_names(recipe, rows).items():
+    fewest = np.clip(len(sizes) / 6, *_FEWEST_BY_LEVEL[str(record.statistics.cov)])
+    for column, (levels, high) in level_names(record.recipe, rows).items():
         (totals,) = rows.parts.reduce(partial(_by_level, column, high, len(levels)))
-        is_small = (totals > 0) & (totals < fewest * largest)
+        is_small = (totals > 0) & (totals < fewest * sizes.max())
         if not is_small.any():
             continue
         (found,) = rows.parts.reduce(partial(_small_cells, column, high, is_small))

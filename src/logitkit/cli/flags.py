@@ -23,7 +23,9 @@ def with_flags(options: type[Options]) -> Callable[[Command], Command]:
             is_list = kind == list[str]
             name = option.name.replace("_", "-")
             flag = typer.Option(
-                f"--{name}/--no-{name}" if option.default is True else f"--{name}",
+                f"--{name}/--no-{name}"
+                if kind is bool and option.default is not False
+                else f"--{name}",
                 help=describe(option) + (" Repeat it for more." if is_list else ""),
                 rich_help_panel=option.metadata["group"],
             )

@@ -1,7 +1,7 @@
 """A table as it was stored, before any column is given a meaning."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -37,6 +37,8 @@ class Cells:
     first_row: int = 0  # If this is a part of the column.
     census: Census | None = None
     missing_values: Sequence[str] | None = None  # The codes that the user has named, if any.
+    # If the file labels numeric codes, the code of each category of the Enum.
+    value_codes: Sequence[float] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -72,12 +74,15 @@ class Cells:
 
 
 class Table:
-    names: list[str]
+    names: list[str]  # One may occur twice, as long as it is not read.
+    index_names: Sequence[str] = ()  # Columns that label the rows, and predict only if named.
+    descriptions: Mapping[str, str] = {}  # The variable labels of a statistical package.
     notes: list[str]  # What was guessed in reading it.
     is_large: bool  # Enough to repay the start of threads.
     hint = ""  # What may explain a column that is not found.
     is_whole, first_row = True, 0  # Unless this is a part of the user's table.
     vectors: Any = None  # A sparse matrix of features that have numbers for names.
+    zero_based: bool | None = None  # Whether those count from 0, if the user has said.
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
         """Return the number of rows and these columns. A text file leaves `as_text` unparsed."""
@@ -104,10 +109,21 @@ class HeldTable(Table):
 
 
 def column_names(header: Iterable[object]) -> list[str]:
-    names = [str(cell).strip() or f"{UNNAMED}{place}" for place, cell in enumerate(header)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
-    return names
+    return [str(cell).strip() or f"{UNNAMED}{place}" for place, cell in enumerate(header)]
+
+
+def repeated_names(names: Sequence[str]) -> set[str]:
+    return {name for name, count in Counter(names).items() if count > 1}
+
+
+def column_indices(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    indices = {name: index for index, name in enumerate(names)}
+    if len(indices) < len(names) and (repeated := repeated_names(names).intersection(wanted)):
+        raise InputError(
+            f"More than one column is named {listing(sorted(repeated))}. Rename them, or leave "
+            "them out."
+        )
+    return [indices[name] for name in wanted]
 
 
 def check_has_rows(n_rows: int) -> None:

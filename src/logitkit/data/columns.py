@@ -21,10 +21,22 @@ TRUTHS = {"yes": 1, "true": 1, "y": 1, "t": 1, "no": 0, "false": 0, "n": 0, "f":
 _PROBE = 100
 _MOSTLY = 0.8
 _PLAIN = pl.Float64, pl.Int64
+_YEAR = r"(?:19|20)\d\d"
+_MONTH = (
+    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
 _DATE = re.compile(
     r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?/\d\d?/\d{2,4}|\d\d?[-.]\d\d?[-.]\d{4}|\d\d-\d\d-\d\d"
-    r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:\d\d.*)?"
+    r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4}"
+    rf"|\d\d?{_MONTH}\d{{2,4}})([ T:]\d\d?:\d\d.*)?"
 )
+_PERIOD = re.compile(
+    rf"{_MONTH}[-/ ,.']*(\d\d|{_YEAR})|(\d\d?|{_YEAR})[-/ ]?{_MONTH}|{_YEAR}[-/mM](0[1-9]|1[0-2])"
+    rf"|(0?[1-9]|1[0-2])[-/]{_YEAR}|{_YEAR}(m[1-9]|[- ]?[qQ][1-4]|年\d\d?月)|[qQ][1-4][-/ ]?{_YEAR}"
+)
+# Layouts that name the month, and so can be read in only one way. Signs have become spaces.
+_NAMED_LAYOUTS = "%d %B %Y", "%d%B%Y", "%B %d %Y"
 _MICROSECONDS_A_DAY = 86_400e6
 
 
@@ -94,12 +106,24 @@ def probe(cells: Cells) -> pl.Series:
     )
 
 
+def is_date(cell: str) -> bool:
+    return _DATE.fullmatch(cell) is not None
+
+
 def holds_dates(cells: Cells, share: float = _MOSTLY) -> bool:
     if cells.series.dtype != pl.String:
         return cells.series.dtype in (pl.Date, pl.Datetime, pl.Time)
-    values = (value.strip() for value in probe(cells))
-    present = [value for value in values if value.lower() not in number_text.MISSING_NUMBERS]
-    return sum(1 for value in present if _DATE.fullmatch(value)) > share * len(present)
+    return _share_like(_DATE, cells) > share
+
+
+def holds_periods(cells: Cells) -> bool:
+    """Months or quarters of given years, such as Mar-2011."""
+    return cells.series.dtype == pl.String and _share_like(_PERIOD, cells) > _MOSTLY
+
+
+def _share_like(pattern: re.Pattern[str], cells: Cells) -> float:
+    present = [value.strip() for value in probe(cells) if not number_text.is_marker(value)]
+    return sum(1 for value in present if pattern.fullmatch(value)) / max(len(present), 1)
 
 
 def numbers_if_numeric(cells: Cells) -> Numbers | None:
@@ -122,13 +146,17 @@ def numbers_if_numeric(cells: Cells) -> Numbers | None:
         and numbers.n_unique() > 12
     )
     if few_kinds or (rare and n_numbers > n_words):
-        raise _stray_word(cells, words, "Correct or empty those cells, or name it in categorical.")
+        raise _stray_word(
+            cells, words, "Correct those cells, or name it in missing_values or categorical."
+        )
     return None
 
 
 def read_numbers(cells: Cells, expects_dates: bool = False) -> Numbers:
     """Read a column that must be numeric. True is 1, and a date is its days since 1970."""
     series = cells.series
+    if cells.value_codes is not None:
+        return _checked(cells, pl.Series(cells.value_codes).gather(series.to_physical()))
     if series.dtype == pl.Boolean:
         return replace(_checked(cells, series), is_boolean=True)
     if series.dtype.is_numeric() or series.dtype == pl.Null:
@@ -138,7 +166,7 @@ def read_numbers(cells: Cells, expects_dates: bool = False) -> Numbers:
     if series.dtype in (pl.Date, pl.Datetime):
         return _checked(cells, series.dt.epoch("us") / _MICROSECONDS_A_DAY, "date")
     check_readable(cells)
-    if holds_dates(cells, 0.0 if expects_dates else _MOSTLY):
+    if holds_dates(cells, 0.0 if expects_dates else _MOSTLY) or holds_periods(cells):
         return _checked(cells, _written_dates(cells).dt.epoch("us") / _MICROSECONDS_A_DAY, "date")
     numbers, words, decimal, unit = number_text.parse(cells)
     if words.is_empty():
@@ -151,12 +179,21 @@ def read_numbers(cells: Cells, expects_dates: bool = False) -> Numbers:
 
 
 def _written_dates(cells: Cells) -> pl.Series:
-    """Only the ISO order is read: 01/02/2024 means different days in different countries."""
+    """Not 01/02/2024, which means different days in different countries. A month is its first."""
     text = cells.series.cast(pl.String).str.strip_chars()
-    iso = text.str.replace_all("/", "-").str.replace(" ", "T").str.replace("Z$", "+00:00")
+    iso = text.str.replace(" ?(Z|UTC|GMT)$", "+00:00").str.replace(r" ([+-]\d\d:?\d\d)$", "${1}")
+    iso = (
+        iso.str.replace_all("/", "-").str.replace(" ", "T").str.replace(r"^\d{4}-\d\d$", "${0}-01")
+    )
     iso = iso.set(~iso.str.contains(r"^\d{4}-").fill_null(False), None)
-    layouts = "%F", "%FT%H:%M", "%FT%T%.f", "%FT%T%.f%#z"
-    readings = (iso.str.to_datetime(f, time_zone="UTC", strict=False) for f in layouts)
+    layouts = "%F", "%FT%H:%M", "%FT%H:%M%#z", "%FT%T%.f", "%FT%T%.f%#z"
+    readings = [iso.str.to_datetime(f, time_zone="UTC", strict=False) for f in layouts]
+    if iso.null_count() > text.null_count():
+        named = text.str.replace_all("[-,./ ]+", " ").str.replace(r"^\pL+ \d{4}$", "1 ${0}")
+        named = named.set(~named.str.contains(r"\D\d{4}$").fill_null(False), None)
+        readings += [
+            named.str.to_datetime(f, time_zone="UTC", strict=False) for f in _NAMED_LAYOUTS
+        ]
     dates = pl.select(pl.coalesce(readings)).to_series()
     if (unread := dates.is_null() & ~number_text.are_missing(text)).any():
         raise BadRows(

@@ -3,21 +3,25 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from itertools import islice
 
+import numpy as np
 import polars as pl
 
-from logitkit.data import number_text
-from logitkit.data.cells import LARGE_CELLS, UNNAMED, Cells, Table, column_names
+from logitkit.data import headers, number_text
+from logitkit.data.cells import LARGE_CELLS, UNNAMED, Cells, Table, column_indices, column_names
+from logitkit.data.headers import n_filled
 from logitkit.errors import InputError, counted
 from logitkit.options import ReadOptions
 
 _ENCODINGS = ["utf_16", "gb18030", "cp1252"]
 DELIMITERS = ",;\t|"
 _HEAD_ROWS = 50
+_EDGE_SPACES = re.compile(r"^ +| +(?=\r?$)")
+_NAMED_DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " "}
+_SCAN_BYTES = 2**17  # It stays in the processor's cache.
 
 
 class DelimitedTable(Table):
@@ -33,24 +37,51 @@ class DelimitedTable(Table):
         self._lines_before = 0
 
         head = list(islice(self._records(_lines(self._content), strict=False), _HEAD_ROWS))
-        if not any(_filled(cells) for _, cells in head):
+        if not any(n_filled(cells) for _, cells in head):
             raise InputError(f"{source} is empty. It needs a header and rows of data.")
-        place = _header_place([cells for _, cells in head])
+        rows = self._read_header(head, options)
+        if len(self.names) == 1:
+            self.hint = " No delimiter was found in the file. Set delimiter if it has one."
+        self._is_decimal_given = options.decimal is not None
+        self._head = list(zip(*(row for row in rows if len(row) == len(self.names)), strict=True))
+        self._decimal = options.decimal or number_text.decimal_mark(self._head, self.delimiter)
+
+    def _read_header(
+        self, head: list[tuple[int, list[str]]], options: ReadOptions
+    ) -> list[list[str]]:
+        """Find the names and the lines above the data. Return the rows of data in the `head`."""
+        rows = [cells for _, cells in head]
+        first = headers.first_of_table(rows)
         if options.header_line is not None:
             if options.header_line > head[-1][0]:
-                raise InputError(f"{source} has no line {options.header_line}. Lower header_line.")
-            place = next(at for at, (line, _) in enumerate(head) if line >= options.header_line)
-        self._header_lines, header = head[place]
+                raise InputError(
+                    f"{self._source} has no line {options.header_line}. Lower header_line."
+                )
+            first = next(at for at, (line, _) in enumerate(head) if line >= options.header_line)
+        header, rest = rows[first], rows[first + 1 :]
+        is_given = options.header is not None or options.header_line is not None
+        if options.header is False or (not is_given and headers.is_data(header, rest)):
+            # A row with many gaps can pass for a title, but a title is no number.
+            while (
+                first
+                and len(rows[first - 1]) == len(header)
+                and headers.is_data(rows[first - 1], rest)
+            ):
+                first -= 1
+            self._header_lines = head[first - 1][0] if first else 0
+            self.names = [f"column_{number + 1}" for number in range(len(header))]
+            self.hint = " The first line was taken as data. If it holds names, set header=True."
+            return rows[first:]
+        self._header_lines = head[first][0]
         self.hint = (
-            f" Line {self._header_lines} was taken as the header; header_line chooses another."
-            if len(header) > 1
-            else " No delimiter was found in the file. Set delimiter if it has one."
+            f" Line {self._header_lines} was taken as the header; header_line chooses another, "
+            "and header=False none."
         )
-        self._is_decimal_given = options.decimal is not None
+        if headers.lacks_row_names_cell(header, rest):
+            header = ["", *header]
+            self.notes.append("Each row has one cell more than the header: first, its name.")
         self.names = column_names(header)
-        whole_rows = [cells for _, cells in head[place + 1 :] if len(cells) == len(header)]
-        self._head = list(zip(*whole_rows, strict=True))
-        self._decimal = options.decimal or number_text.decimal_mark(self._head, self.delimiter)
+        return rest
 
     def over(self, content: bytes, lines_before: int, encoding: str | None) -> "DelimitedTable":
         """A run of whole records from the file that this table is the head of."""
@@ -61,22 +92,30 @@ class DelimitedTable(Table):
         return run
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+        indices = column_indices(names, self.names)
         numbers = {
-            name
-            for name, cells in zip(self.names, self._head, strict=False)
-            if name not in as_text and number_text.are_plain(cells, self._decimal)
+            index
+            for index, cells in enumerate(self._head)
+            if self.names[index] not in as_text and number_text.are_plain(cells, self._decimal)
         }
+        # A float would hide the leading zeros that make a later value a code.
+        whole = {at for at in numbers.intersection(indices) if _could_be_codes(self._head[at])}
+        doubtful = whole if whole and _has_leading_zero(self._content, self.delimiter) else set()
         is_padded = b'"' in self._content and f'{self.delimiter} "'.encode() in self._content
+        numbers -= doubtful
         frame = None if is_padded else self._parse(self._content, self._header_lines, numbers)
         if frame is None or not self._is_regular(frame):
             frame = self._parse(self._tidied(), 0, numbers)
             assert frame is not None
-        return frame.height, [
-            Cells(name, frame[name], False, self._decimal, self._is_decimal_given) for name in names
-        ]
+        found = []
+        for name, index in zip(names, indices, strict=True):
+            cells = Cells(name, frame[str(index)], False, self._decimal, self._is_decimal_given)
+            found.append(number_text.as_numbers_if_plain(cells) if index in doubtful else cells)
+        return frame.height, found
 
-    def _parse(self, content: bytes, skipped_lines: int, numbers: set[str]) -> pl.DataFrame | None:
-        schema = {name: pl.Float64() if name in numbers else pl.String() for name in self.names}
+    def _parse(self, content: bytes, skipped_lines: int, numbers: set[int]) -> pl.DataFrame | None:
+        width = len(self.names)
+        schema = {str(at): pl.Float64() if at in numbers else pl.String() for at in range(width)}
         try:
             return pl.read_csv(
                 content,
@@ -109,11 +148,11 @@ class DelimitedTable(Table):
         needed = max(named, default=0) + 1
         writer = csv.writer(tidy, delimiter=self.delimiter)
         for line, cells in self._records(_lines(self._content), strict=True):
-            if line <= self._header_lines or (1 < width != len(cells) and not _filled(cells)):
+            if line <= self._header_lines or (1 < width != len(cells) and not n_filled(cells)):
                 continue
-            if (width > 1 and len(cells) < needed) or _filled(cells[width:]):
-                has_names = line == self._header_lines + 1 and len(cells) == width + 1
-                hint = " If each row starts with its name, name that column too." * has_names
+            if (width > 1 and len(cells) < needed) or n_filled(cells[width:]):
+                is_long = len(cells) > width
+                hint = " If it holds a remark in a column with no name, name that." * is_long
                 raise InputError(
                     f"{self._name_line(line)} has {counted(len(cells), 'cell')}, but the "
                     f"header has {width}. Mend or remove that line, and put quotes around any "
@@ -126,6 +165,8 @@ class DelimitedTable(Table):
         """Yield the number of each record's last line, and its cells."""
         after_quote = re.compile(f'" +(?={re.escape(self.delimiter)}|\r?$)')
         unpadded = (after_quote.sub('"', line) if '" ' in line else line for line in lines)
+        if self.delimiter == " ":
+            unpadded = (_EDGE_SPACES.sub("", line) for line in lines)
         csv.field_size_limit(max(csv.field_size_limit(), min(len(self._content), 2**31 - 1)))
         reader = csv.reader(
             unpadded, delimiter=self.delimiter, skipinitialspace=True, strict=strict
@@ -170,12 +211,16 @@ def _lines(content: bytes) -> Iterator[str]:
 
 def _delimiter(lines: list[str], given: str | None) -> str:
     if given is not None:
-        given = "\t" if given in ("tab", r"\t") else given
+        given = _NAMED_DELIMITERS.get(given, given)
         if len(given.encode()) != 1 or given in '"\r\n':
             raise InputError(f"delimiter must be one ASCII character or 'tab', not {given!r}.")
         return given
     sample = "".join(line[:2000] for line in lines[:20])
     present = [mark for mark in DELIMITERS if mark in sample] or [","]
+    filled = [line for line in lines if line.strip()]
+    is_marked = any(2 * sum(mark in line for line in filled) >= len(filled) for mark in present)
+    if not is_marked and filled and all(" " in line.strip() for line in filled):
+        return " "
     if len(present) > 1:
         from clevercsv import Detector
 
@@ -185,19 +230,22 @@ def _delimiter(lines: list[str], given: str | None) -> str:
     return present[0]
 
 
-def _filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+def _could_be_codes(cells: Sequence[str]) -> bool:
+    return "".join(cells).isdecimal() and not set(cells) <= {"", "0", "1"}
 
 
-def _header_place(rows: list[list[str]]) -> int:
-    """Skip blank lines and titles: rows that are mostly empty, or odd and set apart by a gap."""
-    widths = Counter(len(row) for row in reversed(rows) if _filled(row))
-    width = widths.most_common(1)[0][0]
-    in_use = sum(1 for c in zip(*(r for r in rows if len(r) == width), strict=True) if _filled(c))
-    for place, row in enumerate(rows[:-1]):
-        filled = _filled(row)
-        lacks_index_name = filled > 0 and filled == in_use - 1 and not row[0].strip()
-        set_apart = len(row) != width and not _filled(rows[place + 1])
-        if (2 * filled > in_use or lacks_index_name) and not set_apart:
-            return place
-    return len(rows) - 1
+def _has_leading_zero(content: bytes, delimiter: str) -> bool:
+    """Whether any cell starts as 007 does, and not as a date or a time."""
+    characters, edges = np.frombuffer(content, np.uint8), list(f'{delimiter}\r\n "'.encode())
+    if re.match(rb"0[0-9]", content):
+        return True
+    for start in range(0, len(characters), _SCAN_BYTES):
+        own = characters[start : start + _SCAN_BYTES + 2]
+        # Below "-" the subtraction wraps round, so this excludes just the characters of numbers.
+        starts = (own[1:-1] == ord("0")) & (own[2:] - ord("0") < 10) & (own[:-2] - ord("-") > 13)
+        if starts.any():
+            hits = start + np.flatnonzero(starts)
+            is_whole = ~np.isin(characters.take(hits + 3, mode="clip"), list(b"-./:"))
+            if (is_whole & np.isin(characters[hits], edges)).any():
+                return True
+    return False

@@ -17,6 +17,11 @@ from logitkit.errors import InputError, listing
 from logitkit.files import PathLike, expanded
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_VERSIONED = {
+    "a Delta Lake": ("_delta_log", "polars.read_delta"),
+    "an Iceberg": ("metadata/*.metadata.json", "polars.scan_iceberg"),
+    "a Hudi": (".hoodie", "Hudi's own reader"),
+}
 
 
 class Member(NamedTuple):
@@ -35,6 +40,8 @@ def find_files(given: PathLike) -> list[Member]:
     else:
         return [Member(Path(given), {})]
     members = []
+    for folder in {root.resolve(), *root.resolve().parents, *(Path(own).parent for own in found)}:
+        _check_unversioned(folder)
     for file in map(Path, sorted(found, key=_in_natural_order)):
         *folders, _ = steps = file.relative_to(root).parts or ("",)
         is_bookkeeping = any(step.startswith("_") and "=" not in step for step in steps)
@@ -46,6 +53,15 @@ def find_files(given: PathLike) -> list[Member]:
     return members
 
 
+def _check_unversioned(folder: Path) -> None:
+    for kind, (pattern, remedy) in _VERSIONED.items():
+        if next(folder.glob(pattern), None) is not None:
+            raise InputError(
+                f"{folder} is {kind} table, whose files also hold rows that were deleted or "
+                f"replaced. Read it with {remedy}, and give the frame."
+            )
+
+
 def _in_natural_order(name: str) -> list[str | int]:
     return [int(run) if at % 2 else run for at, run in enumerate(re.split("([0-9]+)", name))]
 
@@ -53,7 +69,8 @@ def _in_natural_order(name: str) -> list[str | int]:
 def shared_names(members: Sequence[Member], names: Iterable[Sequence[str]]) -> list[str]:
     """The first file's columns. The others must have the same, in any order."""
     each = (
-        list(dict.fromkeys([*own, *m.constants])) for m, own in zip(members, names, strict=True)
+        [*own, *(name for name in member.constants if name not in own)]
+        for member, own in zip(members, names, strict=True)
     )
     first = next(each)
     for member, own in zip(members[1:], each, strict=True):
@@ -96,7 +113,8 @@ class JoinedTable(Table):
         self.names = shared_names(members, (table.names for table in tables))
         self.notes = list(dict.fromkeys(note for table in tables for note in table.notes))
         self.is_large = len(tables) > 8 or tables[0].is_large
-        self.hint = tables[0].hint
+        self.hint, self.index_names = tables[0].hint, tables[0].index_names
+        self.descriptions = tables[0].descriptions
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
         parts = [held(table, names, as_text, member.constants) for member, table in self._files]

@@ -1,19 +1,25 @@
-"""Frames as tables."""
+"""Frames, Arrow tables and Python records as tables."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from logitkit.data.cells import FEW_ROWS, LARGE_CELLS, Cells, Table, column_names
+from logitkit.data.cells import FEW_ROWS, LARGE_CELLS, Cells, Table, column_indices, column_names
 from logitkit.errors import InputError
 from logitkit.options import ReadOptions
 
 
 def from_python(data: Any) -> pl.DataFrame:
-    if isinstance(data, Mapping):  # Polars would keep an array of objects opaque.
+    """Among text, Polars would take pandas' missing values for labels."""
+    if isinstance(data, Mapping):
         data = {name: _listed(column) for name, column in data.items()}
+    else:
+        data = [{name: _or_none(value) for name, value in row.items()} for row in data]
     try:
         return pl.DataFrame(data, strict=False, infer_schema_length=None)
     except (pl.exceptions.PolarsError, TypeError) as error:
@@ -21,18 +27,15 @@ def from_python(data: Any) -> pl.DataFrame:
 
 
 def _listed(column: Any) -> Any:
-    if not (isinstance(column, np.ndarray) and column.dtype == object):
-        return column
-    return [None if value != value else value for value in column.tolist()]
+    is_objects = isinstance(column, np.ndarray) and column.dtype == object
+    is_listed = is_objects or isinstance(column, list | tuple)
+    return list(map(_or_none, column)) if is_listed else _or_none(column)
 
 
-def from_arrow(table: Any) -> pl.DataFrame:
-    frame = pl.DataFrame(table.rename_columns(column_names(table.column_names)))
-    for name, column in zip(frame.columns, table.columns, strict=True):
-        if getattr(column.type, "ordered", False):
-            ranked = pl.Enum([str(label) for label in column.unique().dictionary.to_pylist()])
-            frame = frame.with_columns(frame[name].cast(pl.String).cast(ranked))
-    return frame
+def _or_none(value: Any) -> Any:
+    if isinstance(value, float | np.floating):
+        return value if value == value else None
+    return None if type(value).__name__ in ("NAType", "NaTType") else value
 
 
 class PolarsTable(Table):
@@ -41,37 +44,67 @@ class PolarsTable(Table):
             self._frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
         except pl.exceptions.PolarsError as error:
             raise InputError(f"The lazy frame cannot be collected: {error}") from error
-        self._decimal = options.decimal or "."
-        self.names = column_names(self._frame.columns)
-        self._is_decimal_given, self.notes = options.decimal is not None, []
+        self._decimal = options.decimal or ".", options.decimal is not None
+        self.names, self.notes = column_names(self._frame.columns), []
         self.is_large = self._frame.height * self._frame.width > LARGE_CELLS
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
-        columns = dict(zip(self.names, self._frame.get_columns(), strict=True))
+        stored = self._frame.get_columns()
+        columns = (stored[index] for index in column_indices(names, self.names))
         return self._frame.height, [
-            Cells(
-                name,
-                columns[name],
-                columns[name].dtype == pl.Enum,
-                self._decimal,
-                self._is_decimal_given,
-            )
-            for name in names
+            Cells(name, own, own.dtype == pl.Enum, *self._decimal)
+            for name, own in zip(names, columns, strict=True)
         ]
+
+
+class ArrowTable(PolarsTable):
+    """With the index and the order of categories that pandas or R stored beside the columns."""
+
+    def __init__(self, table: Any, options: ReadOptions) -> None:
+        numbered = table.rename_columns([*map(str, range(table.num_columns))])
+        super().__init__(pl.DataFrame(numbered), options)
+        self.names, self._table = column_names(table.column_names), table
+        metadata, pandas = table.schema.metadata or {}, dict[str, Any]()
+        with suppress(ValueError):
+            pandas = json.loads(metadata.get(b"pandas", "{}"))
+        self._declares_levels = bool(pandas) or b"r" in metadata
+        stored = (own for own in pandas.get("index_columns", ()) if isinstance(own, str))
+        self.index_names = column_names(stored)
+        self._categories = column_names(
+            own.get("field_name")
+            for own in pandas.get("columns", ())
+            if own.get("pandas_type") == "categorical"
+        )
+
+    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+        n_rows, cells = super().read(names)
+        return n_rows, list(map(self._with_levels, cells, column_indices(names, self.names)))
+
+    def _with_levels(self, cells: Cells, index: int) -> Cells:
+        column = self._table.column(index)
+        is_ordered = getattr(column.type, "ordered", None)
+        if is_ordered or (is_ordered is not None and self._declares_levels):
+            dictionaries = (pl.Series(chunk.dictionary) for chunk in column.chunks)
+            levels = dict.fromkeys(own for each in dictionaries for own in each.cast(pl.String))
+            series = cells.series.cast(pl.String).cast(pl.Enum([*levels]))
+            return replace(cells, series=series, ordered=is_ordered)
+        if cells.name in self._categories:  # Parquet stores a category of numbers as numbers.
+            return replace(cells, series=cells.series.cast(pl.String).cast(pl.Categorical))
+        return cells
 
 
 class PandasTable(Table):
     """Only the columns in use are converted, and float columns are not copied."""
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
-        self._frame, self._decimal = frame, options.decimal or "."
-        self.names = column_names(frame.columns.tolist())
-        self._is_decimal_given, self.notes = options.decimal is not None, []
+        self._frame, self._decimal = frame, (options.decimal or ".", options.decimal is not None)
+        self._keys = frame.columns.tolist()
+        self.names, self.notes = column_names(self._keys), []
         self.is_large = len(frame) * len(self.names) > LARGE_CELLS
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
-        keys = dict(zip(self.names, self._frame.columns.tolist(), strict=True))
-        return len(self._frame), [self._cells(name, self._frame[keys[name]]) for name in names]
+        columns = (self._frame[self._keys[index]] for index in column_indices(names, self.names))
+        return len(self._frame), list(map(self._cells, names, columns))
 
     def _cells(self, name: str, column: Any) -> Cells:
         dtype = column.dtype
@@ -81,17 +114,11 @@ class PandasTable(Table):
             labels = [str(label) for label in dtype.categories]
             choices = pl.Series([None, *labels], dtype=pl.Enum(list(dict.fromkeys(labels))))
             series = choices[column.array.codes.astype(np.uint32) + 1]
-            return Cells(name, series, bool(dtype.ordered), self._decimal, self._is_decimal_given)
+            return Cells(name, series, bool(dtype.ordered), *self._decimal)
         if len(column) <= FEW_ROWS and dtype.name in ("str", "object"):
             values = column.to_numpy(object, na_value=None).tolist()
             if all(value is None or type(value) is str for value in values):
-                return Cells(
-                    name,
-                    pl.Series(values, dtype=pl.String),
-                    False,
-                    self._decimal,
-                    self._is_decimal_given,
-                )
+                return Cells(name, pl.Series(values, dtype=pl.String), False, *self._decimal)
         if dtype.name.startswith("period"):
             column = column.dt.start_time
         elif dtype.name.startswith("interval"):
@@ -106,4 +133,4 @@ class PandasTable(Table):
             pl.exceptions.PolarsError,
         ):
             series = pl.Series(pl.from_pandas(column.astype("string")))  # Mixed, as from Excel.
-        return Cells(name, series, False, self._decimal, self._is_decimal_given)
+        return Cells(name, series, False, *self._decimal)

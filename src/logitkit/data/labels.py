@@ -1,5 +1,6 @@
 """Categories and classes: which spellings mean the same label, and the labels' order."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -18,6 +19,7 @@ from logitkit.errors import InputError, listing
 _PAIRS = ({"yes", "no"}, {"true", "false"}, {"y", "n"}, {"t", "f"})
 _CASELESS = {"yes", "no", "true", "false"}
 _SMALL_RANGE = 1000
+_BROKEN_CELL = re.compile(r"#(REF!|NAME\?|SPILL!|CALC!|GETTING_DATA)")
 
 
 def as_spelled(cells: Cells) -> Labels:
@@ -74,9 +76,16 @@ def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) 
     spelled = as_spelled(cells)
     counts = spelled.totals(cells.counts)[:-1]
     present = {tidy(label) for label, count in zip(spelled.labels, counts, strict=True) if count}
-    kind = _kind(present - {"."}, cells.decimal)
+    codes = {label for label in present if label.lower() in number_text.MISSING_CODES}
+    kind = _kind(present - codes, cells.decimal)
     markers = missing_markers(kind) | (number_text.MISSING_LABELS if is_target else frozenset())
-    missing_values = _missing_values(cells, present, kind)
+    missing_values = _missing_values(cells, present - codes, codes, kind)
+    for broken in sorted(filter(_BROKEN_CELL.fullmatch, present.difference(missing_values))):
+        row = int(np.argmax(spelled.codes == [*map(tidy, spelled.labels)].index(broken)))
+        raise InputError(
+            f"{cells.where(row)}, which is a spreadsheet's error. Correct it, or name it in "
+            "missing_values."
+        )
     missing_keys = {matching_key(own, kind, case == "merge") for own in missing_values}
 
     groups: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -96,21 +105,21 @@ def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) 
         ranks: dict[str, Any] = {"number": Decimal, "yes_no": str, "text": names.get}
         order.sort(key=ranks[kind])
     places = {key: place for place, key in enumerate(order)}
-    codes = spelled.recoded([places.get(key, -1) for key in keys])
+    recoded = spelled.recoded([places.get(key, -1) for key in keys])
     written = (label.strip(" ") for label, key in zip(spelled.labels, keys, strict=True) if key)
     others = [] if kind == "number" else sorted(set(written).difference(names.values()))
-    return Labels(cells.name, codes, [names[key] for key in order], kind, others, missing_values)
+    return Labels(cells.name, recoded, [names[key] for key in order], kind, others, missing_values)
 
 
-def _missing_values(cells: Cells, present: set[str], kind: LabelKind) -> list[str]:
+def _missing_values(cells: Cells, present: set[str], codes: set[str], kind: LabelKind) -> list[str]:
     """R writes a gap as NA, and SAS and Stata as a dot. Naming no codes keeps both as labels."""
     named = cells.missing_values
     if kind == "number" or (named is not None and not named):
         return [*(named or ())]
-    others = present - {"NA", ".", ""}
+    others = present - {"NA", ""}
     n_codes = sum(len(own) == 2 and own.isalpha() and own.isupper() for own in others)
     is_namibia = 4 * n_codes > 3 * len(others)
-    return [*(named or ()), ".", *["NA"] * (kind == "text" and not is_namibia)]
+    return [*(named or ()), *sorted({".", *codes}), *["NA"] * (kind == "text" and not is_namibia)]
 
 
 def read_groups(cells: Cells) -> Labels:

@@ -25,7 +25,7 @@ def matrix_as_table(data: Any, names: list[str]) -> HeldTable | None:
         from scipy.sparse import csr_matrix
 
         table = _Whole(data.shape[0], {})
-        table.vectors = csr_matrix(data)
+        table.vectors, table.zero_based = csr_matrix(data), True
         if not np.isfinite(table.vectors.data).all():
             raise InputError("The data has missing or infinite values. Fill them.")
         return table

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from string import ascii_lowercase
 from typing import NamedTuple
 
 import polars as pl
@@ -14,9 +15,13 @@ from logitkit.errors import InputError
 MISSING_LABELS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "(null)", "#null!", "\\n"}
 )
-MISSING_NUMBERS = MISSING_LABELS | {
-    *("-", "--", "\u2013", "\u2014", ".", "..", "missing", "nil", "#div/0!", "#value!", "#num!")
-}
+# Stata's codes for gaps, and the errors that a spreadsheet gives for a formula over a gap.
+MISSING_CODES = frozenset(
+    {".", *(f".{sign}" for sign in f"_{ascii_lowercase}"), "#n/a", "#div/0!", "#value!", "#num!"}
+)
+MISSING_NUMBERS = (
+    MISSING_LABELS | MISSING_CODES | {"-", "--", "\u2013", "\u2014", "..", "missing", "nil"}
+)
 
 # Chinese and Japanese keyboards type ASCII in a second, wider form.
 FROM_FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
@@ -45,8 +50,6 @@ def are_plain(cells: Sequence[str], decimal: str | None) -> bool:
     filled = [cell for cell in cells if cell]
     if decimal != "." and all("." not in c or _LIKE_THOUSANDS.fullmatch(c) for c in filled):
         return False
-    if len({len(cell) for cell in filled}) == 1 and len(filled[0]) > 2 and filled[0].isdigit():
-        return False  # Codes, perhaps, of which later ones have leading zeros.
     return bool(filled) and all(map(_PLAIN.fullmatch, filled))
 
 
@@ -54,9 +57,17 @@ def is_plain(label: str) -> bool:
     return _PLAIN.fullmatch(label) is not None
 
 
+def is_number(cell: str) -> bool:
+    return _ANY_FORM.fullmatch(cell.translate(FROM_FULL_WIDTH)) is not None
+
+
+def is_marker(cell: str) -> bool:
+    return cell.strip().lower() in MISSING_NUMBERS
+
+
 def are_mostly_numbers(cells: Sequence[str]) -> bool:
-    present = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING_NUMBERS]
-    numbers = [cell for cell in present if _ANY_FORM.fullmatch(cell.translate(FROM_FULL_WIDTH))]
+    present = [cell.strip() for cell in cells if not is_marker(cell)]
+    numbers = list(filter(is_number, present))
     return 2 * len(numbers) >= len(present) or 4 * len(set(numbers)) > 3 * len(set(present))
 
 
@@ -67,7 +78,7 @@ def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str | None
     marks: set[str] = set()
     for column in columns:
         cells = [re.sub(_UNITS, "", cell).strip() for cell in column]
-        cells = [cell for cell in cells if cell.lower() not in MISSING_NUMBERS]
+        cells = [cell for cell in cells if not is_marker(cell)]
         fitting = [mark for mark, form in _FORMS.items() if all(re.match(form, c) for c in cells)]
         marks.update(fitting if len(fitting) == 1 else ())
     if len(marks) == 1:
@@ -103,7 +114,7 @@ def as_numbers_if_plain(cells: Cells) -> Cells:
     if text.dtype != pl.String:
         return cells
     head = [cell or "" for cell in text.head(50)]
-    if not are_plain([c for c in head if c.strip().lower() not in MISSING_NUMBERS], cells.decimal):
+    if not are_plain([c for c in head if not is_marker(c)], cells.decimal):
         return cells
     numbers = text.cast(pl.Float64, strict=False)
     is_plain = are_missing(text.filter(numbers.is_null()).unique()).all()

@@ -10,6 +10,7 @@ from sklearn.datasets import load_svmlight_file
 
 from logitkit.data.cells import LARGE_CELLS, Cells, Table
 from logitkit.errors import InputError
+from logitkit.options import ReadOptions
 
 LABEL = "label"
 
@@ -17,7 +18,7 @@ LABEL = "label"
 class SvmlightTable(Table):
     """The label's column has no name, so it answers to any. Features keep their written index."""
 
-    def __init__(self, content: bytes, source: str, target: str | None) -> None:
+    def __init__(self, content: bytes, source: str, options: ReadOptions) -> None:
         try:
             vectors, labels = load_svmlight_file(io.BytesIO(content), zero_based=True)
         except (ValueError, OverflowError) as error:
@@ -29,7 +30,12 @@ class SvmlightTable(Table):
             raise InputError(
                 f"Row {row:,} of {source} holds a value that is not finite. Correct it."
             )
+        has_zero = bool((vectors.indices == 0).any())
+        if has_zero and options.zero_based is False:
+            raise InputError(f"{source} has a feature 0, so it is zero-based. Remove zero_based.")
         self.vectors: Any = vectors
+        self.zero_based = options.zero_based
+        target = getattr(options, "target", None)
         self.names, self.notes, self.is_large = [target or LABEL], [], vectors.nnz > LARGE_CELLS
         self._labels = pl.Series(labels)
 

@@ -1,12 +1,12 @@
 """Open whatever a user passes as data. A file's content says what it is, not its name."""
 
-import gzip
 import io
 import os
 import re
 import sys
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from logitkit.data import frames
 from logitkit.data.cells import Table
 from logitkit.data.delimited import DelimitedTable
 from logitkit.data.folders import JoinedTable, find_files
+from logitkit.data.packages import open_package_file
 from logitkit.errors import InputError
 from logitkit.files import read_bytes
 from logitkit.options import ReadOptions
@@ -26,33 +27,68 @@ MAX_UNPACKED_BYTES = 2**33
 
 GZIP, TEXT = b"\x1f\x8b", "text"
 
-
-def _read_json(content: bytes) -> pl.DataFrame:
-    text = content.decode("utf-8-sig").strip()
-    read = pl.read_json if text.startswith("[") else pl.read_ndjson
-    return read(io.StringIO(text), infer_schema_length=None)
-
-
+# A name can start like a signature, so each goes on to a byte that no text would have.
 _FORMATS = {
+    "gzip": GZIP,
+    "bzip2": rb"BZh\d1AY&SY",
+    "xz": rb"\xfd7zXZ\0",
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-    "Parquet": rb"PAR1",
-    "Arrow": rb"ARROW1",
+    "Parquet": rb"PAR1[\0-\x08\x0e-\x1f]",
+    "Arrow": rb"ARROW1\0",
     "Arrow stream": rb"\xff{4}",
+    "Stata": rb"<stata_dta>|[f-s][\x01\x02]\x01[\0\x01]",
+    "SPSS": rb"\$FL[23]@\(#\)",
+    "SPSS portable": rb"(?s).{0,500}SPSS PORT FILE",
+    "SAS": rb"\0{12}\xc2\xea\x81\x60",
+    "SAS transport": rb"HEADER RECORD\*{7}LIB",
+    "R": rb"(?:RD[XB][23]\n)?[XB]\n[\0\x02\x03]\0\0|(?:RDA[23]\n)?A\n[23]\n\d{6}\n\d{6}\n",
+    "ARFF": rb"(?i)(?:\xef\xbb\xbf)?(?:\s*%.*\n)*+\s*@relation\s",
     "JSON": rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"',
-    "svmlight": rb"(?:\s*#.*\n|\s*[-+.\d]+[ \t\r]*\n)*\s*[-+.\de]+[ \t]+(?:qid|\d+):[-+.\d]",
+    "svmlight": rb"(?:\s*#.*\n|\s*[-+.\d]+[ \t\r]*\n)*"
+    rb"\s*[-+]?[.\d]+(?:e[-+]?\d+)?[ \t]+(?:qid|\d+):[-+.\d]",
 }
-_TYPED_READERS: dict[str, Callable[[bytes], pl.DataFrame]] = {
-    "Parquet": pl.read_parquet,
-    "Arrow": pl.read_ipc,
-    "Arrow stream": pl.read_ipc_stream,
+_UNPACKERS = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}
+_SIGNATURE_BYTES = 2**16
+# Python's json writes these words, though they are not JSON.
+_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|NaN|-?Infinity')
+_AS_JSON = {"NaN": "null", "Infinity": '"inf"', "-Infinity": '"-inf"'}
+
+
+def _read_json(content: bytes, options: ReadOptions) -> Table:
+    text = content.decode("utf-8-sig").strip()
+    if "NaN" in text or "Infinity" in text:
+        text = _NOT_FINITE.sub(lambda word: _AS_JSON.get(word[0], word[0]), text)
+    read = pl.read_json if text.startswith("[") else pl.read_ndjson
+    return frames.PolarsTable(read(io.StringIO(text), infer_schema_length=None), options)
+
+
+def _read_parquet(content: bytes, options: ReadOptions) -> Table:
+    """Polars is quicker to start, but passes over what pandas and R store beside the columns."""
+    if not {"pandas", "r"} & pl.read_parquet_metadata(content).keys():
+        return frames.PolarsTable(pl.read_parquet(content), options)
+    from pyarrow import BufferReader, parquet
+
+    return frames.ArrowTable(parquet.ParquetFile(BufferReader(content)).read(), options)
+
+
+def _read_arrow(content: bytes, options: ReadOptions) -> Table:
+    from pyarrow import ipc
+
+    reader = ipc.open_file if content.startswith(b"ARROW1") else ipc.open_stream
+    return frames.ArrowTable(reader(content).read_all(), options)
+
+
+_READERS = {
+    "Parquet": _read_parquet,
+    "Arrow": _read_arrow,
+    "Arrow stream": _read_arrow,
     "JSON": _read_json,
 }
 
 
 def format_of(content: bytes, options: ReadOptions) -> str:
-    found = next(
-        (name for name, start in _FORMATS.items() if re.match(start, content[:10_000])), TEXT
-    )
+    head = content[:_SIGNATURE_BYTES]
+    found = next((name for name, start in _FORMATS.items() if re.match(start, head)), TEXT)
     return TEXT if found == "svmlight" and options.delimiter is not None else found
 
 
@@ -63,8 +99,10 @@ def is_in_memory(data: Any) -> bool:
 def open_table(data: Any, options: ReadOptions) -> Table:
     if isinstance(data, Table):
         return data
-    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
         return frames.PandasTable(data, options)
+    if pandas and isinstance(data, pandas.Series):  # One row, as from frame.iloc[0].
+        return frames.PandasTable(data.to_frame().T.infer_objects(), options)
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return frames.PolarsTable(data, options)
     if isinstance(data, str | os.PathLike):
@@ -81,7 +119,7 @@ def open_table(data: Any, options: ReadOptions) -> Table:
             content.encode() if isinstance(content, str) else content, "The file", options
         )
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "column_names"):
-        return frames.PolarsTable(frames.from_arrow(data), options)
+        return frames.ArrowTable(_as_arrow_table(data), options)
     is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
     if is_records and not data:
         raise InputError("The data is an empty list. Give at least one record.")
@@ -97,44 +135,55 @@ def open_file(path: Path, options: ReadOptions) -> Table:
     return _open_content(read_bytes(path), str(path), options)
 
 
-def _open_content(content: bytes, source: str, options: ReadOptions) -> Table:
-    if content.startswith(GZIP):
-        content = _unpacked(content, source)
-    if (kind := format_of(content, options)) == "workbook":
-        from logitkit.data.workbooks import open_workbook
+def _as_arrow_table(data: Any) -> Any:
+    import pyarrow
 
-        return open_workbook(content, source, options)
-    if options.sheet is not None:
+    return pyarrow.table(data)
+
+
+def _open_content(content: bytes, source: str, options: ReadOptions) -> Table:
+    if (kind := format_of(content, options)) in _UNPACKERS:
+        kind = format_of(content := _unpacked(content, source, kind), options)
+    if kind == "workbook":
+        from logitkit.data.workbooks import WorkbookTable
+
+        return WorkbookTable(content, source, options)
+    if options.sheet is not None and kind != "R":
         raise InputError(f"sheet chooses from a workbook, and {source} is not one. Remove it.")
-    if kind == TEXT:
+    if kind == TEXT or kind in _UNPACKERS:
         return DelimitedTable(content, source, options)
     if kind == "svmlight":
         from logitkit.data.svmlight import SvmlightTable
 
-        return SvmlightTable(content, source, getattr(options, "target", None))
+        return SvmlightTable(content, source, options)
+    with reporting_damage(source, kind):
+        if kind in _READERS:
+            return _READERS[kind](content, options)
+        return open_package_file(kind, content, source, options)
+
+
+@contextmanager
+def reporting_damage(source: str, kind: str) -> Iterator[None]:
+    """Each library has its own kinds of error for a file that it cannot read."""
     try:
-        return frames.PolarsTable(_TYPED_READERS[kind](content), options)
-    except (
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        OSError,
-        UnicodeError,
-    ) as error:
-        raise damaged(source, kind, error) from error
+        yield
+    except (InputError, MemoryError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        raise InputError(
+            f"{source} is a damaged {kind} file, or of a kind that cannot be read ({reason}). "
+            "Write it again."
+        ) from error
 
 
-def damaged(source: str, kind: str, error: BaseException) -> InputError:
-    reason = str(error).partition("\n")[0]
-    return InputError(f"{source} is a damaged {kind} file ({reason}). Write it again.")
-
-
-def _unpacked(content: bytes, source: str) -> bytes:
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
-            unpacked = io.BytesIO()
-            while unpacked.write(file.read(2**24)):
-                if unpacked.tell() > MAX_UNPACKED_BYTES:
-                    raise InputError(f"{source} unpacks to more than 8 GB. Unpack it first.")
-            return unpacked.getvalue()
-    except (OSError, EOFError, zlib.error) as error:
-        raise damaged(source, "gzip", error) from error
+def _unpacked(content: bytes, source: str, kind: str) -> bytes:
+    unpacked = io.BytesIO()
+    with (
+        reporting_damage(source, kind),
+        import_module(_UNPACKERS[kind]).open(io.BytesIO(content)) as file,
+    ):
+        while unpacked.write(file.read(2**24)):
+            if unpacked.tell() > MAX_UNPACKED_BYTES:
+                raise InputError(f"{source} unpacks to more than 8 GB. Unpack it first.")
+    return unpacked.getvalue()

@@ -12,7 +12,7 @@ from logitkit.errors import InputError
 from logitkit.families import Rule
 from logitkit.features.expressions import Value
 from logitkit.features.inputs import NumberInput
-from logitkit.features.recipe import Numeric, Product, Recipe, Vector
+from logitkit.features.recipe import Numbering, Numeric, Product, Recipe, Vector
 from logitkit.features.target import Roles, Target
 from logitkit.model.record import Equation, Record, Statistics, penalty_name
 
@@ -38,7 +38,7 @@ def record_of(fitted: Fitted, target: str) -> Record:
         raise InputError(f"A model's classes are numbers, text or booleans, unlike {classes[0]!r}.")
     if fitted.names is None:
         used = np.flatnonzero(coef.any(axis=0)).tolist() or [0]
-        recipe = Recipe([], [], [], True, Vector(used))
+        recipe = Recipe([], [], [], True, Vector(used, Numbering(0, coef.shape[1] - 1, None)))
         coef = coef[:, used]
     else:
         kinds = zip_longest(fitted.names, fitted.booleans, fillvalue=False)

@@ -73,7 +73,7 @@ def _judged(
     model: Model, table: Table | PartedTable
 ) -> tuple[Parts[_Part], dict[str, Any], list[DataNotice]]:
     record = model.record
-    inputs, labels = model.scorer.inputs(table.names)
+    inputs, labels = model.scorer.inputs(table.names, table.hint)
     outcomes, texts = outcome_columns(record, table)
     complete = {name: kind for name, kind in record.roles.complete.items() if name in table.names}
     tables = parts_of(

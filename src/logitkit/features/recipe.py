@@ -5,14 +5,17 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct, structs
 
 from logitkit.arrays import Mask
+from logitkit.errors import InputError
 from logitkit.features.expressions import Expression, Lookup, Missing, Piecewise, Value
 from logitkit.features.inputs import LabelInput, NumberInput
+
+_SURELY_SEEN = 5  # A feature that is expected in this many rows is hardly absent by chance.
 
 
 class Numeric(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fields=True):
@@ -61,10 +64,48 @@ class Product(Struct, frozen=True, forbid_unknown_fields=True):
     is_shift: bool = False
 
 
+class Numbering(Struct, frozen=True, forbid_unknown_fields=True):
+    """How the training file numbered its features. svmlight files start at 0 or at 1."""
+
+    first: Literal[0, 1]
+    last: int
+    share_with_zero: float | None  # Of its rows. None for a matrix, whose file is unknown.
+
+    @classmethod
+    def of(cls, matrix: Any, zero_based: bool | None) -> "Numbering":
+        n_zero = int(np.count_nonzero(matrix.indices == 0))
+        first: Literal[0, 1] = 0 if n_zero or zero_based else 1
+        return cls(first, matrix.shape[1] - 1, n_zero / matrix.shape[0])
+
+    def renumbered(self, matrix: Any, zero_based: bool | None) -> Any:
+        if zero_based is None:
+            self._check_alike(matrix)
+            return matrix
+        if not (shift := self.first - (not zero_based)):
+            return matrix
+        shape = matrix.shape[0], matrix.shape[1] + 1
+        return type(matrix)((matrix.data, matrix.indices + shift, matrix.indptr), shape)
+
+    def _check_alike(self, matrix: Any) -> None:
+        has_zero, share = (matrix.indices == 0).any(), self.share_with_zero
+        if self.first and has_zero:
+            raise InputError(
+                "This file has a feature 0, and the training file had none. If that was one-based, "
+                "set zero_based=True here. If not, fit again with zero_based=True."
+            )
+        is_suspect = share is None or share * matrix.shape[0] > _SURELY_SEEN
+        if not (self.first or has_zero) and (is_suspect or matrix.shape[1] == self.last + 2):
+            raise InputError(
+                "The model's features count from 0, but this file has no feature 0, so it may be "
+                "one-based. Set zero_based to False if it is, and to True if not."
+            )
+
+
 class Vector(Struct, frozen=True, forbid_unknown_fields=True):
     """Features that have numbers for names. A recipe that has these has no products."""
 
     indices: list[Annotated[int, Meta(ge=0, lt=2**31)]]  # Ascending.
+    numbering: Numbering | None = None
 
     def selected(self, matrix: Any) -> Any:
         """These columns of a sparse matrix, which may end before some of them or have others."""

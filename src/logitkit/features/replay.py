@@ -25,11 +25,11 @@ class Replay:
         self._finders = {known.column: LevelFinder(known) for known in recipe.labels}
 
     def inputs(
-        self, names: Sequence[str], other_numbers: Sequence[str] = ()
+        self, names: Sequence[str], other_numbers: Sequence[str] = (), hint: str = ""
     ) -> tuple[list[str], list[str]]:
         """The columns read from a table with these names, and those of them to leave as text."""
         numbers, labels = [*self.recipe.number_inputs, *other_numbers], [*self.recipe.label_inputs]
-        check_columns(numbers + labels, names, ", which the model needs")
+        check_columns(numbers + labels, names, ", which the model needs", hint)
         return numbers + labels, labels + [
             k.column for k in self.recipe.numbers if k.decimal == ","
         ]
@@ -41,7 +41,7 @@ class Replay:
 
         With a list of `faults`, cells that cannot be read are noted there, and become missing.
         """
-        names, as_text = self.inputs(table.names, [other.column] if other else [])
+        names, as_text = self.inputs(table.names, [other.column] if other else [], table.hint)
         numbers = [*self.recipe.numbers, *filter(None, [other])]
         if self.recipe.vector is not None and table.vectors is None:
             raise InputError("This model has numbered features, so give it an svmlight file.")
@@ -68,7 +68,12 @@ class Replay:
         if faults is not None:
             faults += [fault for _, found in results for fault in found]
         columns = [column for column, _ in results]
-        return Columns.of(n_rows, columns, table.vectors, table.first_row)
+        vectors = table.vectors
+        if self.recipe.vector is not None and (numbering := self.recipe.vector.numbering):
+            vectors = numbering.renumbered(vectors, table.zero_based)
+        elif vectors is not None and table.zero_based is False:
+            raise InputError("This model's file does not say how its features count. Fit it again.")
+        return Columns.of(n_rows, columns, vectors, table.first_row)
 
     def prepare(self, columns: Columns) -> Prepared:
         rows = Prepared(columns.n_rows, {}, {}, {})

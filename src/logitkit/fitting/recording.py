@@ -5,7 +5,7 @@ from msgspec import structs
 
 from logitkit.arrays import Floats, Rows
 from logitkit.errors import counted
-from logitkit.features.recipe import Recipe, Vector
+from logitkit.features.recipe import Recipe
 from logitkit.fitting.estimation import Estimation
 from logitkit.fitting.study import Study
 from logitkit.inference.estimates import Estimates
@@ -73,6 +73,11 @@ def record(
         loss_curve=_thinned(
             combined_trace([each.solution for each in stages]) / measures["sum_weights"]
         ),
+        descriptions={
+            name: gathered.descriptions[name]
+            for name in (target.name, *recipe.input_order)
+            if name in gathered.descriptions
+        },
         left_out=gathered.left_out,
         notes=gathered.notes,
         log_loss=(study.rows.trial_constants[0] - measures["loglik"]) / measures["sum_weights"],
@@ -88,7 +93,8 @@ def _without_zero_features(recipe: Recipe, found: Estimation) -> tuple[Recipe, R
     first = len(is_used) - recipe.n_columns
     is_used[: first + (not is_used[first:].any())] = True
     indices = np.array(recipe.vector.indices)[is_used[first:]]
-    return Recipe([], [], [], True, Vector(indices.tolist())), np.flatnonzero(is_used)
+    vector = structs.replace(recipe.vector, indices=indices.tolist())
+    return Recipe([], [], [], True, vector), np.flatnonzero(is_used)
 
 
 def _equations(study: Study, stages: list[Estimates], used: Rows) -> list[Equation]:

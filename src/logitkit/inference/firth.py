@@ -87,7 +87,8 @@ class Firth(Objective):
             best = restarts.try_random_starts(self, best, _STARTS_IF_ONE)
             if len(restarts.found) > 1:
                 best = restarts.try_random_starts(self, best, _STARTS_IF_SEVERAL)
-            restarts.n_starts = int(np.clip(_HELD_WORK / work_of(self) / self.size, 3, FULL_STARTS))
+            affordable = _HELD_WORK / work_of(self) / self.size
+            restarts.n_starts = int(np.clip(affordable, 3, FULL_STARTS)) if affordable >= 2 else 0
             restarts.is_cut_short = len(restarts.found) > 1 and restarts.n_starts < FULL_STARTS
         return best, restarts
 

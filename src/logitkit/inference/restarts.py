@@ -13,6 +13,7 @@ from logitkit.solvers.scoring import minimise_by_scoring
 DISTINCT = 1e-3  # Optima whose values are closer than this are taken to be the same.
 FULL_STARTS = 10
 _ROUGHLY = 1e-7
+_EVALUATIONS = 120  # A start that needs more has been lost among saturated rows.
 _SPREADS = 4.0, 2.0, 6.0  # In standard errors.
 _MOST_STRETCH = 3.0
 
@@ -33,7 +34,7 @@ class Restarts:
         self, objective: Objective, start: Floats, best: Solution, held: Floats | None = None
     ) -> Solution:
         """Return the optimum that it leads to if that is better than `best`, or else `best`."""
-        solution = minimise_by_scoring(objective, start, held, _ROUGHLY)
+        solution = minimise_by_scoring(objective, start, held, _ROUGHLY, _EVALUATIONS)
         if solution.status is not Status.CONVERGED:
             return best
         is_sound = best.status is Status.CONVERGED

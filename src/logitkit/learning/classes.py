@@ -11,12 +11,12 @@ from logitkit.data.columns import TRUTHS, Column, LabelKind, Labels, numbers_if_
 from logitkit.data.labels import read_labels
 from logitkit.errors import InputError, listing
 from logitkit.features.target import Target, find_class
+from logitkit.learning.strays import check_classes
 from logitkit.options import MAX_CLASSES, FitOptions, Label, split_commas
 
 # Numbers with more distinct values than this are measurements, unless they look like class codes.
 _FEW_VALUES = 20
 _NEGATIONS = ("not", "no", "non", "不", "未", "非", "无")
-_SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "average", "mean", "合计", "总计"}
 
 
 def read_target(cells: Cells, options: FitOptions) -> Labels:
@@ -27,15 +27,9 @@ def read_target(cells: Cells, options: FitOptions) -> Labels:
     if cells.series.dtype == pl.String and cells.name not in options.categorical:
         numbers_if_numeric(cells)  # A stray word must not become a class.
     column = read_labels(cells, options.case, is_target=True)
-    if column.kind == "text" and len(column.labels) > 2:
-        for place, label in enumerate(column.labels):
-            if label == cells.name or label.casefold() in _SUMMARY_WORDS:
-                rows = np.flatnonzero(column.codes == place)
-                is_last = cells.count(rows) == 1 and cells.row(rows[0]) == cells.n_rows
-                if label == cells.name or is_last:
-                    raise InputError(
-                        f"{cells.where(int(rows[0]))}, like a header or a total. Remove that row."
-                    )
+    if column.kind == "text" and len(column.labels) > 2 and cells.name in column.labels:
+        row = int(np.argmax(column.codes == column.labels.index(cells.name)))
+        raise InputError(f"{cells.where(row)}, like a repeated header. Remove that row.")
     return column
 
 
@@ -55,6 +49,7 @@ def choose_classes(
     options: FitOptions,
     is_expression: bool,
     notes: list[str],
+    names: list[str],
 ) -> tuple[Target, list[int], bool]:
     """From each label's weight and rows, return the target and each label's class number.
 
@@ -71,12 +66,15 @@ def choose_classes(
         cells.series.dtype != pl.Enum and _is_continuous(column, labels, counts, options)
     ):
         raise _not_classes(cells, len(labels))
+    check_classes(cells, column, counts, [name for name in names if name != column.name], options)
     ranks, is_guess = _class_order(cells, labels, column.kind, options), False
     if len(labels) == 2:
         event = _named_event(labels, column.kind, options, ranks[1])
         if event is None:
             event = said = _plain_event(labels, column.kind)
-            if _has_declared_order(cells, labels, column.kind):
+            if cells.value_codes is not None:  # Surveys code 1 for yes and 2 for no.
+                event = said = 1 if [*cells.value_codes] == [0, 1] else said
+            elif _has_declared_order(cells, labels, column.kind):
                 event = 1
             # The order of an unordered category may be just that of its first rows.
             is_guess = event is None or (said == 0 and event == 1 and not cells.ordered)

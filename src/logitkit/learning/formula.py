@@ -1,7 +1,6 @@
 """Read a formula into terms. Only formulaic's parser is used: its evaluator would run any code."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -9,9 +8,14 @@ from itertools import pairwise
 from typing import Any
 
 from logitkit.errors import InputError
-from logitkit.learning.formula_size import MAX_DEPTH, check_expansion, check_text, too_deep
-
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`""")
+from logitkit.learning.formula_size import (
+    MAX_DEPTH,
+    check_expansion,
+    check_length,
+    check_text,
+    too_deep,
+)
+from logitkit.learning.formula_text import decoded, decoded_name, encoded
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +44,7 @@ class Formula:
     terms: list[tuple[Piece, ...]]  # Main effects first, then interactions by degree, as in R.
     intercept: bool = True
     written: Sequence[Piece] = ()  # Including those that are only removed.
+    has_dot: bool = False
 
     def pieces(self) -> Iterator[Piece]:
         return iter(dict.fromkeys(piece for term in self.terms for piece in term))
@@ -50,11 +55,14 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     """`columns` are those that a dot stands for."""
     from formulaic.parser import DefaultFormulaParser
 
-    check_text(text)
+    check_length(text)
+    check_text(plain := encoded(text, reads_r=True))
     try:
         parser = DefaultFormulaParser()
         context = {"__formulaic_variables_available__": [*columns]}
-        lexed = list(parser.get_tokens_from_formula(text, context=context))
+        lexed = list(parser.get_tokens_from_formula(plain, context=context))
+        for token in lexed:
+            token.token = (decoded_name if token.kind.value == "name" else decoded)(token.token)
         check_expansion(tree := parser.get_ast_from_tokens(lexed, context=context), len(columns))
         parsed = parser.get_terms_from_ast(tree, context=context)
         tokens = [(token.token, token.kind.value) for token in lexed]
@@ -63,7 +71,7 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     except RecursionError as error:
         raise too_deep() from error
     except Exception as error:  # The parser has no one kind of error for bad text.
-        reason = (str(error) or type(error).__name__).splitlines()[0].rstrip(".")
+        reason = (decoded(str(error)) or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(
             f"Cannot read the formula: {reason}. Write it like 'y ~ age + C(group)', with "
             "backquotes around names that hold spaces or signs, and comparisons inside I()."
@@ -79,6 +87,7 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     for (name, kind), (sign, _) in pairwise(tokens):
         if kind in ("name", "python") and sign in ("^", "**"):
             raise InputError(f"{name}{sign}2 means only {name} in a formula. Write I({name} ** 2).")
+    _check_intercept(tokens)
     responses = [piece for term in left for piece in _pieces(term)]
     if len(responses) != 1:
         raise InputError("The left side of a formula must be one column, or one I(...) expression.")
@@ -88,7 +97,19 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
         for name, kind in tokens
         if kind in ("name", "python")
     ]
-    return Formula(responses[0], sorted(filter(None, terms), key=len), () in terms, written)
+    has_dot = any(name.endswith(".") and kind == "operator" for name, kind in tokens)
+    return Formula(
+        responses[0], sorted(filter(None, terms), key=len), () in terms, written, has_dot
+    )
+
+
+def _check_intercept(tokens: list[tuple[str, str]]) -> None:
+    """R would remove the intercept here, and the parser would keep it."""
+    depth = 0
+    for (sign, kind), following in pairwise(tokens):
+        depth += (kind == "context") * (1 if sign in "([" else -1)
+        if depth and kind == "operator" and sign.endswith("-") and following == ("1", "value"):
+            raise InputError("Remove the intercept outside any parentheses, as in 'y ~ x + z - 1'.")
 
 
 def _pieces(term: Any) -> tuple[Piece, ...]:
@@ -106,17 +127,9 @@ def _pieces(term: Any) -> tuple[Piece, ...]:
 
 
 def _parse_expression(text: str) -> ast.expr:
-    quoted: dict[str, str] = {}
-
-    def stand_in(match: re.Match[str]) -> str:
-        if match[1] is None:
-            return match[0]
-        quoted[name := f"_quoted_{len(quoted)}_"] = match[1]
-        return name
-
     class Names(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
-            return ast.Name(quoted.get(node.id, node.id))
+            return ast.Name(decoded_name(node.id))
 
         def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
             """A dot is part of a name, as in R's Sepal.Length or in np.log."""
@@ -124,7 +137,7 @@ def _parse_expression(text: str) -> ast.expr:
             return ast.Name(f"{start.id}.{node.attr}") if isinstance(start, ast.Name) else node
 
     try:
-        tree: ast.expr = Names().visit(ast.parse(_QUOTED.sub(stand_in, text), mode="eval").body)
+        tree: ast.expr = Names().visit(ast.parse(encoded(text), mode="eval").body)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {text} in the formula: {error}.") from error
     level = [tree]

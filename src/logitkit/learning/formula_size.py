@@ -10,12 +10,17 @@ MAX_WRITTEN_TERMS = 2_000
 MAX_EXPANDED_TERMS = 50_000
 
 
-def check_text(text: str) -> None:
-    if len(text) > MAX_LENGTH or sum(map(text.count, "+-*:/")) > MAX_WRITTEN_TERMS:
+def check_length(text: str, n_operators: int = 0) -> None:
+    if len(text) > MAX_LENGTH or n_operators > MAX_WRITTEN_TERMS:
         raise InputError(
             f"A formula may have {MAX_LENGTH:,} characters and {MAX_WRITTEN_TERMS:,} operators. "
             "Write '.' for all other columns."
         )
+
+
+def check_text(text: str) -> None:
+    """Its names must hold no signs."""
+    check_length("", sum(map(text.count, "+-*:/")))
     depth = 0
     for character in text:
         depth += (character in "([{") - (character in ")]}")

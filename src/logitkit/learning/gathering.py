@@ -1,6 +1,7 @@
 """From a table and the user's options to the rows and terms of a fit."""
 
 import ast
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple, cast
@@ -8,7 +9,7 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 from msgspec import structs
 
-from logitkit.data.cells import Table, check_columns
+from logitkit.data.cells import Table
 from logitkit.data.columns import Labels
 from logitkit.data.source import Sums
 from logitkit.errors import InputError
@@ -16,6 +17,7 @@ from logitkit.families import choose_rule
 from logitkit.features.dataset import Dataset
 from logitkit.features.inputs import NumberInput
 from logitkit.features.observations import Columns, Observations
+from logitkit.features.recipe import Numbering
 from logitkit.features.target import Roles, Target
 from logitkit.learning import identifiers, screening
 from logitkit.learning.classes import choose_classes, counted_target, missing_as_written
@@ -47,6 +49,7 @@ class Gathered:
     mostly_empty: list[str]
     is_event_guessed: bool
     repeating: list[str]  # Identifiers that repeat, and that the fit takes no account of.
+    descriptions: Mapping[str, str]
 
 
 def gather(table: Table | PartedTable, text: str | None, options: FitOptions) -> Gathered:
@@ -55,16 +58,22 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
         if text is not None or options.select:
             raise InputError("An svmlight file has no named terms, for a formula or for select.")
         options = replace(options, target=table.names[0])
-    if options.target is not None:
-        check_columns([options.target], table.names, hint=table.hint)
-    formula = choose_formula(table.names, text, options)
+    formula = choose_formula(table.names, text, options, table.index_names, table.hint)
     options = with_named_markers_kept(options, formula)
     meaning, readings = interpret(table, formula, options, screens=text is None)
     roles, notes, left_out = meaning.outcomes.roles, list(table.notes), meaning.left_out
+    if text is None or formula.has_dot:
+        unused = set(table.index_names).difference(columns_of(formula.written), options.exclude)
+        left_out |= dict.fromkeys(
+            sorted(unused - {*roles.columns(), *options.categorical, formula.response.name}),
+            "a row index",
+        )
     if options.missing == "drop":
         complete = {column.name: isinstance(column, Labels) for column in meaning.columns.all()}
         roles = structs.replace(roles, complete=complete)
-    rows, target, is_guess = _observed(meaning, readings, formula.response, options, notes)
+    rows, target, is_guess = _observed(
+        meaning, readings, formula.response, options, notes, table.names
+    )
     roles = structs.replace(roles, weight_type=_weight_type(rows, options))
     screens = text is None and table.vectors is None
     if screens:
@@ -78,8 +87,11 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
         (fill,) = fills(rows, lambda part: [np.asarray(part.offsets)], [Gap()])
         offset = number_input(meaning.outcomes.offsets, fill)
     used = {roles.cluster, *columns_of(formula.pieces())}
+    plan = Plan.of(formula, meaning.categories, options)
+    if table.vectors is not None:
+        plan = replace(plan, numbering=Numbering.of(table.vectors, table.zero_based))
     return Gathered(
-        plan=Plan.of(formula, meaning.categories, options),
+        plan=plan,
         rows=rows,
         target=target,
         roles=roles,
@@ -91,6 +103,7 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
         mostly_empty=mostly_empty,
         is_event_guessed=is_guess,
         repeating=[name for name in meaning.repeating if name not in used],
+        descriptions=table.descriptions,
     )
 
 
@@ -138,6 +151,7 @@ def _observed(
     response: Piece,
     options: FitOptions,
     notes: list[str],
+    names: list[str],
 ) -> tuple[Dataset, Target, bool]:
     """The rows that can be used, with their classes, and whether the event is a guess."""
     cells, outcome = meaning.cells[response.name], meaning.outcomes.target
@@ -151,10 +165,10 @@ def _observed(
         return rows, counted_target(response.name, is_expression, rows.class_totals), False
     totals, counts = by_label
     target, places, is_guess = choose_classes(
-        cells, outcome, totals, counts, options, is_expression, notes
+        cells, outcome, totals, counts, options, is_expression, notes, names
     )
     n_classes = len(target.classes)
-    rule = choose_rule(options.multiclass, n_classes)
+    rule = choose_rule(options.multiclass or "multinomial", n_classes)
 
     def classified(own: _Usable) -> Observations:
         labels = cast(Labels, own.outcomes.target).recoded(places)

@@ -19,21 +19,34 @@ from logitkit.learning.recipes import RARE
 from logitkit.options import FitOptions
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)([\W_]|$))|[a-z](Id|ID)$|编号|序号")
-_SUBJECT_NAME = re.compile(
-    r"id|(patient|subject|subj|participant|respondent|person|customer|client|borrower)"
-    r"[\W_]?(id|no|nr|nbr|num|number|key)?",
-    re.IGNORECASE,
+_SUBJECTS = (
+    "patient|subject|subj|participant|respondent|person|customer|client|borrower|member|employee"
 )
+_SHORT_SUBJECTS = "pat|pt|cust|emp|user|student|acct|account|household|hh|usubj"
+_NUMBER = r"[\W_]?(id|no|nr|nbr|num|number|key)\.?"
+_SUBJECT_NAME = re.compile(
+    rf"(?i)[peu]?id|seqn|mrn|ssn|({_SUBJECTS})({_NUMBER})?|({_SHORT_SUBJECTS}){_NUMBER}"
+)
+# These are identifiers only if their values hardly ever repeat.
+_POSSIBLE_NAME = re.compile(rf"(?i).+{_NUMBER}|(.*[\W_])?(serial|seq|ref|code)")
+_WORD_IN_ID = re.compile(r"(?i).*(ac|lip|[pc]a|val|cov|flu|[aeiou].?o|hum|liqu|hybr|sol|\bb|_b)id")
 # An identifier shared by this many rows, such as a shop's, is a useful category.
 _ROWS_PER_LEVEL = 20
 # If fewer of its values repeat, they are slips, and too few to change an error.
 _REPEATING = 0.02
 # A bare name such as "patient" could also be that of a rating.
 _FEWEST_SUBJECTS = 12
+_NEARLY_ALL, _FEWEST_UNIQUE = 0.98, 20
 
 
 def is_named_as_identifier(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.search(name) or _SUBJECT_NAME.fullmatch(name))
+
+
+def may_be_identifier(name: str) -> bool:
+    return is_named_as_identifier(name) or bool(
+        _POSSIBLE_NAME.fullmatch(name) and not _WORD_IN_ID.fullmatch(name)
+    )
 
 
 def is_discrete(series: pl.Series) -> bool:
@@ -42,11 +55,15 @@ def is_discrete(series: pl.Series) -> bool:
 
 def is_identifier(cells: Cells) -> bool:
     series = cells.series
-    if not (is_named_as_identifier(cells.name) and is_readable(series) and is_discrete(series)):
+    if not (may_be_identifier(cells.name) and is_readable(series) and is_discrete(series)):
         return False
     if _IDENTIFIER_NAME.search(cells.name):
         return cells.n_distinct > 2
     are_codes = probe(cells).cast(pl.String).str.contains("[0-9]").to_numpy()
+    if not _SUBJECT_NAME.fullmatch(cells.name):
+        # A measurement of so many rows would have repeated.
+        is_unique = cells.n_distinct >= max(_NEARLY_ALL * cells.n_present, _FEWEST_UNIQUE)
+        return is_unique and not series.cast(pl.String).str.contains(r"[.,]\d*[1-9]|^-").any()
     is_many = cells.n_distinct >= _FEWEST_SUBJECTS
     return is_many and float(are_codes.mean()) > 0.9 and not holds_dates(cells)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from logitkit.data.cells import UNNAMED, Cells, HeldTable, Table, check_has_rows
+from logitkit.data.cells import UNNAMED, Cells, HeldTable, Table, check_has_rows, repeated_names
 from logitkit.data.columns import Column, read_numbers
 from logitkit.data.labels import read_labels
 from logitkit.data.missing_codes import read_without_codes
@@ -36,6 +36,7 @@ def interpret(
 
     named = {*columns_of([response, *formula.written]), *options.exclude, *options.categorical}
     named.update(roles_of(options).columns())
+    named.update(repeated_names(table.names), table.index_names)
     suspects = [n for n in table.names if n not in named and identifiers.is_named_as_identifier(n)]
     if options.cluster is not None:
         suspects = []
@@ -83,7 +84,9 @@ def interpret(
             lambda part: HeldTable(*read_without_codes(part, part.names, (), codes), part.first_row)
         )
     begin("Preparing the columns")
-    counted = as_text.union(filter(screening.is_named_as_index, names))
+    counted = as_text.union(
+        n for n in names if screening.is_named_as_index(n) or identifiers.may_be_identifier(n)
+    )
     return interpret_parts(parts if is_column else parts.map(with_target), counted, checked_meaning)
 
 

@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from inspect import signature
 from typing import Any, Literal
@@ -34,6 +34,7 @@ _OPERATORS: Mapping[type, str] = {
 }  # fmt: skip
 _CATEGORY = ("C", "factor", "as.factor")
 _TREATMENT = ("Treatment", "contr.treatment")
+_REFERENCE_KEYWORDS = ("reference", "ref", "base", "contr", "contrasts")
 _NAMED = [name for name in FUNCTIONS if name.isidentifier() and name not in ("and", "or")]
 
 
@@ -75,8 +76,17 @@ def value_columns(pieces: Iterable[Piece]) -> list[str]:
     return list(Counter(columns_of(pieces)) - Counter(marked_columns(pieces)))
 
 
+def _items(node: ast.expr) -> list[ast.expr]:
+    match node:
+        case (
+            ast.List(items) | ast.Tuple(items) | ast.Set(items) | ast.Call(ast.Name("c"), items, [])
+        ):
+            return items
+    return [node]
+
+
 def _text_labels(node: ast.expr) -> list[str]:
-    items = node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
+    items = _items(node)
     texts = [i.value for i in items if isinstance(i, ast.Constant) and isinstance(i.value, str)]
     return texts if len(texts) == len(items) else []
 
@@ -101,10 +111,8 @@ class Lowering:
             case ast.Call(ast.Name(function), [ast.Name(column), *rest], keywords) if (
                 function in _CATEGORY
             ):
-                settings = [*rest, *(keyword.value for keyword in keywords)]
-                return Categorical(
-                    piece.name, column, max(self._reference(piece, column, settings), 0)
-                )
+                reference = self._reference(piece, column, rest, keywords)
+                return Categorical(piece.name, column, max(reference, 0))
             case ast.Call(ast.Name(function), [_, *_]) as call if function in BASES:
                 return Numeric(piece.name, *self._basis(function, call))
         return Numeric(piece.name, [self.expression(piece.tree)])
@@ -130,17 +138,40 @@ class Lowering:
         except InputError as error:
             raise InputError(f"Cannot use {name}. {error}") from error
 
-    def _reference(self, piece: Piece, column: str, settings: list[ast.expr]) -> int:
-        match settings:
+    def _reference(
+        self, piece: Piece, column: str, arguments: list[ast.expr], keywords: list[ast.keyword]
+    ) -> int:
+        advice = f"Choose a reference as in C({column}, 'level')."
+        if unknown := [own.arg for own in keywords if own.arg not in _REFERENCE_KEYWORDS]:
+            raise InputError(f"Cannot use {piece.name}: there is no keyword {unknown[0]}. {advice}")
+        match [*arguments, *(own.value for own in keywords)]:
             case []:
                 return 0
+            case [ast.Constant(int(number))] if keywords and keywords[0].arg == "base":
+                return self._numbered_level(piece, column, number, number - 1)
             case [ast.Constant(label)]:
                 return self._level(column, label)
             case [ast.UnaryOp(ast.USub(), ast.Constant(int(size) | float(size)))]:
                 return self._level(column, -size)
-            case [ast.Call(ast.Name(name), arguments, keywords)] if name in _TREATMENT:
-                return self._reference(piece, column, [*arguments, *(k.value for k in keywords)])
-        raise InputError(f"Cannot use {piece.name}. Choose a reference as in C({column}, 'level').")
+            case [ast.Call(ast.Name("contr.treatment"), [ast.Constant(int(number))], [])]:
+                is_count = number == len(self._labels[column].levels)
+                return self._numbered_level(piece, column, number, 0 if is_count else -1)
+            case [ast.Call(ast.Name(name), inner, named)] if name in _TREATMENT:
+                return self._reference(piece, column, inner, named)
+        raise InputError(f"Cannot use {piece.name}. {advice}")
+
+    def _numbered_level(self, piece: Piece, column: str, number: int, index_in_r: int) -> int:
+        """formulaic takes the number for a label, and R for a position or a count of levels."""
+        known = self._labels[column]
+        if self._lenient or not 0 <= index_in_r < len(known.levels):
+            return self._level(column, number)
+        if find_label(number, known.levels, known.kind) not in (None, index_in_r):
+            in_r = known.levels[index_in_r]
+            raise InputError(
+                f"{piece.name} compares with {in_r!r} in R, and with {number} in Python. Name the "
+                f"reference itself, not its position or base, as in C({column}, {in_r!r})."
+            )
+        return index_in_r
 
     def _level(self, column: str, label: Any) -> int:
         known = self._labels[column]
@@ -172,8 +203,19 @@ class Lowering:
                 return Call("*", [Constant(-1.0), self.expression(operand)])
             case ast.UnaryOp(ast.Not() | ast.Invert(), operand):
                 return Call("==", [self.expression(operand), Constant(0.0)])
+            case ast.Compare(ast.UnaryOp(ast.Invert())):
+                raise InputError(
+                    f"In {ast.unparse(node)}, it is unclear how far ~ reaches. Write not, with "
+                    "parentheses around what it denies."
+                )
             case ast.Compare(ast.Name(column), [test], [other]) if _text_labels(other):
                 return self._membership(node, column, test, _text_labels(other))
+            case ast.Compare(left, [ast.In() | ast.NotIn() as test], [other]) if _items(other):
+                tested = self.expression(left)
+                matches = [Call("==", [tested, self.expression(own)]) for own in _items(other)]
+                return Call(
+                    ">" if isinstance(test, ast.In) else "==", [_sum(matches), Constant(0.0)]
+                )
             case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (
                 type(sign) in _OPERATORS
             ):
@@ -210,19 +252,29 @@ class Lowering:
         return Lookup(column, [float((place in places) == wanted) for place in range(size)])
 
 
+def _sum(terms: Sequence[Expression]) -> Expression:
+    """By halves, so that a long list does not nest deeply."""
+    half = len(terms) // 2
+    return Call("+", [_sum(terms[:half]), _sum(terms[half:])]) if half else terms[0]
+
+
 def _literal(node: ast.expr) -> Any:
     """Numbers and lists of them, as Python or R writes them."""
     match node:
         case ast.Name("TRUE" | "FALSE" as word):
             return word == "TRUE"
-        case ast.Call(ast.Name("c"), items, []):
+        case ast.Name("Inf"):
+            return 1e300
+        case ast.UnaryOp(ast.USub(), ast.Name("Inf")):
+            return -1e300
+        case ast.Call(ast.Name("c"), items, []) | ast.List(items):
             return list(map(_literal, items))
     return ast.literal_eval(node)
 
 
 def _refusal(node: ast.expr) -> InputError:
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
-        remedy = "Write a power as **."
+    if ast.unparse(node).startswith("relevel("):
+        remedy = "Choose a reference as in C(group, 'level')."
     elif ast.unparse(node).startswith("offset("):
         remedy = "Name the column in the option offset."
     elif ast.unparse(node).startswith("cbind("):

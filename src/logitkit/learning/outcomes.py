@@ -17,6 +17,8 @@ from logitkit.families import Rule
 from logitkit.features.observations import Columns, Observations, Trials
 from logitkit.features.target import Roles
 
+_ROUNDING = 1e-7  # That of single precision.
+
 
 @dataclass
 class Omissions:
@@ -74,6 +76,11 @@ class Outcomes:
     def read(cls, target: Labels | Numbers, cells: dict[str, Cells], roles: Roles) -> Self:
         numbers = (roles.weights, roles.trials, roles.offset)
         weights, trials, offsets = (read_numbers(cells[n]) if n in cells else None for n in numbers)
+        if trials is not None and isinstance(target, Numbers):
+            # A rate times the trials misses the count by rounding error.
+            whole = target.values.round()
+            is_near = np.abs(target.values - whole) <= np.minimum(_ROUNDING * trials.values, 0.01)
+            target = replace(target, values=np.where(is_near, whole, target.values))
         clusters = read_groups(cells[roles.cluster]) if roles.cluster in cells else None
         return cls(target, weights, trials, offsets, clusters, roles)
 
@@ -136,7 +143,17 @@ class Outcomes:
         if (wrong := usable & ~are_counts).any():
             raise InputError(
                 f"{self.target.name!r} must count events: whole numbers from 0 to the trials, "
-                f"which are whole too. It does not in {columns.name_rows(wrong)}."
+                f"which are whole too. It does not in {columns.name_rows(wrong)}. For a "
+                f"rounded rate, put I(floor(rate * {self.roles.trials} + 0.5)) on a formula's left."
+            )
+        is_total = (2 * events == events[usable].sum()) & (2 * trials == trials[usable].sum())
+        if (
+            np.count_nonzero(usable) > 3
+            and (is_total := is_total & usable & (trials > 1))[[0, -1]].any()
+        ):
+            raise InputError(
+                f"The events and trials in {columns.name_rows(is_total)} are the total of the "
+                "other rows. Remove that row."
             )
 
     def observations(

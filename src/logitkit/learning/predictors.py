@@ -10,6 +10,7 @@ from logitkit.errors import InputError
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 from logitkit.learning import screening
+from logitkit.learning.formula_text import encoded
 from logitkit.learning.interpreting import predictors, read_cells
 from logitkit.learning.recipes import Plan
 from logitkit.learning.terms import choose_formula, with_named_markers_kept, with_names_split
@@ -23,11 +24,11 @@ def gather_predictors(
     options = with_names_split(options, table.names)
     # A stand-in for the target lets the formula and the table be read as they are for a fit.
     target = "_" * (1 + max(map(len, table.names), default=0))
-    if text is not None and "~" in text.strip().removeprefix("~"):
+    if text is not None and "~" in encoded(text := text.strip().removeprefix("~")):
         raise InputError("Give only the right side of the formula, and X without the target.")
-    whole = None if text is None else f"{target} ~ {text.rpartition('~')[2]}"
+    whole = None if text is None else f"{target} ~ {text}"
     options = replace(options, target=target if text is None else None)
-    formula = choose_formula([*table.names, target], whole, options)
+    formula = choose_formula([*table.names, target], whole, options, table.index_names)
     options = with_named_markers_kept(options, formula)
     n_rows, cells = read_cells(table, list(formula.pieces()), options)
     columns, categories, left_out = predictors(formula, cells, n_rows, options, text is None)

@@ -10,7 +10,7 @@ from logitkit.families import ONE_SCORE
 from logitkit.features.dataset import Dataset
 from logitkit.features.expressions import Missing, Value
 from logitkit.features.inputs import NumberInput
-from logitkit.features.recipe import Factor, Numeric, Recipe, Vector
+from logitkit.features.recipe import Factor, Numbering, Numeric, Recipe, Vector
 from logitkit.learning.coding import code_terms
 from logitkit.learning.formula import Formula
 from logitkit.learning.inputs import Gap, gaps, label_inputs, number_inputs
@@ -32,6 +32,7 @@ class Plan:
     rare: Mapping[str, int]  # Labels with fewer rows are pooled, if their column has very many.
     kept_terms: set[str] | None = None  # After selection.
     lenient: bool = False  # A part of the rows may lack a label, or any value of a column.
+    numbering: Numbering | None = None  # Of an svmlight file's features.
 
     @classmethod
     def of(cls, formula: Formula, categories: set[str], options: FitOptions) -> "Plan":
@@ -46,7 +47,8 @@ class Plan:
 def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
     columns = rows.outline.columns
     if columns.vectors is not None:
-        return Recipe([], [], [], True, Vector(np.unique(columns.vectors.indices).tolist() or [0]))
+        indices = np.unique(columns.vectors.indices).tolist() or [0]
+        return Recipe([], [], [], True, Vector(indices, plan.numbering))
     found, n_numbers = gaps(rows), len(columns.numbers)
     missing = {c.name: gap for c, gap in zip(columns.all(), found, strict=True) if gap.n_rows}
     for name, gap in missing.items():

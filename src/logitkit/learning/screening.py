@@ -12,6 +12,7 @@ from logitkit.data.columns import (
     Labels,
     Numbers,
     holds_dates,
+    holds_periods,
     is_readable,
     numbers_if_numeric,
     probe,
@@ -23,9 +24,9 @@ from logitkit.learning.formula import Formula
 from logitkit.learning.identifiers import is_category, is_discrete, is_identifier
 from logitkit.learning.inputs import gaps
 
-_INDEX_NAME = re.compile(
-    rf"{UNNAMED}\d+|\.\.\.1|(?i:row_?names?|row_?number|index)|__index_level_\d+__"
-)
+# What pandas and R call a column that has no name.
+_UNNAMED = re.compile(rf"{UNNAMED}\d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__|__null_dask_index__")
+_INDEX_NAME = re.compile(rf"{_UNNAMED.pattern}|(?i:row_?names?|row_?number|index)")
 
 
 def read_or_reject(cells: Cells, case: str | None) -> Column | str:
@@ -33,11 +34,13 @@ def read_or_reject(cells: Cells, case: str | None) -> Column | str:
     series = cells.series
     if not is_readable(series):
         return "neither numbers nor labels"
-    if holds_dates(cells):
+    if holds_dates(cells) or holds_periods(cells):
         return "dates"
     named_index = is_named_as_index(cells.name) and is_discrete(series)
     if named_index and cells.n_present == cells.n_rows == cells.n_distinct:
         return "a row index"
+    if is_unnamed(cells.name):
+        return "no name" if cells.n_present else "empty"
     if is_identifier(cells):
         return read_labels(cells, case) if is_category(cells) else "an identifier"
     column = numbers_if_numeric(cells) or _reason_for_text(cells) or read_labels(cells, case)
@@ -46,6 +49,10 @@ def read_or_reject(cells: Cells, case: str | None) -> Column | str:
     if not isinstance(column, str) and column.missing is not None and column.missing.all():
         return "empty"
     return column
+
+
+def is_unnamed(name: str) -> bool:
+    return _UNNAMED.fullmatch(name) is not None
 
 
 def is_named_as_index(name: str) -> bool:

@@ -9,29 +9,36 @@ from logitkit.errors import InputError, listing
 from logitkit.learning.formula import Formula, Piece, parse_formula
 from logitkit.learning.interpreting import roles_of
 from logitkit.learning.lowering import columns_of
+from logitkit.learning.screening import is_unnamed
 from logitkit.options import FitOptions, split_commas
 
 
-def choose_formula(names: list[str], text: str | None, options: FitOptions) -> Formula:
+def choose_formula(
+    names: list[str],
+    text: str | None,
+    options: FitOptions,
+    index_names: Sequence[str] = (),
+    hint: str = "",
+) -> Formula:
     if text is not None and not isinstance(text, str):
         raise InputError(f"formula must be text like 'y ~ x', not {type(text).__name__}.")
     if (text is None) == (options.target is None):
         raise InputError("Give either a target column or a formula such as 'y ~ age + group'.")
     roles = roles_of(options).columns()
-    check_columns([*roles, *options.exclude, *options.categorical], names)
-    candidates = tuple(name for name in names if name not in {*roles, *options.exclude})
+    check_columns([*roles, *options.exclude, *options.categorical], names, hint=hint)
+    skipped = {*roles, *options.exclude, *set(index_names).difference(options.categorical)}
     if text is None:
         target = str(options.target).strip()
-        check_columns([target], names)
-        terms = [(Piece.column(name),) for name in candidates if name != target]
+        check_columns([target], names, hint=hint)
+        terms = [(Piece.column(name),) for name in names if name not in skipped and name != target]
         formula = Formula(Piece.column(target), list(terms))
     else:
-        formula = parse_formula(text, candidates)
-        predicted = columns_of([formula.response])
-        if "." in text:  # A dot must not stand for what is predicted.
-            formula = parse_formula(text, tuple(n for n in candidates if n not in predicted))
+        formula = parse_formula(text, ())
+        if formula.has_dot:
+            skipped.update(columns_of([formula.response]), filter(is_unnamed, names))
+            formula = parse_formula(text, tuple(name for name in names if name not in skipped))
     in_response, in_terms = columns_of([formula.response]), set(columns_of(formula.pieces()))
-    check_columns(columns_of(formula.written), names)
+    check_columns(columns_of(formula.written), names, hint=hint)
     if clash := sorted(in_terms.union(in_response).intersection(options.exclude)):
         raise InputError(f"{listing(clash)} cannot be both used and excluded. Choose one.")
     if isinstance(formula.response.tree, ast.Name) and formula.response.name in {*in_terms, *roles}:

@@ -180,7 +180,7 @@ class Model:
             batch = Batch(self.record, self.scorer, part)
             return function(batch), batch.notices()
 
-        names, labels = self.scorer.inputs(table.names)
+        names, labels = self.scorer.inputs(table.names, table.hint)
         for result, own in parts_of(table, [*names, *passed_on], [*labels, *passed_on]).each(
             of_part
         ):

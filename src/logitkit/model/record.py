@@ -171,6 +171,7 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     search: Search | None = None
     selection: Selection | None = None
     loss_curve: list[tuple[int, float]] = []  # Some iterations, and the mean objective after each.
+    descriptions: dict[str, str] = {}  # The variable labels that its columns had in the file.
     left_out: dict[str, str] = {}
     notes: list[str] = []  # On the data.
     remarks: list[str] = []  # On the fit.

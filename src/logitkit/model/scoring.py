@@ -77,8 +77,8 @@ class Scorer:
             read.append(Labels(known.column, np.full(n, np.argmax(known.shares)), known.levels))
         return self.probabilities(Columns.of(n, read))
 
-    def inputs(self, names: Sequence[str]) -> tuple[list[str], list[str]]:
-        return self.replay.inputs(names, self._offset_names)
+    def inputs(self, names: Sequence[str], hint: str) -> tuple[list[str], list[str]]:
+        return self.replay.inputs(names, self._offset_names, hint)
 
     def read(self, table: Table, faults: list[BadRows] | None = None) -> Columns:
         return self.replay.read(table, self._offset, faults)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -49,6 +50,7 @@ def summarise(
         "Selection": _selection_lines,
         "Fit": _fit_lines,
         "Validation": _validation_lines,
+        "Columns": _description_lines,
         "Data": _data_lines,
     }
     sections = [
@@ -233,6 +235,10 @@ def _validation_lines(record: Record) -> Iterator[str | Grid]:
         for name, pair in found.scores.items()
     ]
     yield Grid(["measure", "in-sample", "validated"], rows)
+
+
+def _description_lines(record: Record) -> Iterator[str]:
+    return islice((f"{name}: {own}" for name, own in record.descriptions.items()), _MAX_ROWS)
 
 
 def _data_lines(record: Record) -> Iterator[str]:

@@ -50,7 +50,17 @@ _LIST = list[str]
 class ReadOptions(Options):
     encoding: str | None = option(None, _TEXT, "The encoding, if it is not recognised.", text)
     delimiter: str | None = option(
-        None, _TEXT, "The character between cells, or 'tab', if it is not recognised.", text
+        None,
+        _TEXT,
+        "The character between cells, or 'tab' or 'space', if it is not recognised.",
+        text,
+    )
+    header: bool | None = option(
+        None,
+        _TEXT,
+        "Whether the first line names the columns, if that is not recognised.",
+        _YES_NO,
+        bool,
     )
     header_line: int | None = option(
         None,
@@ -63,6 +73,13 @@ class ReadOptions(Options):
     decimal: str | None = option(
         None, _TEXT, "The decimal mark, where a number like 1,234 is ambiguous.", (".", ",")
     )
+    zero_based: bool | None = option(
+        None,
+        _TEXT,
+        "Whether an svmlight file numbers its features from 0, or from 1.",
+        _YES_NO,
+        bool,
+    )
     memory_limit: float | None = option(
         None, _LARGE, "Stream files that would need more memory than this, as in 1GB.", size
     )
@@ -72,6 +89,10 @@ class ReadOptions(Options):
         f"Work on the Dask cluster at this address, or start one with {LOCAL!r}.",
         text,
     )
+
+    def __post_init__(self) -> None:
+        if self.header is False and self.header_line is not None:
+            raise InputError("header_line names a header, and header=False denies it. Give one.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,8 +139,8 @@ class FitOptions(ReadOptions):
     )
 
     positive: Label | None = option(None, _CLASSES, "The event, of two classes.", label)
-    multiclass: str = option(
-        "multinomial", _CLASSES, "The model for three or more classes.", MULTICLASS
+    multiclass: str | None = option(
+        None, _CLASSES, "The model for three or more classes, if not multinomial.", MULTICLASS
     )
     reference: Label | None = option(
         None, _CLASSES, "The class that the others are compared with.", label
@@ -209,9 +230,10 @@ class FitOptions(ReadOptions):
     )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.order:
             check_takes_order(self.multiclass)
-        if self.reference is not None and self.multiclass != "multinomial":
+        if self.reference is not None and self.multiclass not in (None, "multinomial"):
             raise InputError(f"With multiclass={self.multiclass!r} no class is the reference.")
         if self.cov is not None and (self.cov in CLUSTERED) != (self.cluster is not None):
             raise InputError(
@@ -258,6 +280,6 @@ class FitOptions(ReadOptions):
         return "Per-row descent" if is_per_row else ""
 
 
-def check_takes_order(multiclass: str) -> None:
+def check_takes_order(multiclass: str | None) -> None:
     if multiclass not in ("ordinal", "cascade"):
         raise InputError("order needs multiclass='ordinal' or 'cascade'. Set that, or remove it.")

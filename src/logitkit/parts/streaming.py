@@ -10,12 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import polars as pl
-
-from logitkit.data.cells import Table, column_names
+from logitkit.data.cells import Table, column_indices, column_names
 from logitkit.data.delimited import DELIMITERS, DelimitedTable, as_utf8
-from logitkit.data.frames import PolarsTable
-from logitkit.data.tables import GZIP, TEXT, damaged, format_of, open_file
+from logitkit.data.frames import ArrowTable
+from logitkit.data.tables import GZIP, TEXT, format_of, open_file, reporting_damage
 from logitkit.errors import InputError
 from logitkit.files import expanded, reading
 from logitkit.options import ReadOptions
@@ -29,6 +27,7 @@ _FEWEST_ROWS = 512
 _NARROWEST_ROW = 160
 # In memory, a fit or its scores take about this much for each cell, and for each row besides.
 _CELL_BYTES, _ROW_BYTES = 24, 100
+_NUMERIC_TYPES = "int", "uint", "float", "double"
 _UTF_16 = b"\xff\xfe", b"\xfe\xff"
 
 
@@ -79,30 +78,26 @@ class ParquetFile(WholeFile):
     can_stream = True
 
     def footprint(self) -> float:
-        with self._reporting_damage():
-            frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-            n_rows = frame.select(pl.len()).collect().item()
-            schema = frame.collect_schema()
-        row_bytes = 8.0 * len(schema)
-        if not all(dtype.is_numeric() for dtype in schema.values()):
-            with self._opened(column_names(schema)) as (file, columns):
-                row_bytes = _row_bytes(file, columns)
+        with self._opened(()) as (file, _):
+            n_rows, schema = file.metadata.num_rows, file.schema_arrow
+            row_bytes = 8.0 * len(schema)
+            if not all(str(own).startswith(_NUMERIC_TYPES) for own in schema.types):
+                row_bytes = _row_bytes(file, schema.names)
         return 2 * self.size + n_rows * (_CELL_BYTES / 8 * row_bytes + _ROW_BYTES)
 
     def outline(self) -> Table:
-        with self._reporting_damage():
-            schema = pl.scan_parquet(
-                self.path, glob=False, hive_partitioning=False
-            ).collect_schema()
-        return PolarsTable(schema.to_frame(), self._options)
+        with self._opened(()) as (file, _):
+            return ArrowTable(file.schema_arrow.empty_table(), self._options)
 
     def tables(self, names: Sequence[str], part_bytes: float) -> Iterator[tuple[Table, float]]:
+        import pyarrow
+
         with self._opened(names) as (file, columns):
             n_rows, done = file.metadata.num_rows, 0
             step = _rows_in(part_bytes, _row_bytes(file, columns))
             for batch in file.iter_batches(step, columns=columns):
                 done += len(batch)
-                yield PolarsTable(pl.DataFrame(batch), self._options), done / n_rows
+                yield ArrowTable(pyarrow.table(batch), self._options), done / n_rows
         if not n_rows:
             yield self.outline(), 1.0
 
@@ -117,7 +112,7 @@ class ParquetFile(WholeFile):
     def _row_groups(self, groups: range, names: Sequence[str]) -> Table:
         with self._opened(names) as (file, columns):
             rows = file.read_row_groups(groups, columns, use_threads=False)
-            return PolarsTable(pl.DataFrame(rows), self._options)
+            return ArrowTable(rows, self._options)
 
     @contextmanager
     def _opened(self, names: Sequence[str]) -> Iterator[tuple[Any, list[str]]]:
@@ -125,21 +120,13 @@ class ParquetFile(WholeFile):
         from pyarrow import parquet
 
         with (
-            self._reporting_damage(),
+            reporting_damage(self.name, "Parquet"),
             parquet.ParquetFile(self.path, buffer_size=2**16, pre_buffer=False) as file,
         ):
             written = file.schema_arrow.names
-            pairs = zip(written, column_names(written), strict=True)
-            yield file, [own for own, name in pairs if name in names] or written[:1]
-
-    @contextmanager
-    def _reporting_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except (OSError, ValueError, pl.exceptions.PolarsError) as error:
-            raise damaged(self.name, "Parquet", error) from error
+            known = column_names(written)
+            indices = column_indices([name for name in names if name in known], known)
+            yield file, [written[index] for index in indices] or written[:1]
 
 
 def _row_bytes(file: Any, columns: list[str]) -> float:
@@ -170,7 +157,7 @@ class TextFile(WholeFile):
         self._recoded = options.encoding or ("utf_16" if head.startswith(_UTF_16) else None)
         self._is_zipped = is_zipped
         self._n_lines = head.count(b"\n") + 1
-        self._n_cells = self._n_lines + max(map(head.count, DELIMITERS.encode()))
+        self._n_cells = self._n_lines + max(map(head.count, f"{DELIMITERS} ".encode()))
         self._head_bytes = len(head) + 1
 
     def footprint(self) -> float:
@@ -234,6 +221,7 @@ def _stream(
                 text = stack.enter_context(io.TextIOWrapper(file, encoding, newline=""))
                 yield lambda size: text.read(size).encode(), raw.tell
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise damaged(str(path), "gzip", error) from error
+            with reporting_damage(str(path), "gzip"):
+                raise error
         except (UnicodeError, LookupError) as error:
             raise InputError(f"Cannot read {path} as {encoding}: {error}.") from error

@@ -1,12 +1,12 @@
 """A table that is too large for memory, or that lies on a cluster."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import add
 from typing import TYPE_CHECKING, Any
 
-from logitkit.data.cells import HeldTable, Table, check_has_rows, column_names
+from logitkit.data.cells import HeldTable, Table, check_has_rows, column_indices, column_names
 from logitkit.data.folders import Member, held, shared_names
 from logitkit.data.forms import Forms
 from logitkit.data.frames import PandasTable
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 class PartedTable:
     names: list[str]
-    hint, vectors, is_large = "", None, True
+    index_names: Sequence[str] = ()
+    descriptions: Mapping[str, str] = {}
+    hint, vectors, zero_based, is_large = "", None, None, True
 
     def __init__(self, keeper: "Spool | Cluster") -> None:
         self.keeper = keeper
@@ -69,7 +71,14 @@ class FileTable(PartedTable):
     ) -> None:
         super().__init__(keeper)
         self._files, self._stamps = list(zip(members, files, strict=True)), list(map(_stamp, files))
-        self.names = shared_names(members, (file.outline().names for file in files))
+        first = files[0].outline()
+        others = (file.outline().names for file in files[1:])
+        self.names = shared_names(members, chain([first.names], others))
+        self.index_names, self.descriptions, self.hint = (
+            first.index_names,
+            first.descriptions,
+            first.hint,
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -138,9 +147,8 @@ class DaskTable(PartedTable):
     def _read(self, names: Sequence[str], as_text: Collection[str]) -> Parts[HeldTable]:
         from logitkit.parts.cluster import computed
 
-        keys = dict(zip(self.names, self._frame.columns, strict=True))
         options = self._options
-        chosen = self._frame[[keys[name] for name in names or self.names[:1]]]
+        chosen = self._frame[[*self._frame.columns[column_indices(names, self.names) or [0]]]]
         return computed(
             self.keeper,
             lambda frame: held(PandasTable(frame, options), names, names, {}),

@@ -1,0 +1,63 @@
+"""Prepare a formula's text for Python's grammar: quoted names, and the operators of R."""
+
+import keyword
+import re
+from unicodedata import normalize
+
+_TOKEN = re.compile(
+    r"""'[^']*'|"[^"]*"|`(?P<quoted>(?:[^`]|``)*)`|(?P<word>[^\W\d]\w*)"""
+    r"|[(){}]|&&?|\|\|?|!=?|\^|%in%"
+)
+_ENCODED = re.compile(r"_quoted_([0-9a-f]*)_")
+# As in R and in pandas' query, these bind more loosely than comparisons.
+_FROM_R = {
+    "&": " and ",
+    "&&": " and ",
+    "|": " or ",
+    "||": " or ",
+    "!": " not ",
+    "%in%": " in ",
+    "^": "**",
+}
+
+
+def encoded(text: str, reads_r: bool = False) -> str:
+    """With a plain identifier for each name. If it `reads_r`, also with Python's operators."""
+    are_calls: list[bool] = []
+
+    def replaced(token: re.Match[str]) -> str:
+        if token["quoted"] is not None:
+            name = token["quoted"].replace("``", "`").strip()
+            return name if _is_plain(name) else _identifier(name)
+        if word := token["word"]:
+            return word if normalize("NFKC", word) == word else _identifier(word)
+        if token[0] in "({":
+            are_calls.append(token[0] == "{" or text[: token.start()][-1:].isalnum())
+        elif token[0] in ")}":
+            del are_calls[-1:]
+        return _FROM_R.get(token[0], token[0]) if reads_r and any(are_calls) else token[0]
+
+    return _TOKEN.sub(replaced, text)
+
+
+def decoded_name(identifier: str) -> str:
+    match = _ENCODED.fullmatch(identifier)
+    return bytes.fromhex(match[1]).decode(errors="surrogatepass") if match else identifier
+
+
+def decoded(text: str) -> str:
+    """With backquotes around the names that need them."""
+    return _ENCODED.sub(lambda own: f"`{decoded_name(own[0]).replace('`', '``')}`", text)
+
+
+def _is_plain(name: str) -> bool:
+    is_word = (
+        re.fullmatch(r"[^\W\d]\w*", name)
+        and name.isidentifier()
+        and normalize("NFKC", name) == name
+    )
+    return bool(is_word) and not keyword.iskeyword(name) and not _ENCODED.search(name)
+
+
+def _identifier(name: str) -> str:
+    return f"_quoted_{name.encode(errors='surrogatepass').hex()}_"
