@@ -172,7 +172,7 @@ def outcome(design, seed):
     model = logitkit.fit(design.draw(np.random.default_rng(seed)), target="y", **design.options)
     row = model.coefficients().filter(term="x").row(0, named=True)
     checks = model.checks()
-    is_checked = len(checks) > len(checks.filter(check="sparse_level", column="level"))
+    is_checked = len(checks) > len(checks.filter(column="level"))
     covers = np.nan if row["ci_low"] is None else row["ci_low"] <= design.truth <= row["ci_high"]
     return row["estimate"] - design.truth, covers, is_checked
 

@@ -65,3 +65,8 @@ def test_notices_have_fields(model):
         ("out_of_range", "age", 1),
     ]
     assert str(notices[0]) == "No score for row 5: log(income) is undefined or infinite."
+
+
+def test_a_negative_value_is_out_of_range_where_there_were_none(model):
+    (notice,) = with_notices(model.predict, dated()[:2].assign(age=[-1, 5]))[1]
+    assert (notice.kind, notice.column, notice.count) == ("out_of_range", "age", 1)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import logitkit
+from logitkit.inference.firth import Firth
 from tests import samples
 
 
@@ -111,3 +112,10 @@ def test_an_outlier_does_not_trap_firth_at_a_lesser_maximum():
     x = np.append(np.arange(1, 21), 1000)
     model = logitkit.fit({"x": x, "y": x > 10}, "y ~ x")
     assert_allclose(model.coefficients()["estimate"], [-8.950, 0.852], atol=1e-3)
+
+
+def test_a_start_among_saturated_rows_is_soon_given_up(monkeypatch):
+    evaluations, loss = [], Firth.loss
+    monkeypatch.setattr(Firth, "loss", lambda *a, **k: evaluations.append(1) or loss(*a, **k))
+    logitkit.fit(samples.public("datasets", "iris"), target="Species")
+    assert len(evaluations) < 15_000

@@ -268,3 +268,17 @@ def test_a_rare_level_that_a_sample_misses_is_not_aliased():
     assert logitkit.fit(loans, "late ~ city + region").statistics()["aliased"] == ["region[T.far]"]
     crossed = logitkit.fit(loans, "late ~ city * region").statistics()
     assert crossed["n_parameters"] == loans.groupby(["city", "region"]).ngroups
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.DataNotice")
+def test_a_gap_is_named_as_such_among_the_reasons(loans):
+    loans.loc[loans.index[loans["late"] == 1][:40].union(loans.index[:3]), "age"] = np.nan
+    model = logitkit.fit(loans, target="late")
+    reasons = model.reasons(loans[loans["age"].isna()], 4, towards=1)
+    assert all("missing(age)" in row and "age" not in row for row in reasons.rows())
+
+
+def test_an_odds_ratio_that_overflows_is_null(loans):
+    table = logitkit.fit(loans, "late ~ I(-income / 1e9)").coefficients()
+    assert table["estimate"][1] > 710
+    assert table["odds_ratio"][1] is None

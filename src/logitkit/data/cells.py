@@ -40,6 +40,10 @@ class Cells:
     # If the file labels numeric codes, the code of each category of the Enum.
     value_codes: Sequence[float] | None = None
 
+    def coded(self) -> pl.Series:
+        """The numbers that the labels stand for."""
+        return pl.Series(self.value_codes, dtype=pl.Float64).gather(self.series.to_physical())
+
     @property
     def n_rows(self) -> int:
         return len(self.series) if self.census is None else self.census.n_rows

@@ -156,7 +156,7 @@ def read_numbers(cells: Cells, expects_dates: bool = False) -> Numbers:
     """Read a column that must be numeric. True is 1, and a date is its days since 1970."""
     series = cells.series
     if cells.value_codes is not None:
-        return _checked(cells, pl.Series(cells.value_codes).gather(series.to_physical()))
+        return _checked(cells, cells.coded())
     if series.dtype == pl.Boolean:
         return replace(_checked(cells, series), is_boolean=True)
     if series.dtype.is_numeric() or series.dtype == pl.Null:

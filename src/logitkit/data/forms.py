@@ -31,8 +31,8 @@ class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
 
     def partly_text(self) -> set[str]:
         """Where 1 was read as a number, only the file can say how it was written."""
-        types = {name: {dtype for dtype, _ in own} for name, own in self.items()}
-        return {name for name, own in types.items() if own >= {pl.String(), pl.Float64()}}
+        types = {name: {dtype.base_type() for dtype, _ in own} for name, own in self.items()}
+        return {n for n, own in types.items() if pl.Float64 in own and own & {pl.String, pl.Enum}}
 
     def aligned(self, table: HeldTable, first_row: int = 0) -> HeldTable:
         """The part with each column in a form that all parts can take."""
@@ -46,6 +46,7 @@ class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
         if marks >= {".", ","}:
             raise InputError("Some files have decimal points, and some commas. Write them alike.")
         if series.dtype != (dtype := _common_type({dtype for dtype, _ in forms})):
+            cells = replace(cells, value_codes=None)
             try:
                 series = _as_type(series, dtype)
             except pl.exceptions.PolarsError as error:

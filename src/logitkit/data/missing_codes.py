@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import polars as pl
 
@@ -17,14 +18,16 @@ def without_codes(cells: Cells, codes: Sequence[str] | None) -> Cells:
     if not codes or not is_readable(series) or series.dtype == pl.Duration:
         return cells if codes is None else replace(cells, missing_values=codes)
     numbers = pl.Series(numeric_codes(codes), dtype=pl.Float64)
+    if cells.value_codes is not None:  # A labelled value may be named by its number.
+        pairs = zip(cast(pl.Enum, series.dtype).categories, cells.value_codes, strict=True)
+        codes = [*codes, *(label for label, code in pairs if code in numbers)]
     if series.dtype.is_numeric():
         precision = series.dtype if series.dtype.is_float() else pl.Float64
         is_code = series.cast(precision).is_in(numbers.cast(precision).implode())
     else:
         text = series.cast(pl.String).str.strip_chars()
-        is_code = text.is_in([*codes]) | text.cast(pl.Float64, strict=False).is_in(
-            numbers.implode()
-        )
+        as_numbers = text.cast(pl.Float64, strict=False)
+        is_code = text.is_in([*codes]) | as_numbers.is_in(numbers.implode())
     kept = pl.when(is_code.fill_null(False)).then(None).otherwise(series)
     return replace(cells, series=pl.select(kept).to_series(), missing_values=codes)
 

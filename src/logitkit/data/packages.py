@@ -21,6 +21,7 @@ _READSTAT = {
     "SAS": "read_sas7bdat",
     "SAS transport": "read_xport",
 }
+_ARFF_TYPES = {"STRING": pl.String}
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
 
@@ -57,11 +58,13 @@ def _labelled(cells: Cells, labels: Mapping[Any, str] | None, is_category: bool)
         return cells
     if series.dtype == pl.String:
         return replace(cells, series=series.replace({str(k): own for k, own in labels.items()}))
-    codes = series.fill_nan(None).drop_nulls().unique().sort()
-    if not (is_category or all(code in labels for code in codes)):
+    series = series.cast(pl.Float64).fill_nan(None)
+    present = set(series.drop_nulls().unique())
+    if not (is_category or present <= labels.keys()):
         return cells
+    codes = sorted(present | {float(code) for code in labels if not isinstance(code, str)})
     names = [labels.get(code) or f"{code:.15g}" for code in codes]
-    levels = dict(zip(names, codes.cast(pl.Float64), strict=True))
+    levels = dict(zip(names, codes, strict=True))
     named = series.replace_strict(codes, names, default=None, return_dtype=pl.Enum([*levels]))
     # Where two codes share a label, the label cannot say which it was.
     value_codes = [*levels.values()] if len(levels) == len(codes) else None
@@ -102,11 +105,7 @@ def _read_arff(content: bytes, source: str, options: ReadOptions) -> Table:
 
     stored = arff.load(io.StringIO(as_utf8(content, source, options.encoding)[0].decode(), None))
     kinds = {
-        name: pl.Categorical
-        if isinstance(kind, list)
-        else pl.String
-        if kind == "STRING"
-        else pl.Float64
+        name: pl.Categorical if isinstance(kind, list) else _ARFF_TYPES.get(kind, pl.Float64)
         for name, kind in stored["attributes"]
     }
     return PolarsTable(pl.DataFrame(stored["data"], kinds, orient="row", strict=False), options)

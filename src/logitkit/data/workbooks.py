@@ -14,8 +14,8 @@ from logitkit.options import ReadOptions
 
 # The other error cells are gaps, as they are in text.
 _ERRORS = {"Error(Ref)": "#REF!", "Error(Name)": "#NAME?"}
-# A duration comes as a date counted from Excel's epoch, which has a false 29 February 1900.
-_EPOCH, _FALSE_DAY = datetime(1899, 12, 31), datetime(1900, 3, 1)
+# A duration comes as a date counted from Excel's epoch.
+_EPOCH, _NEAR_EPOCH = datetime(1899, 12, 31), r"^(1899|190[0-4])-\d\d-\d\d \d\d:"
 _MOMENT = "%F %T%.f"
 _DATA_OVER_NOTES = 5
 
@@ -83,6 +83,9 @@ def _grid(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
     texts, unread = as_text.to_arrow_with_errors()
     pairs = zip(pl.DataFrame(texts), as_numbers.to_polars(), strict=True)
     columns = [_in_full(*pair) for pair in pairs]
+    if any(column.str.contains(_NEAR_EPOCH).any() for column in columns):
+        durations = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration")
+        columns = list(map(_without_leap_day, columns, durations.to_polars()))
     for kind, written in _ERRORS.items():
         cells = [
             own.offset_position for own in (unread.errors if unread else ()) if kind in own.detail
@@ -98,19 +101,18 @@ def _in_full(texts: pl.Series, numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.String).zip_with(is_rounded, texts).alias(texts.name)
 
 
+def _without_leap_day(texts: pl.Series, durations: pl.Series) -> pl.Series:
+    """Excel's dates count a 29 February 1900, which would put long durations out by a day."""
+    moments = pl.select(pl.lit(durations) + _EPOCH).to_series().dt.strftime(_MOMENT)
+    is_near = texts.str.contains(_NEAR_EPOCH) & moments.is_not_null()
+    return moments.zip_with(is_near.fill_null(False), texts).alias(texts.name)
+
+
 def _with_durations(cells: Cells) -> Cells:
     """Durations and times of day, which are all that dates from before 1905 can be."""
     text = cells.series
-    if (
-        text.dtype != pl.String
-        or not text.count()
-        or not text.str.contains("^(1899|190[0-4])-").all()
-    ):
+    if text.dtype != pl.String or not text.count() or not text.str.contains(_NEAR_EPOCH).all():
         return cells
     moments = text.str.to_datetime(_MOMENT, strict=False)
-    if moments.null_count() > text.null_count():
-        return cells
-    since = pl.lit(moments - _EPOCH) + pl.duration(
-        days=pl.lit(moments >= _FALSE_DAY).cast(pl.Int32)
-    )
-    return replace(cells, series=pl.select(since).to_series())
+    is_whole = moments.null_count() == text.null_count()
+    return replace(cells, series=moments - _EPOCH) if is_whole else cells

@@ -62,18 +62,20 @@ def choose_classes(
             f"The target {column.name!r} has only one class, {labels[0]!r}, in the rows used. "
             + " ".join(["A fit needs rows of at least two.", *notes])
         )
-    if len(labels) > MAX_CLASSES or (
-        cells.series.dtype != pl.Enum and _is_continuous(column, labels, counts, options)
-    ):
+    is_continuous = cells.series.dtype != pl.Enum and _is_continuous(
+        column, labels, counts, options
+    )
+    if len(labels) <= (3 if is_continuous else MAX_CLASSES):  # A third value may be an average.
+        check_classes(cells, column, counts, [own for own in names if own != column.name], options)
+    if is_continuous or len(labels) > MAX_CLASSES:
         raise _not_classes(cells, len(labels))
-    check_classes(cells, column, counts, [name for name in names if name != column.name], options)
     ranks, is_guess = _class_order(cells, labels, column.kind, options), False
     if len(labels) == 2:
         event = _named_event(labels, column.kind, options, ranks[1])
         if event is None:
             event = said = _plain_event(labels, column.kind)
             if cells.value_codes is not None:  # Surveys code 1 for yes and 2 for no.
-                event = said = 1 if [*cells.value_codes] == [0, 1] else said
+                event = said = 1 if set(cells.coded().drop_nulls().unique()) == {0, 1} else said
             elif _has_declared_order(cells, labels, column.kind):
                 event = 1
             # The order of an unordered category may be just that of its first rows.

@@ -15,7 +15,7 @@ from logitkit.learning.formula_size import (
     check_text,
     too_deep,
 )
-from logitkit.learning.formula_text import decoded, decoded_name, encoded
+from logitkit.learning.formula_text import decoded, decoded_name, encoded, identifier_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +59,13 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     check_text(plain := encoded(text, reads_r=True))
     try:
         parser = DefaultFormulaParser()
-        context = {"__formulaic_variables_available__": [*columns]}
+        context = {"__formulaic_variables_available__": [*map(identifier_of, columns)]}
         lexed = list(parser.get_tokens_from_formula(plain, context=context))
-        for token in lexed:
-            token.token = (decoded_name if token.kind.value == "name" else decoded)(token.token)
+        for token in lexed:  # The parser tells factors apart by their text alone.
+            is_name = token.kind.value == "name"
+            token.token = (
+                identifier_of(decoded_name(token.token)) if is_name else decoded(token.token)
+            )
         check_expansion(tree := parser.get_ast_from_tokens(lexed, context=context), len(columns))
         parsed = parser.get_terms_from_ast(tree, context=context)
         tokens = [(token.token, token.kind.value) for token in lexed]
@@ -86,14 +89,15 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
         raise InputError("A formula cannot have parts divided by '|'. Join the terms with '+'.")
     for (name, kind), (sign, _) in pairwise(tokens):
         if kind in ("name", "python") and sign in ("^", "**"):
-            raise InputError(f"{name}{sign}2 means only {name} in a formula. Write I({name} ** 2).")
+            base = decoded(name)
+            raise InputError(f"{base}{sign}2 means only {base} in a formula. Write I({base} ** 2).")
     _check_intercept(tokens)
     responses = [piece for term in left for piece in _pieces(term)]
     if len(responses) != 1:
         raise InputError("The left side of a formula must be one column, or one I(...) expression.")
     terms = [_pieces(term) for term in right]
     written = [
-        Piece.column(name) if kind == "name" else Piece.expression(name)
+        Piece.column(decoded_name(name)) if kind == "name" else Piece.expression(name)
         for name, kind in tokens
         if kind in ("name", "python")
     ]
@@ -116,7 +120,7 @@ def _pieces(term: Any) -> tuple[Piece, ...]:
     pieces = []
     for factor in term.factors:
         if factor.eval_method.value == "lookup":
-            pieces.append(Piece.column(factor.expr))
+            pieces.append(Piece.column(decoded_name(factor.expr)))
         elif factor.eval_method.value == "python":
             pieces.append(Piece.expression(factor.expr))
         elif factor.expr != "1":

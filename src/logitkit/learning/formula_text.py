@@ -27,10 +27,9 @@ def encoded(text: str, reads_r: bool = False) -> str:
 
     def replaced(token: re.Match[str]) -> str:
         if token["quoted"] is not None:
-            name = token["quoted"].replace("``", "`").strip()
-            return name if _is_plain(name) else _identifier(name)
+            return identifier_of(token["quoted"].replace("``", "`").strip())
         if word := token["word"]:
-            return word if normalize("NFKC", word) == word else _identifier(word)
+            return word if normalize("NFKC", word) == word else identifier_of(word)
         if token[0] in "({":
             are_calls.append(token[0] == "{" or text[: token.start()][-1:].isalnum())
         elif token[0] in ")}":
@@ -50,14 +49,10 @@ def decoded(text: str) -> str:
     return _ENCODED.sub(lambda own: f"`{decoded_name(own[0]).replace('`', '``')}`", text)
 
 
-def _is_plain(name: str) -> bool:
-    is_word = (
-        re.fullmatch(r"[^\W\d]\w*", name)
-        and name.isidentifier()
-        and normalize("NFKC", name) == name
-    )
-    return bool(is_word) and not keyword.iskeyword(name) and not _ENCODED.search(name)
-
-
-def _identifier(name: str) -> str:
+def identifier_of(name: str) -> str:
+    """The name itself, if Python and the parser would both leave it as it is."""
+    is_word = re.fullmatch(r"[^\W\d]\w*", name) and name.isidentifier()
+    is_changed = normalize("NFKC", name) != name or keyword.iskeyword(name) or _ENCODED.search(name)
+    if is_word and not is_changed:
+        return name
     return f"_quoted_{name.encode(errors='surrogatepass').hex()}_"

@@ -58,7 +58,10 @@ class _Scoring:
 
 
 def minimise_by_scoring(
-    objective: Objective, start: Floats, held: Floats | None = None, tolerance: float = _TOLERANCE,
+    objective: Objective,
+    start: Floats,
+    held: Floats | None = None,
+    tolerance: float = _TOLERANCE,
     max_evaluations: int = _MAX_EVALUATIONS,
 ) -> Solution:
     """`held @ parameters` keeps the value that it has at the start."""
