@@ -5,6 +5,7 @@ import datetime
 import json
 import lzma
 import sys
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -86,6 +87,28 @@ def test_files_of_a_folder_may_lack_some_labelled_values(ranked, coded, tmp_path
     assert_same(*(logitkit.fit(own, target="late") for own in (tmp_path, ranked)))
 
 
+def test_a_code_with_no_label_in_one_file_of_a_folder(coded, tmp_path):
+    coded.loc[399, "city"] = 6
+    for name, part in {"a": coded[:200], "b": coded[200:]}.items():
+        pyreadstat.write_sav(part, tmp_path / name, variable_value_labels=VALUE_LABELS)
+    expected = logitkit.fit(coded, target="late", positive=1)
+    assert_same(logitkit.fit(tmp_path, target="late"), expected)
+
+
+def test_the_event_of_other_labels_is_the_higher_code(coded, tmp_path):
+    labels = {"late": {1: "control", 2: "case"}}
+    pyreadstat.write_dta(coded, tmp_path / "a", variable_value_labels=labels)
+    assert list(logitkit.fit(tmp_path / "a", target="late").classes) == ["control", "case"]
+
+
+def test_labelled_and_scaled_columns_as_r_saves_them():
+    """By saveRDS, from infert's case, scale(age), and education as a haven_labelled."""
+    model = logitkit.fit(Path(__file__).with_name("infert.rds"), target="case")
+    table = samples.public("datasets", "infert")
+    expected = logitkit.fit(table, "case ~ scale(age) + education").coefficients().sort("estimate")
+    assert_allclose(model.coefficients()["estimate"].sort(), expected["estimate"], 1e-7)
+
+
 def test_a_sas_transport_file(loans, tmp_path):
     pyreadstat.write_xport(loans, tmp_path / "a.xpt")
     assert_same(*(logitkit.fit(own, target="late") for own in (tmp_path / "a.xpt", loans)))
@@ -164,9 +187,10 @@ def test_a_workbook_keeps_text_codes_and_durations(loans, tmp_path):
         dict(zip(CITIES, ["007", "7", "07", "1.10", "1.1"], strict=True))
     )
     loans["wait"] = pd.Series([datetime.timedelta(hours=7 * at) for at in range(400)], dtype=object)
-    path = workbook(tmp_path / "a.xlsx", loans, "About these data", "Collected in 2024")
+    loans.loc[5, "wait"] = None
+    path = workbook(tmp_path / "a.xlsx", loans.fillna("NA"), "About these data", "From 2024")
     expected = logitkit.fit(loans.astype({"wait": "timedelta64[us]"}), target="late")
-    assert len(expected.coefficients()) == 9
+    assert len(expected.coefficients()) == 10
     assert_same(logitkit.fit(path, target="late"), expected)
 
 

@@ -58,6 +58,11 @@ def test_a_base_is_a_position(loans):
     [
         ("C(rank, contr.treatment(base=2))", "compares with '1' in R, and with 2 in Python"),
         ("C(city, levels='Oslo')", "no keyword levels"),
+        ("age %in% city", "write a:b"),
+        ("I(age * rank %in% c(1, 2))", "read .* differently"),
+        ("I(age %in% rank)", "read .* differently"),
+        ("ordered(city)", r"cannot use ordered\(city\)"),
+        ("I(age %% 10)", r"invalid syntax in I\(age %% 10\)"),
         ("(age - 1) + income", "outside any parentheses"),
         ("I(~age > 50)", "how far ~ reaches"),
     ],
@@ -65,3 +70,9 @@ def test_a_base_is_a_position(loans):
 def test_a_form_with_two_meanings_is_refused(loans, terms, message):
     with pytest.raises(logitkit.InputError, match=message):
         logitkit.fit(loans.assign(rank=np.arange(400) % 3), f"late ~ {terms}")
+
+
+def test_names_that_python_reserves(loans):
+    renamed = loans.rename(columns={"city": "class", "age": "lambda"})
+    found = estimates(renamed, "late ~ as.factor(class) + I(lambda ^ 2) + as.numeric(income)")
+    assert_allclose(found, estimates(loans, "late ~ city + I(age ** 2) + income"))

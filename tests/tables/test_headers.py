@@ -102,3 +102,23 @@ def test_leading_zeros_make_a_category_wherever_they_come(loans):
     for table in loans, loans[::-1]:
         model = logitkit.fit(text(table), "late ~ branch")
         assert model.coefficients()["term"][1:].to_list() == ["branch[T.12]", "branch[T.340]"]
+
+
+def test_an_unnamed_last_column_does_not_shift_the_others(loans):
+    rows = text(loans.assign(extra=1), header=False).getvalue()
+    with pytest.raises(logitkit.InputError, match="Line 2"):
+        logitkit.fit(io.StringIO(",".join(loans) + "\n" + rows), target="late")
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.DataNotice")
+@pytest.mark.parametrize("header", [None, False])
+def test_a_first_row_with_many_gaps_is_no_title(loans, header):
+    model = logitkit.fit(text(loans, header=False), target="column_5")
+    rows = "1200,,,,\n" + text(loans[:20], header=False).getvalue()
+    assert len(model.predict_proba(io.StringIO(rows), header=header)) == 21
+
+
+def test_spaces_between_cells_with_decimal_commas(loans):
+    rows = text(loans, sep=" ", decimal=",", header=False).getvalue()
+    written = io.StringIO(" ".join(f'"{name}"' for name in loans) + "\n" + rows)
+    assert_allclose(estimates(written, target="late"), estimates(loans, target="late"), 1e-9)

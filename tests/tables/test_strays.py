@@ -102,7 +102,9 @@ def test_measurements_with_names_like_theirs(loans, name):
     assert name in logitkit.fit(loans, target="late").coefficients()["term"]
 
 
-@pytest.mark.parametrize("layout", ["%b-%Y", "%b-%y", "%Y-%m", "%B %Y", "%m/%Y", "%d%b%Y"])
+@pytest.mark.parametrize(
+    "layout", ["%b-%Y", "%b-%y", "%Y-%m", "%B %Y", "%m/%Y", "%d%b%Y", "%Y%m", "%Y%m%d"]
+)
 def test_months_are_dates(loans, layout):
     months = pd.date_range("2011-01-01", periods=20, freq="MS").repeat(20)
     model = logitkit.fit(loans.assign(issued=months.strftime(layout)), target="late")
@@ -115,3 +117,28 @@ def test_a_formula_takes_them_as_days(loans, layout):
     found = logitkit.fit(loans.assign(issued=months.strftime(layout)), "late ~ days(issued)")
     expected = logitkit.fit(loans.assign(issued=(months - pd.Timestamp(0)).days), "late ~ issued")
     assert_allclose(found.coefficients()["estimate"], expected.coefficients()["estimate"], 1e-8)
+
+
+def test_a_total_among_few_rows():
+    tally = {"y": ["yes", "yes", "no", "no", "Total"], "x": [0, 1, 0, 1, 2], "w": [2, 3, 4, 5, 14]}
+    with pytest.raises(logitkit.InputError, match="'Total' in row 5"):
+        logitkit.fit(tally, "y ~ x", weights="w", weight_type="frequency")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_control_arm_as_large_as_the_others_is_no_total(step):
+    arms = pd.DataFrame({"dose": [0, 1, 2, 3], "y": [12, 2, 4, 6], "n": [60, 20, 20, 20]})
+    assert logitkit.fit(arms[::step], "y ~ dose", trials="n").statistics()["converged"]
+
+
+def test_trials_are_streamed(tmp_path):
+    table = pd.concat([beetles()] * 1500)
+    table.to_csv(tmp_path / "a.csv", index=False)
+    model = logitkit.fit(tmp_path / "a.csv", "killed ~ dose", trials="n", memory_limit="1MB")
+    assert_allclose(model.coefficients()["estimate"], [-60.717, 34.270], atol=1e-3)
+
+
+def test_a_line_of_units(loans):
+    units = pd.DataFrame([["EUR", "years", "", "", ""]], columns=loans.columns)
+    with pytest.raises(logitkit.InputError, match="further header line"):
+        logitkit.fit(saved(pd.concat([units, loans])), target="late")

@@ -40,6 +40,10 @@ class Cells:
     # If the file labels numeric codes, the code of each category of the Enum.
     value_codes: Sequence[float] | None = None
 
+    def is_near_an_end(self, index: int) -> bool:
+        """Where further header lines, totals and footnotes lie."""
+        return min(row := self.row(index), self.n_rows + 1 - row) <= 3
+
     def coded(self) -> pl.Series:
         """The numbers that the labels stand for."""
         return pl.Series(self.value_codes, dtype=pl.Float64).gather(self.series.to_physical())

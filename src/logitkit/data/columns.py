@@ -223,6 +223,8 @@ def check_readable(cells: Cells) -> None:
 def _stray_word(cells: Cells, rows: pl.Series, remedy: str) -> InputError:
     count = cells.count(rows)
     others = f" ({counted(count, 'such cell')} were found)" if count > 1 else ""
+    if count <= 3 and cells.n_rows > 20 and cells.is_near_an_end(rows[0]):
+        remedy += " If that row is a further header line, a total or a footnote, remove it."
     message = f"{cells.where(rows[0])}, where a number is expected{others}. {remedy}"
     return BadRows(message, rows.to_numpy(), cells.name, f"{cells.name} is not a number")
 

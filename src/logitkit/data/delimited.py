@@ -20,6 +20,7 @@ _ENCODINGS = ["utf_16", "gb18030", "cp1252"]
 DELIMITERS = ",;\t|"
 _HEAD_ROWS = 50
 _EDGE_SPACES = re.compile(r"^ +| +(?=\r?$)")
+_SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')
 _NAMED_DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " "}
 _SCAN_BYTES = 2**17  # It stays in the processor's cache.
 
@@ -61,13 +62,9 @@ class DelimitedTable(Table):
         header, rest = rows[first], rows[first + 1 :]
         is_given = options.header is not None or options.header_line is not None
         if options.header is False or (not is_given and headers.is_data(header, rest)):
-            # A row with many gaps can pass for a title, but a title is no number.
-            while (
-                first
-                and len(rows[first - 1]) == len(header)
-                and headers.is_data(rows[first - 1], rest)
-            ):
-                first -= 1
+            # With no header below it, what looked like a title is a row with many gaps.
+            is_row = [len(row) == len(header) and n_filled(row) > 0 for row in rows[:first]]
+            first = [*is_row, True].index(True)
             self._header_lines = head[first - 1][0] if first else 0
             self.names = [f"column_{number + 1}" for number in range(len(header))]
             self.hint = " The first line was taken as data. If it holds names, set header=True."
@@ -219,7 +216,8 @@ def _delimiter(lines: list[str], given: str | None) -> str:
     present = [mark for mark in DELIMITERS if mark in sample] or [","]
     filled = [line for line in lines if line.strip()]
     is_marked = any(2 * sum(mark in line for line in filled) >= len(filled) for mark in present)
-    if not is_marked and filled and all(" " in line.strip() for line in filled):
+    is_from_r = bool(filled) and _SPACED_NAMES.fullmatch(filled[0].strip()) is not None
+    if (is_from_r or not is_marked) and filled and all(" " in line.strip() for line in filled):
         return " "
     if len(present) > 1:
         from clevercsv import Detector

@@ -7,6 +7,8 @@ import polars as pl
 from logitkit.data.cells import Cells, HeldTable
 from logitkit.errors import InputError, listing
 
+_CODED = "coded"  # In place of a decimal mark, for numbers that have labels.
+
 
 class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
     """For each column, the types and decimal marks that it has in the parts that have values."""
@@ -14,7 +16,9 @@ class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
     @classmethod
     def of(cls, table: HeldTable) -> "Forms":
         return cls(
-            (name, {(own.series.dtype, own.decimal)} if own.series.count() else set())
+            (name, {(own.series.dtype, _CODED if own.value_codes else own.decimal)})
+            if own.series.count()
+            else (name, set())
             for name, own in table.cells.items()
         )
 
@@ -31,8 +35,8 @@ class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
 
     def partly_text(self) -> set[str]:
         """Where 1 was read as a number, only the file can say how it was written."""
-        types = {name: {dtype.base_type() for dtype, _ in own} for name, own in self.items()}
-        return {n for n, own in types.items() if pl.Float64 in own and own & {pl.String, pl.Enum}}
+        types = {name: {dtype for dtype, _ in own} for name, own in self.items()}
+        return {name for name, own in types.items() if own >= {pl.String(), pl.Float64()}}
 
     def aligned(self, table: HeldTable, first_row: int = 0) -> HeldTable:
         """The part with each column in a form that all parts can take."""
@@ -42,6 +46,10 @@ class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
 
     def _aligned(self, cells: Cells) -> Cells:
         forms, series = self[cells.name], cells.series
+        if any(dtype.is_numeric() for dtype, _ in forms):  # Some file has codes with no label.
+            forms = {(pl.Float64(), None) if own[1] == _CODED else own for own in forms}
+            if cells.value_codes:
+                series, cells = cells.coded(), replace(cells, value_codes=None)
         marks = {mark for dtype, mark in forms if dtype == pl.String}
         if marks >= {".", ","}:
             raise InputError("Some files have decimal points, and some commas. Write them alike.")

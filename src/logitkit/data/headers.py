@@ -71,8 +71,10 @@ def _are_consecutive(cells: list[str]) -> bool:
 def lacks_row_names_cell(header: Row, rest: Sequence[Row]) -> bool:
     """R's write.table starts each row with its name, and gives that column no cell."""
     body = [row for row in rest if n_filled(row)]
+    names = {row[0] for row in body}
     return (
         all(len(row) == len(header) + 1 for row in body)
         and any(row[-1].strip() for row in body)
-        and len({row[0] for row in body}) == len(body)
+        and (len(names) == len(body) > 1 or names == {"1"})
+        and all(name.isdecimal() or not number_text.is_number(name) for name in names)
     )

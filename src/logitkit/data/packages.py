@@ -1,11 +1,13 @@
 """The files of Stata, SPSS, SAS, R and Weka, with their labels and declared missing values."""
 
 import io
+import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from logitkit.data.cells import Cells, Table
@@ -21,6 +23,7 @@ _READSTAT = {
     "SAS": "read_sas7bdat",
     "SAS transport": "read_xport",
 }
+_ARFF_DATE = re.compile(r"""(?im)^(\s*@attribute\s+('.*?'|".*?"|\S+)\s+)date\b.*""")
 _ARFF_TYPES = {"STRING": pl.String}
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
@@ -28,27 +31,33 @@ _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_8
 def open_package_file(kind: str, content: bytes, source: str, options: ReadOptions) -> Table:
     with needing("formats", f"{source} is a file of {kind}. Reading it"):
         if kind in _READSTAT:
-            return _LabelledTable(_READSTAT[kind], content, options)
+            return _read_stat(_READSTAT[kind], content, options)
         return (_read_r if kind == "R" else _read_arff)(content, source, options)
 
 
-class _LabelledTable(PolarsTable):
+class _LabelledTable(Table):
     """A column whose values all have labels is a category, in the order of their codes."""
 
-    def __init__(self, reader: str, content: bytes, options: ReadOptions) -> None:
-        import pyreadstat
-
-        encoding = {"encoding": options.encoding} if options.encoding else {}
-        read = getattr(pyreadstat, reader)
-        frame, about = read(io.BytesIO(content), output_format="polars", **encoding)
-        super().__init__(frame, options)
-        self._value_labels = about.variable_value_labels
-        self.descriptions = {name: own for name, own in about.column_names_to_labels.items() if own}
+    def __init__(
+        self, table: Table, value_labels: Mapping[str, Any], descriptions: Mapping[str, str]
+    ) -> None:
+        self._table, self._value_labels, self.descriptions = table, value_labels, descriptions
+        self.names, self.notes, self.is_large = table.names, table.notes, table.is_large
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
-        n_rows, cells = super().read(names)
+        n_rows, cells = self._table.read(names)
         labels = self._value_labels
         return n_rows, [_labelled(own, labels.get(own.name), own.name in as_text) for own in cells]
+
+
+def _read_stat(reader: str, content: bytes, options: ReadOptions) -> Table:
+    import pyreadstat
+
+    encoding = {"encoding": options.encoding} if options.encoding else {}
+    read = getattr(pyreadstat, reader)
+    frame, about = read(io.BytesIO(content), output_format="polars", **encoding)
+    descriptions = {name: own for name, own in about.column_names_to_labels.items() if own}
+    return _LabelledTable(PolarsTable(frame, options), about.variable_value_labels, descriptions)
 
 
 def _labelled(cells: Cells, labels: Mapping[Any, str] | None, is_category: bool) -> Cells:
@@ -71,23 +80,56 @@ def _labelled(cells: Cells, labels: Mapping[Any, str] | None, is_category: bool)
     return replace(cells, series=named, ordered=True, value_codes=value_codes)
 
 
+class _Coded(NamedTuple):
+    """A column that R's package haven has read."""
+
+    values: Any
+    labels: dict[Any, str]
+
+
+def _r_constructors() -> dict[str, Any]:
+    """How each class of R becomes a Python object."""
+    import pandas as pd
+    from rdata.conversion import DEFAULT_CLASS_MAP as DEFAULTS
+
+    def coded(values: Any, about: Any) -> Any:
+        if (codes := about.get("labels")) is None:
+            return values
+        (labels,) = codes.coords.values()
+        return _Coded(values, dict(zip(codes.data.tolist(), labels.data.tolist(), strict=True)))
+
+    def frame(columns: Any, about: Any) -> Any:
+        plain = {n: own.values if isinstance(own, _Coded) else own for n, own in columns.items()}
+        # scale() leaves a matrix of one column.
+        plain |= {n: np.ravel(own) for n, own in plain.items() if np.shape(own)[1:] == (1,)}
+        result = DEFAULTS["data.frame"](plain, about)
+        result.attrs = {n: own.labels for n, own in columns.items() if isinstance(own, _Coded)}
+        return result
+
+    def duration(values: Any, about: Any) -> Any:
+        return pd.to_timedelta(values * 1.0 * _SECONDS[about["units"][0]], "s")
+
+    return {
+        **DEFAULTS,
+        "data.frame": frame,
+        "haven_labelled": coded,
+        "difftime": duration,
+        "Date": lambda days, _: pd.to_datetime(days * 1.0, unit="D"),
+        "POSIXct": lambda seconds, _: pd.to_datetime(seconds * 1.0, unit="s"),
+    }
+
+
 def _read_r(content: bytes, source: str, options: ReadOptions) -> Table:
     """An RDS file holds one object, and an RData file any number, by name."""
     import pandas as pd
     import rdata
 
-    constructors = {
-        **rdata.conversion.DEFAULT_CLASS_MAP,
-        "Date": lambda days, _: pd.to_datetime(days * 1.0, unit="D"),
-        "POSIXct": lambda seconds, _: pd.to_datetime(seconds * 1.0, unit="s"),
-        "difftime": lambda own, about: pd.to_timedelta(
-            own * 1.0 * _SECONDS[about["units"][0]], "s"
-        ),
-    }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of each class, such as a tibble's, that adds nothing.
         parsed = rdata.parser.parse_data(content)
-        stored = rdata.conversion.convert(parsed, constructors, default_encoding=options.encoding)
+        stored = rdata.conversion.convert(
+            parsed, _r_constructors(), default_encoding=options.encoding
+        )
     objects = stored if isinstance(stored, dict) else {"": stored}
     frames = {str(name): own for name, own in objects.items() if isinstance(own, pd.DataFrame)}
     if not frames:
@@ -96,14 +138,15 @@ def _read_r(content: bytes, source: str, options: ReadOptions) -> Table:
         raise InputError(f"{source} holds the data frames {listing(frames)}. Set sheet to one.")
     if (name := next(iter(frames)) if options.sheet is None else options.sheet) not in frames:
         raise InputError(f"{source} has no data frame {name!r}. {suggestion(name, [*frames])}")
-    return PandasTable(frames[name], options)
+    return _LabelledTable(PandasTable(frames[name], options), frames[name].attrs, {})
 
 
 def _read_arff(content: bytes, source: str, options: ReadOptions) -> Table:
     """Nominal values are listed in no meaningful order, so they do not choose the event."""
     import arff
 
-    stored = arff.load(io.StringIO(as_utf8(content, source, options.encoding)[0].decode(), None))
+    text = _ARFF_DATE.sub(r"\1string", as_utf8(content, source, options.encoding)[0].decode())
+    stored = arff.load(io.StringIO(text, None))
     kinds = {
         name: pl.Categorical if isinstance(kind, list) else _ARFF_TYPES.get(kind, pl.Float64)
         for name, kind in stored["attributes"]

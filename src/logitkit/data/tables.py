@@ -48,6 +48,7 @@ _FORMATS = {
     rb"\s*[-+]?[.\d]+(?:e[-+]?\d+)?[ \t]+(?:qid|\d+):[-+.\d]",
 }
 _UNPACKERS = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}
+_R_REMEDY = "Models and functions cannot be, so save just the data frame with saveRDS."
 _SIGNATURE_BYTES = 2**16
 # Python's json writes these words, though they are not JSON.
 _NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|NaN|-?Infinity')
@@ -171,9 +172,10 @@ def reporting_damage(source: str, kind: str) -> Iterator[None]:
         raise
     except (Exception, pl.exceptions.PanicException) as error:
         reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        remedy = _R_REMEDY if kind == "R" else "Write it again."
         raise InputError(
             f"{source} is a damaged {kind} file, or of a kind that cannot be read ({reason}). "
-            "Write it again."
+            + remedy
         ) from error
 
 

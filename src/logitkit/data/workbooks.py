@@ -9,6 +9,7 @@ import polars as pl
 
 from logitkit.data.cells import Cells
 from logitkit.data.delimited import DelimitedTable
+from logitkit.data.number_text import are_missing
 from logitkit.errors import InputError, listing, suggestion
 from logitkit.options import ReadOptions
 
@@ -111,8 +112,8 @@ def _without_leap_day(texts: pl.Series, durations: pl.Series) -> pl.Series:
 def _with_durations(cells: Cells) -> Cells:
     """Durations and times of day, which are all that dates from before 1905 can be."""
     text = cells.series
-    if text.dtype != pl.String or not text.count() or not text.str.contains(_NEAR_EPOCH).all():
+    if text.dtype != pl.String or not (is_near := text.str.contains(_NEAR_EPOCH)).any():
         return cells
-    moments = text.str.to_datetime(_MOMENT, strict=False)
-    is_whole = moments.null_count() == text.null_count()
-    return replace(cells, series=moments - _EPOCH) if is_whole else cells
+    if not (is_near | are_missing(text)).all():
+        return cells
+    return replace(cells, series=text.str.to_datetime(_MOMENT, strict=False) - _EPOCH)

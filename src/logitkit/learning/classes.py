@@ -73,13 +73,14 @@ def choose_classes(
     if len(labels) == 2:
         event = _named_event(labels, column.kind, options, ranks[1])
         if event is None:
-            event = said = _plain_event(labels, column.kind)
+            said = _plain_event(labels, column.kind)
             if cells.value_codes is not None:  # Surveys code 1 for yes and 2 for no.
-                event = said = 1 if set(cells.coded().drop_nulls().unique()) == {0, 1} else said
-            elif _has_declared_order(cells, labels, column.kind):
-                event = 1
-            # The order of an unordered category may be just that of its first rows.
-            is_guess = event is None or (said == 0 and event == 1 and not cells.ordered)
+                said = 1 if set(cells.coded().drop_nulls().unique()) == {0, 1} else said
+                event, is_guess = (1, True) if said is None else (said, False)
+            else:
+                event = 1 if _has_declared_order(cells, labels, column.kind) else said
+                # The order of an unordered category may be just that of its first rows.
+                is_guess = event is None or (said == 0 and event == 1 and not cells.ordered)
             is_guess &= options.multiclass != "ordinal"
         ranks = ranks if event is None else [1 - event, event]
     order = [present[place] for place in ranks]

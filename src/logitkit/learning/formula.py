@@ -74,7 +74,8 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     except RecursionError as error:
         raise too_deep() from error
     except Exception as error:  # The parser has no one kind of error for bad text.
-        reason = (decoded(str(error)) or type(error).__name__).splitlines()[0].rstrip(".")
+        said = f"{error.msg} in {error.text}" if isinstance(error, SyntaxError) else str(error)
+        reason = (decoded(said) or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(
             f"Cannot read the formula: {reason}. Write it like 'y ~ age + C(group)', with "
             "backquotes around names that hold spaces or signs, and comparisons inside I()."
@@ -91,6 +92,8 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
         if kind in ("name", "python") and sign in ("^", "**"):
             base = decoded(name)
             raise InputError(f"{base}{sign}2 means only {base} in a formula. Write I({base} ** 2).")
+    if ("in", "operator") in tokens:
+        raise InputError("In place of a %in% b, write a:b, or b / a for a term of b as well.")
     _check_intercept(tokens)
     responses = [piece for term in left for piece in _pieces(term)]
     if len(responses) != 1:

@@ -5,7 +5,8 @@ import re
 from unicodedata import normalize
 
 _TOKEN = re.compile(
-    r"""'[^']*'|"[^"]*"|`(?P<quoted>(?:[^`]|``)*)`|(?P<word>[^\W\d]\w*)"""
+    r"""'[^']*'|"[^"]*"|`(?P<quoted>(?:[^`]|``)*)`|\bas\.(?:factor|numeric)(?=\()"""
+    r"""|(?P<word>[^\W\d]\w*)"""
     r"|[(){}]|&&?|\|\|?|!=?|\^|%in%"
 )
 _ENCODED = re.compile(r"_quoted_([0-9a-f]*)_")
@@ -19,6 +20,8 @@ _FROM_R = {
     "%in%": " in ",
     "^": "**",
 }
+_R_FUNCTIONS = {"as.factor": "factor", "as.numeric": "I"}
+_PYTHON_WORDS = "and", "or", "not", "in", "True", "False", "None"
 
 
 def encoded(text: str, reads_r: bool = False) -> str:
@@ -26,12 +29,15 @@ def encoded(text: str, reads_r: bool = False) -> str:
     are_calls: list[bool] = []
 
     def replaced(token: re.Match[str]) -> str:
+        before = text[token.start() - 1 : token.start()]
         if token["quoted"] is not None:
             return identifier_of(token["quoted"].replace("``", "`").strip())
         if word := token["word"]:
-            return word if normalize("NFKC", word) == word else identifier_of(word)
+            return word if word in _PYTHON_WORDS or before == "." else identifier_of(word)
+        if token[0] in _R_FUNCTIONS:
+            return _R_FUNCTIONS[token[0]]
         if token[0] in "({":
-            are_calls.append(token[0] == "{" or text[: token.start()][-1:].isalnum())
+            are_calls.append(token[0] == "{" or before.isalnum())
         elif token[0] in ")}":
             del are_calls[-1:]
         return _FROM_R.get(token[0], token[0]) if reads_r and any(are_calls) else token[0]

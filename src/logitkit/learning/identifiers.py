@@ -22,13 +22,16 @@ _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)([\W_]|$))|[a-z](Id|I
 _SUBJECTS = (
     "patient|subject|subj|participant|respondent|person|customer|client|borrower|member|employee"
 )
-_SHORT_SUBJECTS = "pat|pt|cust|emp|user|student|acct|account|household|hh|usubj"
+_SHORT_SUBJECTS = "pat|pt|cust|emp|user|student|acct|account|household|hh|usubj|case|record|study"
 _NUMBER = r"[\W_]?(id|no|nr|nbr|num|number|key)\.?"
 _SUBJECT_NAME = re.compile(
-    rf"(?i)[peu]?id|seqn|mrn|ssn|({_SUBJECTS})({_NUMBER})?|({_SHORT_SUBJECTS}){_NUMBER}"
+    rf"(?i)[peu]?id|seqn|mrn|ssn|({_SUBJECTS})({_NUMBER}|[\W_]?code)?"
+    rf"|({_SHORT_SUBJECTS}){_NUMBER}|id(code|{_NUMBER})"
 )
 # These are identifiers only if their values hardly ever repeat.
-_POSSIBLE_NAME = re.compile(rf"(?i).+{_NUMBER}|(.*[\W_])?(serial|seq|ref|code)")
+_POSSIBLE_NAME = re.compile(
+    rf"(?i).+{_NUMBER}|(.*[\W_])?(serial|seq|ref|code)|no|nr|obs|key|case|ticket"
+)
 _WORD_IN_ID = re.compile(r"(?i).*(ac|lip|[pc]a|val|cov|flu|[aeiou].?o|hum|liqu|hybr|sol|\bb|_b)id")
 # An identifier shared by this many rows, such as a shop's, is a useful category.
 _ROWS_PER_LEVEL = 20

@@ -32,10 +32,11 @@ _OPERATORS: Mapping[type, str] = {
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
     ast.And: "and", ast.BitAnd: "and", ast.Or: "or", ast.BitOr: "or",
 }  # fmt: skip
-_CATEGORY = ("C", "factor", "as.factor")
+_CATEGORY = ("C", "factor")
 _TREATMENT = ("Treatment", "contr.treatment")
 _REFERENCE_KEYWORDS = ("reference", "ref", "base", "contr", "contrasts")
 _NAMED = [name for name in FUNCTIONS if name.isidentifier() and name not in ("and", "or")]
+_CALLABLE = {*_NAMED, *BASES, *_CATEGORY, "I", "c", "days", "missing"}
 
 
 def uses(node: ast.AST, whole: bool = True) -> Iterator[tuple[str, Use]]:
@@ -51,6 +52,8 @@ def uses(node: ast.AST, whole: bool = True) -> Iterator[tuple[str, Use]]:
             yield column, "label"
         case ast.Call(ast.Name(function), [first, *_]) if function in BASES:
             yield from uses(first, whole=False)
+        case ast.Call(ast.Name(function)) if function.removeprefix("np.") not in _CALLABLE:
+            raise _refusal(node)
         case ast.Call(_, arguments):
             for argument in arguments:
                 yield from uses(argument, whole=False)
@@ -211,6 +214,11 @@ class Lowering:
             case ast.Compare(ast.Name(column), [test], [other]) if _text_labels(other):
                 return self._membership(node, column, test, _text_labels(other))
             case ast.Compare(left, [ast.In() | ast.NotIn() as test], [other]) if _items(other):
+                if isinstance(left, ast.BinOp) or isinstance(other, ast.Name | ast.BinOp):
+                    raise InputError(
+                        f"R and Python read {ast.unparse(node)} differently. Put any arithmetic "
+                        "inside its own I(), and list the values, as in I(I(a + b) in [3, 4])."
+                    )
                 tested = self.expression(left)
                 matches = [Call("==", [tested, self.expression(own)]) for own in _items(other)]
                 return Call(

@@ -16,8 +16,9 @@ from logitkit.errors import DataNotice, InputError, counted, listing
 from logitkit.families import Rule
 from logitkit.features.observations import Columns, Observations, Trials
 from logitkit.features.target import Roles
+from logitkit.learning.strays import check_no_total
 
-_ROUNDING = 1e-7  # That of single precision.
+_ROUNDING = 1e-6  # That of a rate in single precision, or to seven digits.
 
 
 @dataclass
@@ -79,7 +80,7 @@ class Outcomes:
         if trials is not None and isinstance(target, Numbers):
             # A rate times the trials misses the count by rounding error.
             whole = target.values.round()
-            is_near = np.abs(target.values - whole) <= np.minimum(_ROUNDING * trials.values, 0.01)
+            is_near = np.abs(target.values - whole) <= np.minimum(_ROUNDING * whole, 0.01)
             target = replace(target, values=np.where(is_near, whole, target.values))
         clusters = read_groups(cells[roles.cluster]) if roles.cluster in cells else None
         return cls(target, weights, trials, offsets, clusters, roles)
@@ -146,15 +147,7 @@ class Outcomes:
                 f"which are whole too. It does not in {columns.name_rows(wrong)}. For a "
                 f"rounded rate, put I(floor(rate * {self.roles.trials} + 0.5)) on a formula's left."
             )
-        is_total = (2 * events == events[usable].sum()) & (2 * trials == trials[usable].sum())
-        if (
-            np.count_nonzero(usable) > 3
-            and (is_total := is_total & usable & (trials > 1))[[0, -1]].any()
-        ):
-            raise InputError(
-                f"The events and trials in {columns.name_rows(is_total)} are the total of the "
-                "other rows. Remove that row."
-            )
+        check_no_total(events, trials, usable, columns)
 
     def observations(
         self, columns: Columns, labels: Integers, n_classes: int, rule: Rule

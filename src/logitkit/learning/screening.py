@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from logitkit.arrays import Floats
 from logitkit.data.cells import UNNAMED, Cells
 from logitkit.data.columns import (
     Column,
@@ -26,6 +27,7 @@ from logitkit.learning.inputs import gaps
 
 # What pandas and R call a column that has no name.
 _UNNAMED = re.compile(rf"{UNNAMED}\d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__|__null_dask_index__")
+_DIGITS_OF_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?")
 _INDEX_NAME = re.compile(rf"{_UNNAMED.pattern}|(?i:row_?names?|row_?number|index)")
 
 
@@ -44,6 +46,8 @@ def read_or_reject(cells: Cells, case: str | None) -> Column | str:
     if is_identifier(cells):
         return read_labels(cells, case) if is_category(cells) else "an identifier"
     column = numbers_if_numeric(cells) or _reason_for_text(cells) or read_labels(cells, case)
+    if isinstance(column, Numbers) and _are_dates(column.values):
+        return "dates"
     if isinstance(column, Numbers) and _is_serial(column, cells):
         return "a serial number"
     if not isinstance(column, str) and column.missing is not None and column.missing.all():
@@ -110,6 +114,15 @@ def _two_values(column: Column) -> list[float]:
         if (differs := some != some[:1]).any():
             return [some[0], some[differs.argmax()]]
     return values[:1].tolist()
+
+
+def _are_dates(values: Floats) -> bool:
+    """As in 201903 and 20190331."""
+    first = next((value for value in values[:100].tolist() if value == value), 0)
+    if not (190_000 < first < 210_000 or 19_000_000 < first < 21_000_000):
+        return False
+    distinct = np.unique(values[~np.isnan(values)]).tolist()
+    return len(distinct) > 2 and all(_DIGITS_OF_DATE.fullmatch(f"{own:.10g}") for own in distinct)
 
 
 def _is_serial(column: Numbers, cells: Cells) -> bool:

@@ -1,4 +1,4 @@
-"""Refuse a target of three or more values when some of them are plainly no class."""
+"""Refuse a target that holds a total, a further header line, or counts in place of classes."""
 
 import re
 
@@ -9,13 +9,14 @@ from logitkit.data.cells import Cells
 from logitkit.data.columns import TRUTHS, Labels
 from logitkit.data.number_text import is_number
 from logitkit.errors import InputError, counted, listing
+from logitkit.features.observations import Columns
 from logitkit.options import FitOptions
 
-_SUMMARY = re.compile(r"(grand |sub-? ?)?totals?\b.*|sum|average|mean|[合总]计", re.IGNORECASE)
+_TOTAL = re.compile(r"(?i:(grand |sub-? ?)?totals?\b.*|sum|[合总]计)")
+_SUMMARY = re.compile(rf"{_TOTAL.pattern}|(?i:average|mean|all|overall)")
 _TRIALS = re.compile(r"n|(n_?)?(trials|total|tested|attempts|exposed|treated)|size", re.IGNORECASE)
 # A class is rare with so few rows, or with such a share of them if it also looks out of place.
 _STRAY_ROWS, _STRAY_SHARE = 2, 0.1
-_EDGE_ROWS = 3  # Extra headers and totals lie this near to an end of the table.
 
 
 def check_classes(
@@ -26,22 +27,22 @@ def check_classes(
         return
     labels = [label for label, count in zip(column.labels, counts, strict=True) if count]
     _check_full_stops(column.name, labels)
-    if options.multiclass == "multinomial":
-        return
     indices = counts.nonzero()[0]
     counts = counts[indices]
 
     def first_row(at: int) -> int:
         return int(np.argmax(column.codes == indices[at]))
 
-    suspects = _odd(labels, column.kind, counts >= _STRAY_SHARE * counts.sum())
-    is_rare = counts <= _STRAY_ROWS
-    # Where all classes are small, a class of one row does not stand out.
-    if not is_rare.all() and np.median(counts[~is_rare]) >= 3 * _STRAY_ROWS:
-        suspects |= is_rare & (np.count_nonzero(~is_rare) == 2)
-        for at in np.flatnonzero(is_rare & (column.kind != "number")).tolist():
-            row = cells.row(first_row(at))
-            suspects[at] |= min(row, cells.n_rows + 1 - row) <= _EDGE_ROWS
+    is_rare, is_common = counts <= _STRAY_ROWS, counts >= _STRAY_SHARE * counts.sum()
+    suspects = is_rare & [bool(_SUMMARY.fullmatch(own)) for own in labels]
+    suspects |= ~is_common & [bool(_TOTAL.fullmatch(own)) for own in labels]
+    if options.multiclass != "multinomial":
+        suspects |= _odd(labels, column.kind, is_common)
+        # Where all classes are small, a class of one row does not stand out.
+        if not is_rare.all() and np.median(counts[~is_rare]) >= 3 * _STRAY_ROWS:
+            suspects |= is_rare & (np.count_nonzero(~is_rare) == 2)
+            for at in np.flatnonzero(is_rare & (column.kind != "number")).tolist():
+                suspects[at] |= cells.is_near_an_end(first_row(at))
     if column.kind == "number" and options.multiclass is None:
         _check_not_counts(column.name, labels, counts, ~suspects, other_names)
     if suspects.any():
@@ -72,10 +73,7 @@ def _odd(labels: list[str], kind: str, is_common: Mask) -> Mask:
         return _far(np.array(labels, dtype=float), is_common)
     are_flags = len(common) == 2 and all(own.casefold() in TRUTHS for own in common)
     numbers = {is_number(own) for own in common}
-    return ~is_common & [
-        are_flags or bool(_SUMMARY.fullmatch(own)) or (numbers == {False} and _is_no_word(own))
-        for own in labels
-    ]
+    return ~is_common & [are_flags or (numbers == {False} and _is_no_word(own)) for own in labels]
 
 
 def _is_no_word(label: str) -> bool:
@@ -114,3 +112,24 @@ def _check_not_counts(
             f"To model whether there is any, use a formula like 'I(`{name}` > 0) ~ .'. If they are "
             "classes, set multiclass to 'multinomial' or 'ordinal'."
         )
+
+
+def check_no_total(events: Floats, trials: Floats, usable: Mask, columns: Columns) -> None:
+    """A control arm can equal the other arms together, so some predictor must show a total too."""
+    is_total = (2 * events == events[usable].sum()) & (2 * trials == trials[usable].sum())
+    if np.count_nonzero(usable) < 3 or not (is_total := is_total & usable & (trials > 1)).any():
+        return
+    row = int(np.flatnonzero(is_total)[-1])
+    for column in columns.all():
+        if column.missing is not None and column.missing[row]:
+            is_shown = True
+        elif isinstance(column, Labels):
+            is_shown = bool(_SUMMARY.fullmatch(column.labels[column.codes[row]]))
+        else:
+            values = column.values[usable]
+            is_shown = bool(np.ptp(values) > 1 and np.isclose(2 * column.values[row], values.sum()))
+        if is_shown:
+            raise InputError(
+                f"The events and trials in {columns.name_rows(is_total)} are the total of the "
+                "other rows. Remove that row."
+            )
