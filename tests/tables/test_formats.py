@@ -232,3 +232,8 @@ def test_svmlight_files_that_count_from_different_numbers(trained_from_0, tmp_pa
         model.predict_proba(other)
     found = model.predict_proba(other, zero_based=not trained_from_0)
     assert_allclose(found, model.predict_proba(same))
+
+
+def test_a_stored_index_beside_plain_columns(loans, tmp_path):
+    loans.set_axis(pd.Index(np.arange(400) % 50, name="batch")).to_parquet(tmp_path / "a")
+    assert_same(*(logitkit.fit(own, target="late") for own in (tmp_path / "a", loans)))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -57,6 +57,23 @@ class PolarsTable(Table):
         ]
 
 
+class PandasMetadata(NamedTuple):
+    """What pandas stores beside the columns of a Parquet or Arrow file."""
+
+    index_names: list[str]
+    categories: list[str]
+
+    @classmethod
+    def of(cls, text: str | bytes | None) -> "PandasMetadata":
+        stored: dict[str, Any] = {}
+        with suppress(ValueError):
+            stored = json.loads(text or "{}")
+        index = (own for own in stored.get("index_columns", ()) if isinstance(own, str))
+        columns = stored.get("columns", ())
+        categories = (own for own in columns if own.get("pandas_type") == "categorical")
+        return cls(column_names(index), column_names(own.get("field_name") for own in categories))
+
+
 class ArrowTable(PolarsTable):
     """With the index and the order of categories that pandas or R stored beside the columns."""
 
@@ -64,17 +81,9 @@ class ArrowTable(PolarsTable):
         numbered = table.rename_columns([*map(str, range(table.num_columns))])
         super().__init__(pl.DataFrame(numbered), options)
         self.names, self._table = column_names(table.column_names), table
-        metadata, pandas = table.schema.metadata or {}, dict[str, Any]()
-        with suppress(ValueError):
-            pandas = json.loads(metadata.get(b"pandas", "{}"))
-        self._declares_levels = bool(pandas) or b"r" in metadata
-        stored = (own for own in pandas.get("index_columns", ()) if isinstance(own, str))
-        self.index_names = column_names(stored)
-        self._categories = column_names(
-            own.get("field_name")
-            for own in pandas.get("columns", ())
-            if own.get("pandas_type") == "categorical"
-        )
+        metadata = table.schema.metadata or {}
+        self.index_names, self._categories = PandasMetadata.of(metadata.get(b"pandas"))
+        self._declares_levels = b"pandas" in metadata or b"r" in metadata
 
     def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
         n_rows, cells = super().read(names)

@@ -64,9 +64,12 @@ def _read_json(content: bytes, options: ReadOptions) -> Table:
 
 
 def _read_parquet(content: bytes, options: ReadOptions) -> Table:
-    """Polars is quicker to start, but passes over what pandas and R store beside the columns."""
-    if not {"pandas", "r"} & pl.read_parquet_metadata(content).keys():
-        return frames.PolarsTable(pl.read_parquet(content), options)
+    """Polars is quicker, but passes over the order of the categories that pandas and R store."""
+    metadata = pl.read_parquet_metadata(content)
+    if "r" not in metadata and '"categorical"' not in metadata.get("pandas", ""):
+        table = frames.PolarsTable(pl.read_parquet(content), options)
+        table.index_names = frames.PandasMetadata.of(metadata.get("pandas")).index_names
+        return table
     from pyarrow import BufferReader, parquet
 
     return frames.ArrowTable(parquet.ParquetFile(BufferReader(content)).read(), options)
