@@ -11,6 +11,13 @@ from scipy import sparse
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from logitkit import LogisticRegression, SeparationWarning
+from logitkit.data.source import Block, MemorySource
+from logitkit.families.binomial import Binomial
+from logitkit.families.multinomial import Multinomial
+from logitkit.matrix.dense import DenseMatrix
+from logitkit.solvers.auto import solve
+from logitkit.solvers.objective import Objective
+from logitkit.solvers.penalty import Penalty, QuadraticBlock
 from tests.optimality import assert_optimal
 from tests.samples import arrays, draw
 
@@ -164,3 +171,25 @@ def test_a_far_row_on_its_own_side_changes_nothing(size, seed):
     X[0] = size * np.array([1, -0.5, 0.7, 2])
     y[0] = expected.predict(X[:1])[0]
     assert_allclose(LogisticRegression().fit(X, y).coef_, expected.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", [Binomial(), Multinomial(3)])
+@pytest.mark.parametrize("n_rows", [300, 60_000])
+def test_a_quadratic_block_is_a_ridge_on_transformed_columns(family, n_rows):
+    X, y = arrays(n=n_rows, p=6, n_classes=family.n_classes)
+    columns, root = np.array([4, 1, 2]), np.random.default_rng(0).normal(size=(3, 3)) * 9
+    change = np.eye(6)
+    change[np.ix_(columns, columns)] = np.linalg.inv(root)
+
+    def coefficients(X, penalty):
+        objective = Objective(MemorySource(Block(DenseMatrix(X), y)), family, penalty)
+        return objective.split(objective.balanced(solve(objective, tolerance=1e-14).parameters))[1]
+
+    found = coefficients(X, Penalty(np.zeros(6), blocks=(QuadraticBlock(columns, root.T @ root),)))
+    by_ridge = coefficients(X @ change, Penalty(1.0 * np.isin(np.arange(6), columns)))
+    assert_allclose(found, by_ridge @ change.T, atol=1e-6)
+
+
+def test_verbose_names_the_plan(capsys):
+    LogisticRegression(verbose=1).fit(*arrays())
+    assert "Solving by Newton" in capsys.readouterr().err

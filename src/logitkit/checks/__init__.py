@@ -2,15 +2,12 @@
 
 from logitkit.checks import clusters, columns, leaks, reading, residuals, sizes
 from logitkit.features.dataset import Dataset
-from logitkit.inference.estimates import Estimates
-from logitkit.inference.problem import Problem
+from logitkit.inference.estimates import FitResult
 from logitkit.learning.gathering import Gathered
 from logitkit.model.record import Check, Record
 
 
-def find_checks(
-    record: Record, gathered: Gathered, rows: Dataset, problem: Problem, estimates: Estimates
-) -> list[Check]:
+def find_checks(record: Record, gathered: Gathered, rows: Dataset, fit: FitResult) -> list[Check]:
     """`rows` are those that were fitted. The gravest kinds come first."""
     # Codes and gaps often share rows, so values are checked in the incomplete rows too.
     limits = columns.limits_in(record.recipe, None if rows is gathered.rows else gathered.rows)
@@ -31,5 +28,5 @@ def find_checks(
         *sizes.uneven_weights(record, rows),
         *clusters.cluster_checks(record, rows),
         *residuals.overdispersion(record, rows),
-        *residuals.influential_row(record, rows, problem, estimates),
+        *residuals.influential_row(record, rows, fit),
     ]

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
-from logitkit.checks.sizes import FEW_CLUSTERS, SMALL_GROUPS_REMEDY, level_codes, level_names
+from logitkit.checks.sizes import SMALL_GROUPS_REMEDY, level_codes, level_names
 from logitkit.data.source import Sums
 from logitkit.errors import counted, listing
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
+from logitkit.inference.covariance import FEW_CLUSTERS
 from logitkit.model.record import Check, Record
 
 _FEWEST_CLUSTERS = 5

@@ -91,7 +91,7 @@ def gaps_by_class(record: Record, gathered: Gathered) -> Iterator[Check]:
     rows, classes = gathered.rows, record.target.classes
     used = set(columns_of(gathered.plan.formula.pieces())) if gathered.gaps else set()
     totals = rows.class_totals
-    if gathered.gaps and not rows.are_frequencies:
+    if gathered.gaps and not rows.weight_type.are_frequencies:
         (totals,) = rows.parts.reduce(lambda p: [np.bincount(p.labels, minlength=p.n_classes)])
     for name, gap in gathered.gaps.items():
         lacking, having = gap.by_class, totals - gap.by_class

@@ -8,13 +8,12 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.checks.sizes import effective_counts
 from logitkit.data.source import Block, Sums
-from logitkit.families import COMPOSED, Ordinal
+from logitkit.data.weights import WeightType
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Numeric
-from logitkit.inference.estimates import Estimates
+from logitkit.inference.estimates import FitResult
 from logitkit.inference.leverage import SURE_LEVERAGE, rows_of
-from logitkit.inference.problem import Problem
 from logitkit.model.record import Check, Record
 from logitkit.model.scoring import Scorer
 from logitkit.solvers import Objective
@@ -28,7 +27,7 @@ _MAX_EQUATIONS, _MAX_TERMS = 4, 200
 def overdispersion(record: Record, rows: Dataset) -> Iterator[Check]:
     """Pearson's statistic, against its variance for these numbers of trials."""
     df = rows.n_observations - record.statistics.n_parameters
-    is_trusted = record.statistics.cov in ("model", None) and rows.are_frequencies
+    is_trusted = record.statistics.cov in ("model", None) and rows.weight_type.are_frequencies
     if rows.outline.trials is None or df < 1 or not is_trusted:
         return
     scorer = Scorer(record)
@@ -54,12 +53,15 @@ def overdispersion(record: Record, rows: Dataset) -> Iterator[Check]:
         )
 
 
-def influential_row(
-    record: Record, rows: Dataset, problem: Problem, estimates: Estimates
-) -> Iterator[Check]:
+def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iterator[Check]:
     """By DFBETAS of the numeric terms. A level that one row decides is found as sparse."""
-    point, fit = estimates.solution.last, record.statistics
-    if fit.cov is None or fit.separation or record.rule in COMPOSED or rows.outline.trials:
+    problem, point, fit = estimates.problem, estimates.solution.last, record.statistics
+    if (
+        fit.cov is None
+        or fit.separation
+        or problem.family.n_classes < rows.n_classes
+        or rows.outline.trials
+    ):
         return
     if point is None or point.hessian is None or not (terms := _numeric_terms(record, rows)):
         return
@@ -78,11 +80,13 @@ def influential_row(
         changes = block.matrix.matmul(by_coef).reshape(len(rays), k, -1)
         # Residuals are below 1, so most rows need no leverage to be ruled out.
         reach = np.abs(changes + shifts[..., None]).max(axis=(0, 1))
-        weights = 1.0 if block.weights is None or rows.are_frequencies else block.weights
+        weights = (
+            1.0 if block.weights is None or rows.weight_type.are_frequencies else block.weights
+        )
         if not len(chosen := np.flatnonzero(reach * weights > _GREAT / 10)):
             return [[(0.0, 0, 0, len(reach))]]
         by_intercept, by_score = _left_out_residuals(
-            objective, block.take(chosen), point.parameters, inverse, rows.are_frequencies
+            objective, block.take(chosen), point.parameters, inverse, rows.weight_type
         )
         moves = np.abs(rays[:, :m] @ by_intercept + (changes[..., chosen] * by_score).sum(axis=1))
         ray, row = np.unravel_index(moves.argmax(), moves.shape)
@@ -103,11 +107,11 @@ def influential_row(
 
 
 def _left_out_residuals(
-    objective: Objective, block: Block, at: Floats, inverse: Floats, are_frequencies: bool
+    objective: Objective, block: Block, at: Floats, inverse: Floats, weight_type: WeightType
 ) -> tuple[Floats, Floats]:
     """Of one observation in each row, by intercept and by score. Ordinal rows have no leverage."""
-    copies = block.weights if block.weights is not None and are_frequencies else 1.0
-    if isinstance(objective.family, Ordinal):
+    copies = 1.0 if (counts := weight_type.counts(block.weights)) is None else counts
+    if not objective.family.supports("leverage"):
         own = objective.at_rows(block, at)[1]
         return own.intercept_residuals() / copies, own.residuals / copies
     rows = rows_of(objective, at, inverse, block)
@@ -122,7 +126,7 @@ def _numeric_terms(record: Record, rows: Dataset) -> list[int]:
     errors = np.max([each.errors() for each in record.equations], axis=0)
     if len(record.equations) > _MAX_EQUATIONS:
         return []
-    if rows.n_rows > _ALWAYS_SEARCHED and rows.are_frequencies:
+    if rows.n_rows > _ALWAYS_SEARCHED and rows.weight_type.are_frequencies:
         limits = (
             (recipe.number_inputs[c].limits or (0, 0), at) for c, at in recipe.plain_columns.items()
         )

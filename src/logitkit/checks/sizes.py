@@ -7,13 +7,14 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.data.source import Sums
+from logitkit.data.weights import WeightType
 from logitkit.errors import counted, listing
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Categorical, Recipe
+from logitkit.inference.covariance import FEW_CLUSTERS
 from logitkit.model.record import Check, Record
 
-FEW_CLUSTERS = 50
 _EVENTS_PER_TERM = 10
 _EVENTS_PER_LEVEL = 5
 _ROWS_PER_LEVEL, _MANY_LEVELS = 10, 20
@@ -29,11 +30,10 @@ SMALL_GROUPS_REMEDY = (
 
 def small_groups(recipe: Recipe, rows: Dataset, most_rows: float) -> list[str]:
     """The categories with many levels, and on average no more rows than this in each."""
-    n_rows = rows.class_totals.sum() if rows.are_frequencies else rows.n_rows
     return [
         known.column
         for known in recipe.labels
-        if max(_MANY_LEVELS, n_rows / most_rows) <= len(known.levels)
+        if max(_MANY_LEVELS, rows.sample_size / most_rows) <= len(known.levels)
         and any(isinstance(f, Categorical) and f.column == known.column for f in recipe.factors())
     ]
 
@@ -53,7 +53,7 @@ def levels_of_few_rows(record: Record, rows: Dataset) -> Iterator[Check]:
 
 def effective_counts(rows: Dataset) -> Floats:
     """The observations in each class. Unequal sampling weights count for fewer, by Kish's rule."""
-    if rows.are_frequencies:
+    if rows.weight_type.are_frequencies:
         return rows.class_totals
 
     def squares(part: Observations) -> Sums:
@@ -72,12 +72,12 @@ def few_events(record: Record, rows: Dataset) -> Iterator[Check]:
     counts = effective_counts(rows)
     rarest = f"the class {record.target.classes[counts.argmin()]!r}"
     count = counts.min()
-    if record.rule == "ordinal":  # Its classes share their slopes, so the most even cut counts.
+    if record.model_type.shares_slopes:  # Then the most even cut counts.
         count = np.minimum(counts.cumsum(), counts.sum() - counts.cumsum()).max()
         rarest = "the smaller side of the most even threshold"
     if count < _EVENTS_PER_TERM * n_terms:
-        size = counted(round(count), "row" if rows.are_frequencies else "effective row")
-        firth = ", method='firth'" * (fit.method == "ml" and record.rule != "ordinal")
+        size = counted(round(count), "row" if rows.weight_type.are_frequencies else "effective row")
+        firth = ", method='firth'" * (fit.method == "ml" and record.model_type.supports("firth"))
         yield Check(
             "few_events",
             None,
@@ -88,7 +88,7 @@ def few_events(record: Record, rows: Dataset) -> Iterator[Check]:
 
 
 def uneven_weights(record: Record, rows: Dataset) -> Iterator[Check]:
-    if record.statistics.cov is None or rows.are_frequencies:
+    if record.statistics.cov is None or rows.weight_type.are_frequencies:
         return
     counts = effective_counts(rows)
     if record.roles.trials and record.statistics.cov == "HC0" and rows.count < FEW_CLUSTERS:
@@ -135,7 +135,11 @@ def level_codes(column: str, high: float | None, part: Observations) -> Integers
 
 def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
     recipe = record.recipe
-    if record.statistics.cov is None or rows.n_classes > _MAX_CLASSES or record.rule == "ordinal":
+    if (
+        record.statistics.cov is None
+        or rows.n_classes > _MAX_CLASSES
+        or record.model_type.shares_slopes
+    ):
         return
     errors = np.max([each.errors() for each in record.equations], axis=0)
     errors = errors[len(record.intercept_names()) :]
@@ -145,7 +149,7 @@ def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
         if len(each.factors) > 1 or name not in names or (errors[span] < _LARGE_ERROR).all():
             continue
         labels, high = names[name]
-        tally = partial(_counts_by_class, name, high, len(labels), rows.are_frequencies)
+        tally = partial(_counts_by_class, name, high, len(labels), rows.weight_type)
         (counts,) = rows.parts.reduce(tally)
         is_sparse = (counts.min(axis=1) < _EVENTS_PER_LEVEL) & counts.any(axis=1)
         if few := [labels[at] for at in is_sparse.nonzero()[0] if labels[at]]:
@@ -158,10 +162,10 @@ def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
 
 
 def _counts_by_class(
-    name: str, high: float | None, n_levels: int, are_frequencies: bool, part: Observations
+    name: str, high: float | None, n_levels: int, weight_type: WeightType, part: Observations
 ) -> Sums:
     """(levels, classes)."""
     k = part.n_classes
     cells = (level_codes(name, high, part) + 1) * k + part.labels
-    counts = np.bincount(cells, part.weights if are_frequencies else None, (n_levels + 1) * k)
+    counts = np.bincount(cells, weight_type.counts(part.weights), (n_levels + 1) * k)
     return [counts.reshape(-1, k)[1:] * 1.0]

@@ -23,7 +23,8 @@ def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
         weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
         logs = model.scorer.log_probabilities(rows.columns)
         own = logs[np.arange(len(logs)), rows.labels]
-        leverages, squares = _ordinal(restored) if rows.rule == "ordinal" else _by_hats(restored)
+        has_hats = rows.model_type.supports("leverage")
+        leverages, squares = _by_hats(restored) if has_hats else _by_gradients(restored)
     places = np.arange(len(own)) if rows.columns.row_numbers is None else rows.columns.row_numbers
 
     def by_row(values: Floats) -> Floats:
@@ -34,12 +35,12 @@ def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
         deviances = 2 * by_row(weights * (np.log(weights / totals[places]) - own))
         pearson = np.sqrt(by_row(weights * np.expm1(-own)))
         cooks = by_row(squares)
-        if rows.rule == "binomial":
+        if rows.n_classes == 2:
             chances = np.exp(logs)
             errors = by_row(weights * np.where(rows.labels, chances[:, 0], -chances[:, 1]))
             pearson = errors / np.sqrt(by_row(weights * chances.prod(axis=1)))
             cooks = (pearson / (1 - leverage)) ** 2 * leverage
-        cooks[leverage > SURE_LEVERAGE if rows.rule == "binomial" else ~(cooks < 1e12)] = np.nan
+        cooks[leverage > SURE_LEVERAGE if rows.n_classes == 2 else ~(cooks < 1e12)] = np.nan
         columns = {
             "leverage": leverage,
             "pearson_residual": pearson,
@@ -72,7 +73,7 @@ def _by_hats(restored: Restored) -> tuple[Floats, Floats]:
     return np.concatenate(leverages), np.concatenate(squares)
 
 
-def _ordinal(restored: Restored) -> tuple[Floats, Floats]:
+def _by_gradients(restored: Restored) -> tuple[Floats, Floats]:
     objective, root = restored.objective, _root(restored)
     m = objective.family.n_intercepts
 

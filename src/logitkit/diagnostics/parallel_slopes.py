@@ -13,6 +13,7 @@ from logitkit.data.source import Block, Sums
 from logitkit.diagnostics.training import check_trusts_likelihood, on_training_rows
 from logitkit.errors import InputError
 from logitkit.families import Binomial
+from logitkit.families.ordinal import Ordinal
 from logitkit.inference.distributions import chi_square_p
 from logitkit.inference.problem import Problem
 from logitkit.model import Model, check_model
@@ -27,7 +28,7 @@ def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.D
     A small p-value is evidence against proportional odds. `data` is the training data.
     """
     check_model(model)
-    if model.record.rule != "ordinal":
+    if not isinstance(model.record.model_type, Ordinal):
         raise InputError(
             "Proportional odds is an assumption of ordinal models, and this is not one."
         )

@@ -10,9 +10,10 @@ import numpy as np
 from logitkit.arrays import Floats, Mask
 from logitkit.errors import InputError
 from logitkit.evaluation.observing import Observed, observe
-from logitkit.families import COMPOSED
+from logitkit.families.base import Family
 from logitkit.features.dataset import Dataset
 from logitkit.fitting.study import Study
+from logitkit.inference.covariance import COVARIANCES
 from logitkit.inference.problem import Problem
 from logitkit.model import Model, check_model
 from logitkit.model.record import MAXIMA, Record
@@ -59,7 +60,7 @@ def _check_is_maximum(record: Record, purpose: str) -> None:
         raise InputError(
             f"For {purpose}, a likelihood must be at its maximum, and this model {reason}."
         )
-    if record.rule in COMPOSED:
+    if not isinstance(record.model_type, Family):
         raise InputError(f"For {purpose}, one likelihood is needed, and this model has several.")
 
 
@@ -68,7 +69,7 @@ def _restored(model: Model, observed: Observed) -> Restored | None:
     recipe, fit = model.record.recipe.without_shifts(), model.record.statistics
     if observed.rows.count() != fit.n or fit.loglik is None:
         return None
-    study = Study(recipe, Dataset.of(observed.rows), FitOptions(), None)
+    study = Study(recipe, Dataset.of(observed.rows), FitOptions())
     aliased = np.isin(recipe.column_names, fit.aliased)
     coef = model.scorer.coef[:, : recipe.n_columns]
     parameters = study.problems[0].parameters(model.scorer.intercepts, coef)
@@ -80,7 +81,8 @@ def _restored(model: Model, observed: Observed) -> Restored | None:
 def check_trusts_likelihood(restored: Restored, record: Record, purpose: str) -> None:
     if record.statistics.cov is None:
         raise InputError(f"{purpose} would mislead: this model has no errors, as its summary says.")
-    if record.statistics.cov != "model" or not restored.study.rows.are_frequencies:
+    covariance = COVARIANCES[record.statistics.cov]
+    if not (covariance.allows_likelihood_tests and restored.study.rows.weight_type.are_frequencies):
         raise InputError(
             f"{purpose} would trust the likelihood, which clusters, robust errors and sampling "
             "weights do not. Use the p-values of coefficients()."

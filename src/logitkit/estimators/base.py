@@ -12,12 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats, Integers, is_dask
 from logitkit.estimators.dask_arrays import accuracy, lazily
-from logitkit.estimators.fits import Fit
 from logitkit.estimators.inputs import as_matrix, checked_features, class_ranks, explain_overflow
 from logitkit.estimators.training import Training
-from logitkit.families import Rule, choose_rule, make_link
+from logitkit.families import choose_model_type
+from logitkit.families.base import ModelType
 from logitkit.files import PathLike
 from logitkit.solvers.driver import combined_trace
+from logitkit.solvers.shrinkage import Fit
 from logitkit.threads import map_rows
 
 if TYPE_CHECKING:
@@ -38,18 +39,18 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._weights_seen = training.stage_weights()
         self.loss_curve_ = combined_trace(fit.solutions) / self._weights_seen[0]
         self.n_features_in_ = fit.coef.shape[1]
-        self._rule: tuple[Rule, Integers | None] = training.rule, training.ranks
+        self._type_and_ranks = training.model_type, training.ranks
         if named and training.feature_names is not None:
             self.feature_names_in_ = training.feature_names
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
-    def _fitted_rule(self) -> tuple[Rule, Integers | None]:
-        """The rule and the classes' ranks in it, also for attributes that were set by hand."""
-        if hasattr(self, "_rule"):
-            return self._rule
+    def _fitted_type(self) -> tuple[ModelType, Integers | None]:
+        """The model type and the classes' ranks, also for attributes that were set by hand."""
+        if hasattr(self, "_type_and_ranks"):
+            return self._type_and_ranks
         classes = np.asarray(self.classes_)
-        return choose_rule(self.multiclass, len(classes)), class_ranks(self.order, classes)
+        return choose_model_type(self.multiclass, len(classes)), class_ranks(self.order, classes)
 
     def _dense_coef(self) -> Floats:
         if not hasattr(self, "coef_"):  # The full check would take longer than a prediction.
@@ -89,8 +90,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _apply(self, X: Any, quantity: str, finish: Callable[[Floats], Any] = np.asarray) -> Any:
         coef = self._dense_coef()
         intercepts = np.atleast_1d(self.intercept_)
-        rule, ranks = self._fitted_rule()
-        of_scores = getattr(make_link(rule, len(self.classes_)), quantity)
+        model_type, ranks = self._fitted_type()
+        of_scores = getattr(model_type, quantity)
 
         def of_checked(X: Any) -> Any:
             def of_rows(rows: slice) -> Floats:
@@ -114,14 +115,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         from logitkit.model import Model
 
         coef = self._dense_coef()
-        rule, ranks = self._fitted_rule()
+        model_type, ranks = self._fitted_type()
         classes = np.asarray(self.classes_)[slice(None) if ranks is None else ranks.argsort()]
         names = getattr(self, "feature_names_in_", None)
         if names is None and not getattr(self, "_was_sparse", False):
             names = [f"x{place}" for place in range(coef.shape[1])]
         C, l1_ratio = map(float, self._strength())
         fitted = Fitted(
-            rule,
+            model_type,
             classes.tolist(),
             np.atleast_1d(self.intercept_),
             coef,

@@ -24,10 +24,9 @@ from logitkit.errors import InputError, listing
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.dask_arrays import in_memory
-from logitkit.estimators.fits import Fit, warn_unless_converged
+from logitkit.estimators.fits import warn_unless_converged
 from logitkit.estimators.in_memory import MemoryTraining
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.families import make_link
 from logitkit.options import (
     MAX_STEPS,
     TOLERANCE,
@@ -36,6 +35,7 @@ from logitkit.options import (
     check_number,
 )
 from logitkit.progress import announce
+from logitkit.solvers.shrinkage import Fit
 from logitkit.solvers.tuning import best_place, log_likelihoods
 from logitkit.threads import map_rows, worker_threads
 
@@ -293,7 +293,7 @@ class LogisticRegressionCV(LinearClassifier):
                 model._adopt(training, fit, named=False)
                 scores.append(_scored(scorer, model, X, y, weights, **params))
             return np.array(scores)
-        link = make_link(training.rule, len(training.classes))
+        link = training.model_type
         coef = np.vstack([f.coef for f in fits])
         intercepts = np.array([f.intercepts for f in fits])
 

@@ -9,10 +9,11 @@ from logitkit.arrays import Integers
 from logitkit.data.source import Block, MemorySource, Source
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.batches import Memory
-from logitkit.estimators.fits import Fit, assembled, starts
 from logitkit.estimators.training import Training
-from logitkit.families import COMPOSED
+from logitkit.families.base import Family
 from logitkit.solvers import Status
+from logitkit.solvers.objective import Objective
+from logitkit.solvers.shrinkage import Fit, starts
 from logitkit.threads import worker_threads
 
 
@@ -50,7 +51,11 @@ class MemoryTraining(Training):
         """Go on from `start`, and bring `progress` up to date. A batch may lack some classes."""
         estimator = self._estimator
         penalty = self.shrinkage.penalty(C, l1_ratio)
-        objectives = self._by_stage(MemorySource(self.block), len(self.classes), penalty)
+        parts, intercept = (
+            self.model_type.subproblems(MemorySource(self.block)),
+            estimator.fit_intercept,
+        )
+        objectives = [Objective(rows, family, penalty, intercept) for family, rows in parts]
         with np.errstate(all="ignore"), worker_threads(settings.threads(estimator.n_jobs)):
             solutions = [
                 stage.learn(objective, self.descent, first)
@@ -58,13 +63,16 @@ class MemoryTraining(Training):
                     progress, objectives, starts(objectives, start), strict=True
                 )
             ]
-        if any(solution.status is Status.NOT_FINITE for solution in solutions):
-            self.explain_overflow()
-        return assembled(objectives, solutions, self.descent is None)
+        for objective, solution in zip(objectives, solutions, strict=True):
+            if solution.status is Status.NOT_FINITE:
+                self.explain_overflow()
+            if self.descent is None:
+                solution.parameters = objective.balanced(solution.parameters)
+        return Fit.of(objectives, solutions)
 
     def stage_weights(self) -> list[float]:
         block = self.block
-        if block.weights is None and self.rule not in COMPOSED:
+        if block.weights is None and isinstance(self.model_type, Family):
             return [len(block.labels)]
         return self._stage_weights(np.bincount(block.labels, block.weights, len(self.classes)))
 

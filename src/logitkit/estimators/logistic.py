@@ -10,9 +10,11 @@ from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.batches import Memory
 from logitkit.estimators.dask_arrays import training_on
-from logitkit.estimators.fits import Fit, warn_unless_converged
+from logitkit.estimators.fits import warn_unless_converged
 from logitkit.estimators.in_memory import MemoryTraining
+from logitkit.families.multinomial import Multinomial
 from logitkit.options import MAX_STEPS, TOLERANCE, FitOptions, Solver, check_number
+from logitkit.solvers.shrinkage import Fit
 
 
 class LogisticRegression(LinearClassifier):
@@ -146,12 +148,14 @@ class LogisticRegression(LinearClassifier):
         elif classes is None:
             raise InputError("classes must be passed on the first call to partial_fit.")
         training = MemoryTraining(self, X, y, sample_weight, classes)
-        if start is not None and (training.rule != self._fitted_rule()[0]):
+        if start is not None and training.model_type.name != self._fitted_type()[0].name:
             raise InputError(
                 "multiclass is not the same as in earlier calls. Use fit to start again."
             )
         # Only a softmax finds its way back from a probability of zero.
-        if getattr(self, "_rules_out_classes", False) and training.rule != "multinomial":
+        if getattr(self, "_rules_out_classes", False) and not isinstance(
+            training.model_type, Multinomial
+        ):
             raise InputError(
                 "fit ruled out a class that had no weight, so partial_fit cannot go on from it. "
                 "Use partial_fit for the first batch too."

@@ -97,7 +97,8 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
 def _layers(model: Any) -> tuple[Floats, Floats, Floats | None, Floats]:
     """Every rule is a softmax: of scores, or of shifted sums of the scores' log-sigmoids."""
     coef, intercepts = model._dense_coef(), np.atleast_1d(model.intercept_)
-    (rule, ranks), n = model._fitted_rule(), len(model.classes_)
+    model_type, ranks = model._fitted_type()
+    rule, n = model_type.name, model_type.n_classes
     mixing, shifts = np.eye(n), np.zeros(n)
     if rule == "multinomial":
         return coef, intercepts, None, shifts

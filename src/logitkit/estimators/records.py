@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.families import Rule
+from logitkit.families.base import ModelType
 from logitkit.features.expressions import Value
 from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Numbering, Numeric, Product, Recipe, Vector
@@ -19,9 +19,9 @@ from logitkit.model.record import Equation, Record, Statistics, penalty_name
 
 @dataclass
 class Fitted:
-    """`classes` are in the order that the rule takes them in."""
+    """`classes` are in the order that the model type takes them in."""
 
-    rule: Rule
+    model_type: ModelType
     classes: list[Any]
     intercepts: Floats
     coef: Floats
@@ -57,7 +57,7 @@ def record_of(fitted: Fitted, target: str) -> Record:
     kind: Any = {bool: "yes_no", str: "text"}.get(type(classes[0]), "number")
     return Record(
         target=Target(target, False, kind, classes, []),
-        rule=fitted.rule,
+        type_name=fitted.model_type.name,
         roles=Roles(None, None, None, None, None, {}),
         recipe=recipe,
         equations=[

@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data.source import Block, Source
-from logitkit.data.stages import stages
 from logitkit.errors import InputError
 from logitkit.estimators import inputs, settings
-from logitkit.estimators.fits import Fit, assembled, starts, unfitted, with_absent_classes
-from logitkit.families import Binomial, choose_rule, make_link
+from logitkit.estimators.fits import with_absent_classes
+from logitkit.families import MODEL_TYPES, Binomial, choose_model_type
+from logitkit.families.compositions import Composition
 from logitkit.options import textbook_solver
 from logitkit.progress import announcing_to
-from logitkit.solvers import Objective, Penalty, Status
-from logitkit.solvers.choice import solve_with
-from logitkit.solvers.shrinkage import default_grid
+from logitkit.solvers import Objective, Penalty
+from logitkit.solvers.choice import SolverSettings
+from logitkit.solvers.driver import Overflow
+from logitkit.solvers.shrinkage import Fit, PenalisedProblem
 
 
 class Training(ABC):
@@ -41,7 +42,7 @@ class Training(ABC):
         if len(classes) < 2:
             only = classes.tolist()[0]
             raise InputError(f"A fit needs 2 classes, but y has only one class: {only!r}.")
-        self.rule = choose_rule(estimator.multiclass, len(classes))
+        self.model_type = choose_model_type(estimator.multiclass, len(classes))
         self.ranks = inputs.class_ranks(estimator.order, classes)
         has_labels = hasattr(X, "columns") and list(X.columns) != list(range(shape[1]))
         self.shrinkage = settings.shrinkage(estimator, self.feature_names, shape[1], has_labels)
@@ -62,11 +63,10 @@ class Training(ABC):
         return self.classes if self.ranks is None else self.classes[self.ranks.argsort()]
 
     def grid(self, size: int, l1_ratio: float) -> Floats:
-        objectives, _ = self._objectives(None, Penalty.none(self.shape[1]))
-        pulls = [self.shrinkage.largest_pull(objective) for objective in objectives]
-        if not np.isfinite(pulls).all():
+        try:
+            return self._problem(None)[0].grid(size, l1_ratio)
+        except Overflow:
             self.explain_overflow()
-        return default_grid(pulls, self.shape, l1_ratio, size)
 
     def fit(
         self,
@@ -76,58 +76,51 @@ class Training(ABC):
         start: Fit | None = None,
     ) -> list[Fit]:
         """Return a fit for each C, in the order given."""
-        estimator = self._estimator
-        order = sorted(range(len(Cs)), key=Cs.__getitem__)
-        penalties = [self.shrinkage.penalty(Cs[place], l1_ratio) for place in order]
-        objectives, present = self._objectives(block, penalties[-1])
-        firsts = starts(objectives, start if present is None else None)
-        threads = settings.threads(estimator.n_jobs)
-        limits = (estimator.tol, estimator.max_iter)
-        seed = settings.seed(estimator.random_state)
-        solver = settings.solver(estimator, self.shape[0])
-        is_certain = present is not None and present.sum() == 1
-        with announcing_to(partial(print, file=sys.stderr)) if estimator.verbose else nullcontext():
-            by_stage = [
-                [unfitted(objective)] * len(Cs)
-                if is_certain or self._has_no_rows(objective)
-                else solve_with(solver, objective, penalties, first, *limits, threads, seed)
-                for objective, first in zip(objectives, firsts, strict=True)
-            ]
-        fits = {}
-        for place, solutions in zip(order, zip(*by_stage, strict=True), strict=True):
-            if any(solution.status is Status.NOT_FINITE for solution in solutions):
-                self.explain_overflow()
-            fit = assembled(objectives, solutions, self.descent is None)
-            fits[place] = fit if present is None else with_absent_classes(fit, present, self.rule)
-        return [fits[place] for place in range(len(Cs))]
-
-    def _has_no_rows(self, stage: Objective) -> bool:
-        return self.rule == "cascade" and not stage.class_totals.any()
+        problem, present = self._problem(block)
+        to_stderr = partial(print, file=sys.stderr)
+        try:
+            with announcing_to(to_stderr) if self._estimator.verbose else nullcontext():
+                fits = problem.solve(Cs, l1_ratio, start if present is None else None)
+        except Overflow:
+            self.explain_overflow()
+        if present is None:
+            return fits
+        return [with_absent_classes(fit, present, self.model_type) for fit in fits]
 
     def _stage_weights(self, class_totals: NDArray[Any]) -> list[float]:
-        if self.rule == "cascade":
-            return class_totals[::-1].cumsum()[:0:-1].tolist()
-        return [float(class_totals.sum())] * (len(self.classes) if self.rule == "ovr" else 1)
+        model_type, classes = self.model_type, np.arange(len(class_totals))
+        if not isinstance(model_type, Composition):
+            return [float(class_totals.sum())]
+        masks = (model_type.binary_labels(at, classes)[1] for at in range(model_type.n_scores))
+        return [float(class_totals.sum(where=True if own is None else own)) for own in masks]
 
-    def _objectives(
-        self, block: Block | None, penalty: Penalty
-    ) -> tuple[list[Objective], Mask | None]:
+    def _problem(self, block: Block | None) -> tuple[PenalisedProblem, Mask | None]:
         """Also return which classes are fitted, if some are left out for having no weight."""
+        estimator, model_type, present = self._estimator, self.model_type, None
         source, is_weighted = self._source_of(block)
-        n_classes = len(self.classes)
-        if not is_weighted or (present := source.class_totals(n_classes) > 0).all():
-            return self._by_stage(source, n_classes, penalty), None
-        if not present.any():
-            raise InputError("The rows being fitted all have a weight of zero. Give some weight.")
-        if not self._estimator.fit_intercept:  # Then nothing can rule a class out.
-            return self._by_stage(source, n_classes, penalty), None
-        places = np.maximum(present.cumsum() - 1, 0)
-        source = source.changed(lambda own: replace(own, labels=places[own.labels]))
-        if present.sum() == 1:
-            return [Objective(source, Binomial(), penalty, intercept=False)], present
-        return self._by_stage(source, int(present.sum()), penalty), present
-
-    def _by_stage(self, source: Source, n_classes: int, penalty: Penalty) -> list[Objective]:
-        parts = stages(make_link(self.rule, n_classes), source)
-        intercept = self._estimator.fit_intercept
-        return [Objective(source, family, penalty, intercept) for family, source in parts]
+        intercept, uninformed = estimator.fit_intercept, list[int]()
+        if is_weighted and not (totals := source.class_totals(len(self.classes))).all():
+            if not totals.any():
+                raise InputError(
+                    "The rows being fitted all have a weight of zero. Give some weight."
+                )
+            if intercept:  # Without one, nothing can rule a class out.
+                present = totals > 0
+                places = np.maximum(present.cumsum() - 1, 0)
+                source = source.changed(lambda own: replace(own, labels=places[own.labels]))
+                model_type = MODEL_TYPES[model_type.name](max(int(present.sum()), 2))
+                if present.sum() == 1:
+                    model_type, intercept, uninformed = Binomial(), False, [0]
+            else:
+                uninformed = [at for at, own in enumerate(self._stage_weights(totals)) if not own]
+        solver = SolverSettings(
+            settings.solver(estimator, self.shape[0]),
+            estimator.tol,
+            estimator.max_iter,
+            settings.threads(estimator.n_jobs),
+            settings.seed(estimator.random_state),
+        )
+        none = Penalty.none(self.shape[1])
+        parts = model_type.subproblems(source)
+        objectives = [Objective(rows, family, none, intercept) for family, rows in parts]
+        return PenalisedProblem(objectives, self.shrinkage, solver, uninformed), present

@@ -126,4 +126,4 @@ def predictions(model: Model, rows: Observations, prepared: Prepared | None = No
     if model.record.threshold is not None:
         ranks = scorer.by_class(scorer.link.probabilities, scores, rows.columns)
     decisions = decide(ranks, model.record.threshold)
-    return Predictions(logs, decisions, rows.labels, rows.weights, rows.are_frequencies)
+    return Predictions(logs, decisions, rows.labels, rows.weights, rows.may_be_frequencies)

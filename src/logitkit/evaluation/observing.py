@@ -78,11 +78,9 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
     if kept is not None:
         columns, outcomes = columns.take(kept), outcomes.take(kept)
     if isinstance(outcomes.target, Labels):
-        rows = outcomes.observations(
-            columns, outcomes.target.codes, len(target.classes), model.record.rule
-        )
+        rows = outcomes.observations(columns, outcomes.target.codes, model.record.model_type)
     else:
-        rows = outcomes.counted_observations(columns)
+        rows = outcomes.counted_observations(columns, model.record.model_type)
     return Observed(table, rows, n_input_rows, omissions)
 
 

@@ -1,8 +1,8 @@
 """From a model's primitives to those of another language. All that exports share is here."""
 
 from collections.abc import Sequence
-from functools import reduce
-from math import expm1, log, nan
+from functools import partial, reduce
+from math import log, nan
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -65,6 +65,45 @@ class Language(Protocol[Term]):
     def scores(self, addends: Sequence[Addend[Term]], intercepts: Floats) -> list[Term]: ...
 
 
+class _Algebra(Generic[Term]):
+    """The steps of an inverse link, in which nothing can overflow or cancel."""
+
+    def __init__(self, language: Language[Term], addends: Sequence[Addend[Term]]) -> None:
+        self._to, self.linear_predictors = language, partial(language.scores, addends)
+        self.call, self.named, self.total = language.call, language.named, language.total
+
+    def sigmoids(self, value: Term) -> list[Term]:
+        negative = self.call("neg", value)
+        return [self._sigmoid(value, value, 1.0, 0.0), self._sigmoid(value, negative, 0.0, 1.0)]
+
+    def _sigmoid(self, score: Term, against: Term, far_below: float, far_above: float) -> Term:
+        to = self._to
+        chance = to.call("reciprocal", to.call("+", 1.0, to.call("exp", against)))
+        return to.cases(score, [_LEAST_EXPONENT, -_LEAST_EXPONENT], [far_below, chance, far_above])
+
+    def log_sigmoids(self, value: Term) -> tuple[Term, Term]:
+        to = self._to
+        odds = self.exp(to.call("neg", to.call("abs", value)))
+        rest = to.named("log_rest", to.call("log", to.call("+", 1.0, odds)))
+        against = to.cases(value, [0.0], [0.0, to.call("neg", value)])
+        for_ = to.cases(value, [0.0], [value, 0.0])
+        return (
+            to.named("log_chance", to.call("-", against, rest)),
+            to.named("log_chance", to.call("-", for_, rest)),
+        )
+
+    def softmax(self, values: list[Term]) -> list[Term]:
+        to = self._to
+        top = to.named("top", to.greatest(values))
+        shares = [to.named("share", self.exp(to.call("-", score, top))) for score in values]
+        total = to.named("total", to.total(shares))
+        return [to.call("/", share, total) for share in shares]
+
+    def exp(self, value: Term) -> Term:
+        value = self._to.named("exponent", value)
+        return self._to.cases(value, [_LEAST_EXPONENT], [0.0, self._to.call("exp", value)])
+
+
 class Translation(Generic[Term]):
     def __init__(self, model: Model, language: Language[Term], may_raise: bool = False) -> None:
         """`may_raise` says that an overflow in one row would stop them all."""
@@ -90,57 +129,9 @@ class Translation(Generic[Term]):
         return addends
 
     def probabilities(self, addends: Sequence[Addend[Term]]) -> list[Term]:
-        """One for each class. As in `families`, nothing can overflow or cancel."""
-        to, rule, intercepts = self._to, self._record.rule, self._scorer.intercepts
-        scores = to.scores(addends, np.zeros(1) if rule == "ordinal" else intercepts)
-        if rule == "binomial":
-            return [
-                self._sigmoid(scores[0], scores[0], 1.0, 0.0),
-                self._sigmoid(scores[0], to.call("neg", scores[0]), 0.0, 1.0),
-            ]
-        if rule == "multinomial":
-            return self._softmax(scores)
-        if rule == "ovr":
-            return self._softmax([self._log_sigmoids(score)[1] for score in scores])
-        if rule == "cascade":
-            stops, passes = zip(*map(self._log_sigmoids, scores), strict=True)
-            logs = [[*passes[:at], *stops[at : at + 1]] for at in range(len(scores) + 1)]
-            return [self._exp(to.total(own)) for own in logs]
-        margins = (to.named("margin", to.call("-", scores[0], at)) for at in intercepts.tolist())
-        under, over = zip(*map(self._log_sigmoids, margins), strict=True)
-        inner = [
-            to.call("+", to.call("+", above, below), log(-expm1(-gap)))
-            for above, below, gap in zip(over, under[1:], np.diff(intercepts), strict=False)
-        ]
-        return [self._exp(own) for own in (under[0], *inner, over[-1])]
-
-    def _sigmoid(self, score: Term, against: Term, far_below: float, far_above: float) -> Term:
-        to = self._to
-        chance = to.call("reciprocal", to.call("+", 1.0, to.call("exp", against)))
-        return to.cases(score, [_LEAST_EXPONENT, -_LEAST_EXPONENT], [far_below, chance, far_above])
-
-    def _log_sigmoids(self, score: Term) -> tuple[Term, Term]:
-        """Of the score's negative, and of the score."""
-        to = self._to
-        odds = self._exp(to.call("neg", to.call("abs", score)))
-        rest = to.named("log_rest", to.call("log", to.call("+", 1.0, odds)))
-        against = to.cases(score, [0.0], [0.0, to.call("neg", score)])
-        for_ = to.cases(score, [0.0], [score, 0.0])
-        return (
-            to.named("log_chance", to.call("-", against, rest)),
-            to.named("log_chance", to.call("-", for_, rest)),
-        )
-
-    def _softmax(self, scores: list[Term]) -> list[Term]:
-        to = self._to
-        top = to.named("top", to.greatest(scores))
-        shares = [to.named("share", self._exp(to.call("-", score, top))) for score in scores]
-        total = to.named("total", to.total(shares))
-        return [to.call("/", share, total) for share in shares]
-
-    def _exp(self, value: Term) -> Term:
-        value = self._to.named("exponent", value)
-        return self._to.cases(value, [_LEAST_EXPONENT], [0.0, self._to.call("exp", value)])
+        """One for each class."""
+        algebra = _Algebra(self._to, addends)
+        return self._scorer.link.inverse_link(algebra, self._scorer.intercepts)
 
     def _feature(self, name: str, place: int) -> Term:
         expression = self._recipe.numerics[name].columns[place]
@@ -178,7 +169,7 @@ class Translation(Generic[Term]):
                 results = 0.0, to.call("exp", value), nan
                 return to.cases(value, [_LEAST_EXPONENT, -_LEAST_EXPONENT], results)
             case "exp":
-                return self._exp(*arguments)
+                return _Algebra(self._to, []).exp(*arguments)
             case "log1p":
                 return self._log1p(to.named("value", *arguments))
             case "log10" | "log2":

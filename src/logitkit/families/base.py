@@ -1,8 +1,14 @@
-"""What every family can do. A family knows scores, never columns."""
+"""What every model type can do. It knows linear predictors, never columns."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Literal, Protocol, TypeVar
+
+import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.data.source import Source
+from logitkit.errors import InputError
 
 
 class Likelihood(Protocol):
@@ -34,35 +40,111 @@ class Likelihood(Protocol):
         """How `residuals` and `intercept_gradient` change along a direction, to first order."""
 
 
-class Link(Protocol):
-    """From scores to classes. Methods may overwrite the scores that they are given."""
+Feature = Literal[
+    "odds ratios",  # The exponential of a coefficient is one.
+    "no intercept",
+    "leverage",  # Each linear predictor has an intercept, so rows have a hat matrix.
+    "firth",  # Its likelihood has `curvature_slopes`.
+    "likelihood",  # The subproblems' log-likelihoods add up to the model's.
+    "contributions",
+    "stochastic descent",  # `row_kernel` has its gradient.
+]
+Term = TypeVar("Term")
 
-    n_classes: int
-    n_scores: int
-    n_intercepts: int
 
-    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
-        """Return (classes, n) values that rank the classes, or of two the log-odds (1, n)."""
+class Algebra(Protocol[Term]):
+    """The operations in which an export writes a model's probabilities."""
+
+    def linear_predictors(self, intercepts: Floats) -> list[Term]: ...
+
+    def call(self, function: str, *arguments: Term | float) -> Term: ...
+
+    def named(self, name: str, value: Term) -> Term: ...
+
+    def total(self, values: Sequence[Term]) -> Term: ...
+
+    def exp(self, value: Term) -> Term: ...
+
+    def softmax(self, values: list[Term]) -> list[Term]: ...
+
+    def sigmoids(self, value: Term) -> list[Term]:
+        """Of the value's negative, and of the value."""
+
+    def log_sigmoids(self, value: Term) -> tuple[Term, Term]:
+        """Of the value's negative, and of the value."""
+
+
+class ModelType(ABC):
+    """How k linear predictors and m intercepts give the probabilities of the classes.
+
+    Methods may overwrite the linear predictors (k, n) that they are given.
+    """
+
+    name: ClassVar[str]  # As a model file and the option `multiclass` spell it.
+    features: ClassVar[frozenset[Feature]]
+    equation_heading = "Class"
+
+    def __init__(self, n_classes: int, n_scores: int, n_intercepts: int) -> None:
+        self.n_classes, self.n_scores, self.n_intercepts = n_classes, n_scores, n_intercepts
+
+    def supports(self, feature: Feature) -> bool:
+        return feature in self.features
+
+    @property
+    def shares_slopes(self) -> bool:
+        """Whether several thresholds share one linear predictor."""
+        return self.n_intercepts > self.n_scores
+
+    @abstractmethod
+    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
+        """The first line of a summary. `reference` is the class that has no equation."""
+
+    def intercept_names(self, classes: Sequence[object], has_intercept: bool) -> list[str]:
+        return ["Intercept"] if has_intercept else []
+
+    def has_equations(self, outcomes: list[int | None]) -> bool:
+        """Whether a model file's equations, for these classes, are those of this type."""
+        return outcomes == ([None] if self.n_scores == 1 else [*range(self.n_scores)])
+
+    @abstractmethod
+    def subproblems(self, source: Source) -> list[tuple["Family", Source]]:
+        """The likelihoods that are maximised separately, each with its rows."""
+
+    @abstractmethod
+    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n), accurate however extreme the linear predictors are."""
 
     def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
         """Return (classes, n)."""
+        return np.exp(self.log_probabilities(scores, intercepts))
 
-    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        """Return (classes, n), accurate however far out the scores are."""
+    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n) values that rank the classes, or of two the log-odds (1, n)."""
+        return self.log_probabilities(scores, intercepts)
+
+    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+        """`probabilities` for an export, written so that nothing overflows or cancels."""
+        raise InputError(f"A {self.name} model cannot be exported.")
 
 
-class Family(Link, Protocol):
-    """A link with a likelihood of its own. Labels are class numbers from 0."""
+class Family(ModelType):
+    """A model type with one likelihood. `labels` are class indices from 0."""
 
-    # (m, k): adding v to every row's scores equals adding `intercept_map @ v` to the intercepts.
+    # (m, k): adding v to all linear predictors equals adding `intercept_map @ v` to the intercepts.
     intercept_map: Floats
 
-    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
-        """Linear forms (c, n) that all grow as a row's own class becomes certain, or are zero."""
+    def subproblems(self, source: Source) -> list[tuple["Family", Source]]:
+        return [(self, source)]
 
-    def null_intercepts(self, class_totals: Floats) -> Floats:
-        """The intercepts that fit best when all scores are zero."""
-
+    @abstractmethod
     def likelihood(
         self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
     ) -> Likelihood: ...
+
+    @abstractmethod
+    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+        """Linear forms (c, n) that all grow as a row's own class becomes certain, or are zero."""
+
+    @abstractmethod
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        """The intercepts that fit best when all linear predictors are zero."""

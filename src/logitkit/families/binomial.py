@@ -1,8 +1,12 @@
 """Two classes: the log-odds of class 1 is the score plus an intercept."""
 
+from collections.abc import Sequence
+from typing import get_args
+
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.families.base import Algebra, Family, Feature, Term
 
 # Beyond this the loss is linear in float64, and a little further the exponential would overflow.
 _MAX_EXPONENT = 600.0
@@ -14,18 +18,6 @@ def log_sigmoid(z: Floats, signs: Floats | None = None) -> Floats:
     logs = np.minimum(z if signs is None else z * signs, 0.0)
     logs -= np.log1p(np.exp(-np.abs(z)))
     return logs
-
-
-def _total_log1p(odds: Floats, one_plus_odds: Floats) -> float:
-    """Logarithms dominate a narrow pass, so take one for the product of every 16 rows."""
-    n = odds.size
-    if n >= 1024:
-        whole = n - n % 16
-        products = one_plus_odds[0, :whole].reshape(16, -1).prod(axis=0)
-        total = float(np.log(products).sum() + np.log1p(odds[0, whole:]).sum())
-        if 1e-3 * n < total < np.inf:  # Otherwise digits were lost, or a product overflowed.
-            return total
-    return float(np.log1p(odds).sum())
 
 
 class BinomialLikelihood:
@@ -41,10 +33,8 @@ class BinomialLikelihood:
             np.minimum(against, _MAX_EXPONENT, out=against)
         odds = np.exp(against, out=against)
         self._one_plus_odds = odds + 1.0
-        if weights is None:
-            self.loss += _total_log1p(odds, self._one_plus_odds)
-        else:
-            self.loss += float(np.log1p(odds[0]).dot(weights))
+        losses = np.log1p(odds[0])
+        self.loss += float(losses.sum() if weights is None else losses.dot(weights))
         self._miss = np.divide(odds, self._one_plus_odds, out=odds)
         if weights is not None:
             self._miss *= weights
@@ -81,10 +71,19 @@ class BinomialLikelihood:
         return scores, scores.sum(axis=1)
 
 
-class Binomial:
-    n_classes = 2
-    n_scores = n_intercepts = 1
+class Binomial(Family):
+    name = "binomial"
+    features = frozenset(get_args(Feature))
     intercept_map: Floats = np.ones((1, 1))
+
+    def __init__(self, n_classes: int = 2) -> None:
+        super().__init__(2, 1, 1)
+
+    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
+        return f"Logistic regression of {target}: the odds of {classes[1]!r} against {classes[0]!r}"
+
+    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+        return ops.sigmoids(ops.linear_predictors(intercepts)[0])
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
         return np.log(class_totals[1:] / class_totals[0])

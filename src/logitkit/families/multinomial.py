@@ -1,10 +1,13 @@
 """Unordered classes: a softmax of one score and one intercept for each class."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.families.base import Algebra, Family, Feature, Term
 
 
 class MultinomialLikelihood:
@@ -72,12 +75,28 @@ class MultinomialLikelihood:
         return change, change.sum(axis=1)
 
 
-class Multinomial:
+class Multinomial(Family):
     """Adding one number to every class's score changes nothing, so one class is redundant."""
 
+    name = "multinomial"
+    features = frozenset(get_args(Feature))
+
     def __init__(self, n_classes: int) -> None:
-        self.n_classes = self.n_scores = self.n_intercepts = n_classes
-        self.intercept_map: Floats = np.eye(n_classes)
+        super().__init__(n_classes, n_classes, n_classes)
+        self.intercept_map = np.eye(n_classes)
+
+    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
+        start = f"Multinomial logistic regression of {target}"
+        if reference is None:
+            return f"{start}: a score for each class, whose differences are log-odds"
+        return f"{start}: the odds of each class against {classes[reference]!r}"
+
+    def has_equations(self, outcomes: list[int | None]) -> bool:
+        known = set(outcomes) & set(range(self.n_classes))
+        return len(outcomes) == len(known) >= self.n_classes - 1
+
+    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+        return ops.softmax(ops.linear_predictors(intercepts))
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
         return np.log(class_totals / class_totals[0])

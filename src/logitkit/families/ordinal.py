@@ -7,9 +7,13 @@ With gap = threshold[y] - threshold[y - 1], the probability of class y factorise
 so the loss is two binomial losses and a term in the thresholds alone, and nothing cancels.
 """
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.families.base import Algebra, Family, Term
 from logitkit.families.binomial import BinomialLikelihood, log_sigmoid
 
 
@@ -84,13 +88,28 @@ class OrdinalLikelihood:
         return over + under, self._gap_hessian() @ intercepts - self._by_threshold(over, under)
 
 
-class Ordinal:
-    n_scores = 1
+class Ordinal(Family):
+    name = "ordinal"
+    features = frozenset({"odds ratios", "likelihood", "contributions", "stochastic descent"})
 
     def __init__(self, n_classes: int) -> None:
-        self.n_classes = n_classes
-        self.n_intercepts = n_classes - 1
-        self.intercept_map: Floats = -np.ones((n_classes - 1, 1))
+        super().__init__(n_classes, 1, n_classes - 1)
+        self.intercept_map = -np.ones((n_classes - 1, 1))
+
+    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
+        ranks = " < ".join(map(str, classes))
+        return f"Ordinal logistic regression of {target}: the odds of a higher class in {ranks}"
+
+    def intercept_names(self, classes: Sequence[object], has_intercept: bool) -> list[str]:
+        return [f"{low}|{high}" for low, high in pairwise(classes)]
+
+    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+        (score,) = ops.linear_predictors(np.zeros(1))
+        margins = (ops.named("margin", ops.call("-", score, at)) for at in intercepts.tolist())
+        under, over = zip(*map(ops.log_sigmoids, margins), strict=True)
+        sides = zip(over, under[1:], _log_gap_factors(intercepts).tolist(), strict=False)
+        inner = [ops.call("+", ops.call("+", above, below), gap) for above, below, gap in sides]
+        return [ops.exp(own) for own in (under[0], *inner, over[-1])]
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
         return np.log(np.cumsum(class_totals)[:-1] / np.cumsum(class_totals[::-1])[-2::-1])
@@ -112,8 +131,3 @@ class Ordinal:
         logs[1:] += log_sigmoid(-at_most)
         logs[1:-1] += _log_gap_factors(intercepts)[:, None]
         return logs
-
-    logits = log_probabilities
-
-    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        return np.exp(self.log_probabilities(scores, intercepts))

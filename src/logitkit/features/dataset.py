@@ -9,6 +9,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers, Mask
 from logitkit.data.source import Sums
+from logitkit.data.weights import FrequencyWeights, SamplingWeights
 from logitkit.features.observations import Observations
 from logitkit.parts import Parts
 
@@ -16,21 +17,21 @@ _FEWEST_ROWS = 400
 
 
 class Dataset:
-    """`outline` has the form of every part: its rule, its labels, whether it has weights."""
+    """`outline` has the form of every part: its model type, its labels, whether it has weights."""
 
     def __init__(self, parts: Parts[Observations]) -> None:
         self.parts = parts
         self.outline = (
             parts.whole if parts.is_whole else parts.first(lambda rows: rows.take(np.arange(0)))
         )
-        self.rule, self.n_classes = self.outline.rule, self.outline.n_classes
+        self.model_type, self.n_classes = self.outline.model_type, self.outline.n_classes
         sizes, count, totals, copies, self._units, n_sampled = parts.reduce(_totals)
         self.n_rows: int = sum(sizes)
         self._sizes = sizes
         self.count: int = count  # Of the user's rows.
         self.class_totals: Floats = totals
         self.mean_weight: float = copies / max(self.n_rows, 1)
-        self.are_frequencies = not n_sampled
+        self.weight_type = SamplingWeights() if n_sampled else FrequencyWeights()
 
     @classmethod
     def of(cls, rows: Observations) -> "Dataset":
@@ -69,7 +70,12 @@ class Dataset:
     @property
     def unit_weight(self) -> float:
         """The weight of one observation, against which a prior is measured."""
-        return 1.0 if self.are_frequencies else self.mean_weight
+        return 1.0 if self.weight_type.are_frequencies else self.mean_weight
+
+    @property
+    def sample_size(self) -> float:
+        """Trials and frequencies count, and sampling weights do not."""
+        return self.weight_type.n_observations(self.class_totals.sum(), self.n_rows)
 
     @property
     def n_observations(self) -> float:
@@ -102,7 +108,7 @@ def _totals(rows: Observations) -> Sums:
         return [n], n, totals, n, n, 0
     copies = weights if rows.trials is None else rows.trials.copies
     units = weights if rows.trials is None else rows.trials.copies_by_unit()
-    return [n], len(units), totals, copies.sum(), units.sum(), int(not rows.are_frequencies)
+    return [n], len(units), totals, copies.sum(), units.sum(), int(not rows.may_be_frequencies)
 
 
 def _trial_constants(rows: Observations) -> Sums:

@@ -71,7 +71,7 @@ class Prepared:
     vectors: Any = None  # A sparse matrix of the features that the recipe's `Vector` lists.
 
 
-class Node(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fields=True):
+class Node(Struct, frozen=True, tag_field="is", forbid_unknown_fields=True):
     def evaluate(self, rows: Prepared) -> Any:
         """Return a float for each row, or one for them all."""
         raise NotImplementedError
@@ -84,14 +84,14 @@ class Node(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fi
         yield self
 
 
-class Constant(Node, frozen=True):
+class Constant(Node, frozen=True, tag="constant"):
     value: float
 
     def evaluate(self, rows: Prepared) -> Any:
         return np.float64(self.value)
 
 
-class Value(Node, frozen=True):
+class Value(Node, frozen=True, tag="value"):
     column: str
 
     def evaluate(self, rows: Prepared) -> Any:
@@ -101,14 +101,14 @@ class Value(Node, frozen=True):
         return float(column == self.column)
 
 
-class Missing(Node, frozen=True):
+class Missing(Node, frozen=True, tag="missing"):
     column: str
 
     def evaluate(self, rows: Prepared) -> Any:
         return rows.missing.get(self.column, np.False_) * 1.0
 
 
-class Lookup(Node, frozen=True):
+class Lookup(Node, frozen=True, tag="lookup"):
     column: str
     values: list[float]  # One for each level, then one for unseen labels.
 
@@ -116,7 +116,7 @@ class Lookup(Node, frozen=True):
         return np.take(self.values, rows.levels[self.column])
 
 
-class Call(Node, frozen=True):
+class Call(Node, frozen=True, tag="call"):
     function: str
     arguments: "list[Expression]"
 
@@ -144,7 +144,7 @@ class Call(Node, frozen=True):
             yield from argument.nodes()
 
 
-class Piecewise(Node, frozen=True):
+class Piecewise(Node, frozen=True, tag="piecewise"):
     """On piece i, up to and with its upper break, a polynomial in the argument - `origins[i]`."""
 
     argument: "Expression"

@@ -9,7 +9,7 @@ import numpy as np
 from logitkit.arrays import Floats, Integers, Mask
 from logitkit.data.columns import Column, Labels, Numbers
 from logitkit.errors import named_rows
-from logitkit.families import Rule
+from logitkit.families.base import ModelType
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,20 +77,24 @@ class Trials(NamedTuple):
 class Observations:
     columns: Columns
     labels: Integers
-    n_classes: int
-    rule: Rule
+    model_type: ModelType
     weights: Floats | None
     offsets: Floats | None
     clusters: Integers | None = None
     trials: Trials | None = None
-    weight_type: str | None = None
+    declared_weights: str | None = None  # The option `weight_type`.
 
     @property
-    def are_frequencies(self) -> bool:
+    def n_classes(self) -> int:
+        return self.model_type.n_classes
+
+    @property
+    def may_be_frequencies(self) -> bool:
+        """Weights that are not whole numbers can only be sampling weights."""
         weights = self.weights if self.trials is None else self.trials.copies
         if weights is None:
             return True
-        return self.weight_type != "sampling" and bool((weights == weights.round()).all())
+        return self.declared_weights != "sampling" and bool((weights == weights.round()).all())
 
     def clustered_by(self, codes: Integers) -> Self:
         """A row with no code is a cluster of its own."""

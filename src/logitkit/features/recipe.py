@@ -18,7 +18,7 @@ from logitkit.features.inputs import LabelInput, NumberInput
 _SURELY_SEEN = 5  # A feature that is expected in this many rows is hardly absent by chance.
 
 
-class Numeric(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fields=True):
+class Numeric(Struct, frozen=True, tag_field="is", tag="numeric", forbid_unknown_fields=True):
     name: str
     columns: list[Expression]
     labels: list[str] | None = None  # Of the columns, if they are not just numbered.
@@ -41,7 +41,9 @@ class Numeric(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown
         return [f"{self.name}[{place + 1}]" for place in range(len(self.columns))]
 
 
-class Categorical(Struct, frozen=True, tag_field="is", tag=str.lower, forbid_unknown_fields=True):
+class Categorical(
+    Struct, frozen=True, tag_field="is", tag="categorical", forbid_unknown_fields=True
+):
     name: str
     column: str
     reference: int | None  # The level that has no column of its own, if any.

@@ -12,17 +12,16 @@ from logitkit.evaluation.predictions import rankings
 from logitkit.evaluation.thresholds import best_threshold
 from logitkit.features.dataset import Dataset
 from logitkit.features.target import Target
-from logitkit.fitting.estimation import estimate
+from logitkit.fitting.estimation import choose_method
 from logitkit.fitting.recording import record
 from logitkit.fitting.selection import select_terms
 from logitkit.fitting.shifts import with_shifts
-from logitkit.fitting.study import Study, check_terms
-from logitkit.fitting.unpenalised import Refit
+from logitkit.fitting.study import Refit, Study, check_terms
 from logitkit.fitting.validation import validate
 from logitkit.learning.gathering import Gathered, gather
 from logitkit.learning.recipes import learn_recipe
 from logitkit.model import Model
-from logitkit.model.record import Record, intercept_names
+from logitkit.model.record import Record
 from logitkit.options import FitOptions, document
 from logitkit.parts.opening import open_data
 from logitkit.progress import begin
@@ -87,9 +86,9 @@ def _estimate(gathered: Gathered, options: FitOptions, refit: Refit | None) -> R
     rows = cases.fitted
     recipe = learn_recipe(plan, rows)
     reference = _reference(target, options)
-    intercepts = intercept_names(target, rows.rule, recipe)
+    intercepts = rows.model_type.intercept_names(target.classes, recipe.intercept)
     check_terms(rows, recipe, intercepts + recipe.column_names)
-    study = Study(recipe, rows, options, reference)
+    study = Study(recipe, rows, options, reference, intercepts)
     selection = None
     if options.select is not None:
         kept, selection = select_terms(study)
@@ -98,12 +97,14 @@ def _estimate(gathered: Gathered, options: FitOptions, refit: Refit | None) -> R
             raise InputError(
                 "No term improves on nothing, and the formula has no intercept. Add one."
             )
-        study = Study(recipe.with_terms(kept), rows, options, reference)
-    found = estimate(study, plan, intercepts + study.recipe.column_names, refit, cases.why_filled)
-    fitted = record(gathered, cases, study, found, selection)
+        study = Study(recipe.with_terms(kept), rows, options, reference, intercepts)
+    begin("Fitting")
+    method = choose_method(study, plan, refit, cases.why_filled)
+    fits = method.fit(study)
+    fitted = record(gathered, cases, study, method, fits, selection)
     if refit is None:
         begin("Checking")
-        checks = find_checks(fitted, gathered, rows, study.problems[0], found.stages[0])
+        checks = find_checks(fitted, gathered, rows, fits[0])
         fitted = structs.replace(fitted, checks=checks)
     return fitted if cases.incomplete is None else with_shifts(fitted, cases.incomplete)
 

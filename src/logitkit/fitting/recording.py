@@ -6,13 +6,12 @@ from msgspec import structs
 from logitkit.arrays import Floats, Rows
 from logitkit.errors import counted
 from logitkit.features.recipe import Recipe
-from logitkit.fitting.estimation import Estimation
-from logitkit.fitting.study import Study
-from logitkit.inference.estimates import Estimates
+from logitkit.fitting.study import Method, Study
+from logitkit.inference.estimates import FitResult
 from logitkit.inference.likelihood import fit_measures
 from logitkit.learning.gathering import Gathered
 from logitkit.learning.missing import Cases
-from logitkit.model.record import MAXIMA, Equation, Record, Selection, Statistics
+from logitkit.model.record import Equation, Record, Selection, Statistics
 from logitkit.model.uncertainty import MAX_KEPT, packed
 from logitkit.solvers import Status
 from logitkit.solvers.driver import combined_trace
@@ -21,20 +20,22 @@ _CURVE_POINTS = 200
 
 
 def record(
-    gathered: Gathered, cases: Cases, study: Study, found: Estimation, selection: Selection | None
+    gathered: Gathered,
+    cases: Cases,
+    study: Study,
+    found: Method,
+    stages: list[FitResult],
+    selection: Selection | None,
 ) -> Record:
-    options, recipe, stages = study.options, study.recipe, found.stages
+    options, recipe, covariance = study.options, study.recipe, found.covariance
     aliased = {recipe.column_names[j]: 0 for each in stages for j in np.flatnonzero(each.aliased)}
-    is_maximum = found.method in MAXIMA
-    measures = fit_measures(
-        study.link, study.source, study.problems, stages, study.rows, is_maximum
-    )
+    measures = fit_measures(study.source, stages, study.rows, found.is_maximum)
     statistics = Statistics(
         **measures,
-        method=found.method,
-        cov=found.cov,
-        df=(study.rows.n_clusters or 0) - 1 if found.cov == "jackknife" else None,
-        ci=options.ci if found.cov else None,
+        method=found.name,
+        cov=None if covariance is None else covariance.name,
+        df=None if covariance is None else covariance.df(study.rows),
+        ci=None if covariance is None else options.ci,
         level=options.level,
         C=found.C,
         l1_ratio=found.l1_ratio,
@@ -44,7 +45,9 @@ def record(
         aliased=list(aliased),
     )
     root = stages[0].root if len(stages) == 1 and stages[0].values.size <= MAX_KEPT else None
-    recipe, used = _without_zero_features(recipe, found)
+    recipe, used = (
+        _without_zero_features(recipe, stages) if found.l1_ratio else (recipe, slice(None))
+    )
     remarks = found.notes + _solver_notes(study, stages)
     if n_zero := study.recipe.n_columns - recipe.n_columns:
         remarks.append(
@@ -57,7 +60,7 @@ def record(
         roles = structs.replace(roles, complete={n: n in labels for n in gathered.missing.columns})
     return Record(
         target=target,
-        rule=study.rows.rule,
+        type_name=study.rows.model_type.name,
         roles=roles,
         recipe=recipe,
         offset=gathered.offset,
@@ -85,11 +88,11 @@ def record(
     )
 
 
-def _without_zero_features(recipe: Recipe, found: Estimation) -> tuple[Recipe, Rows]:
+def _without_zero_features(recipe: Recipe, stages: list[FitResult]) -> tuple[Recipe, Rows]:
     """Of very many numbered features a lasso keeps few. Also return the terms that are left."""
-    if recipe.vector is None or not found.l1_ratio:
+    if recipe.vector is None:
         return recipe, slice(None)
-    is_used = np.count_nonzero(np.vstack([each.values for each in found.stages]), axis=0) > 0
+    is_used = np.count_nonzero(np.vstack([each.values for each in stages]), axis=0) > 0
     first = len(is_used) - recipe.n_columns
     is_used[: first + (not is_used[first:].any())] = True
     indices = np.array(recipe.vector.indices)[is_used[first:]]
@@ -97,8 +100,8 @@ def _without_zero_features(recipe: Recipe, found: Estimation) -> tuple[Recipe, R
     return Recipe([], [], [], True, vector), np.flatnonzero(is_used)
 
 
-def _equations(study: Study, stages: list[Estimates], used: Rows) -> list[Equation]:
-    k, reference = study.link.n_scores, study.problems[0].reference
+def _equations(study: Study, stages: list[FitResult], used: Rows) -> list[Equation]:
+    k, reference = study.rows.model_type.n_scores, study.problems[0].reference
     outcomes = iter([None] if k == 1 else [a for a in range(k) if a != reference])
     return [
         Equation.of(
@@ -113,7 +116,7 @@ def _equations(study: Study, stages: list[Estimates], used: Rows) -> list[Equati
     ]
 
 
-def _solver_notes(study: Study, stages: list[Estimates]) -> list[str]:
+def _solver_notes(study: Study, stages: list[FitResult]) -> list[str]:
     if (solver := study.options.descent) is None:
         return []
     diverges = any(each.solution.status is Status.OVERSHOT for each in stages)

@@ -17,8 +17,10 @@ def select_terms(study: Study) -> tuple[set[str], Selection]:
     recipe, rows, options = study.recipe, study.rows, study.options
     assert options.select is not None
     if len(study.problems) > 1:
-        raise InputError(f"select needs one likelihood, and multiclass={rows.rule!r} has several.")
-    if not rows.are_frequencies or rows.outline.clusters is not None:
+        raise InputError(
+            f"select needs one likelihood, and multiclass={rows.model_type.name!r} has several."
+        )
+    if not rows.weight_type.are_frequencies or rows.outline.clusters is not None:
         raise InputError(
             "select trusts AIC or BIC, which mislead with clusters or with sampling weights. "
             "Select with a lasso instead: C='cv', l1_ratio=1."

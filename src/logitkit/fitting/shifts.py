@@ -8,7 +8,6 @@ from msgspec import structs
 
 from logitkit.arrays import Floats
 from logitkit.data.source import Block
-from logitkit.data.stages import stages
 from logitkit.errors import counted, listing
 from logitkit.features.dataset import Dataset
 from logitkit.features.expressions import Missing
@@ -72,7 +71,7 @@ def _shifts(scorer: Scorer, rows: Dataset, names: list[str]) -> Floats:
 
     penalty = Penalty(np.full(len(names), _PRIOR_PRECISION * rows.unit_weight))
     source = source_of(rows.parts.map(block).kept(), rows.n_classes)
-    found, problems = [], stages(scorer.link, source)
+    found, problems = [], scorer.link.subproblems(source)
     for at, (family, own) in enumerate(problems):
         own = own.changed(partial(with_scores, at if family.n_scores == 1 else slice(None)))
         objective = Objective(own, family, penalty, intercept=False)

@@ -1,21 +1,24 @@
 """A recipe on its training rows, set up as the problems that are to be solved."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.data.source import Block, Source, Sums
-from logitkit.data.stages import stages
 from logitkit.errors import InputError, listing
-from logitkit.families import ONE_SCORE, make_link
 from logitkit.features.dataset import Dataset
 from logitkit.features.design import build_design, extremes, n_arrays
 from logitkit.features.observations import Observations
 from logitkit.features.recipe import Recipe
+from logitkit.inference.covariance import Covariance
+from logitkit.inference.estimates import FitResult
 from logitkit.inference.problem import Problem
+from logitkit.model.record import Search
 from logitkit.options import FitOptions
 from logitkit.parts.source import source_of
 from logitkit.solvers.conditioning import Standard, needed_standard
@@ -28,12 +31,17 @@ class Study:
     """`source` holds the design's columns less `standard[0]`, divided by `standard[1]`."""
 
     def __init__(
-        self, recipe: Recipe, rows: Dataset, options: FitOptions, reference: int | None
+        self,
+        recipe: Recipe,
+        rows: Dataset,
+        options: FitOptions,
+        reference: int | None = None,
+        intercept_names: Sequence[str] = (),
     ) -> None:
         self.recipe, self.rows, self.options = recipe, rows, options
-        self.link = make_link(rows.rule, rows.n_classes)
+        self.terms = [*intercept_names, *recipe.column_names]
         designs = rows.with_room_for(8 * n_arrays(recipe)).map(
-            partial(_designed, recipe, rows.are_frequencies)
+            partial(_designed, recipe, rows.weight_type.are_frequencies)
         )
         designs, _ = designs.kept_unless_empty(lambda design: len(design[1].labels))
         # The recipe's column for each of the source's.
@@ -46,7 +54,7 @@ class Study:
         self.standard, self.source = standard, self._standardised(standard)
         self.problems = [
             Problem(source, family, self.order, recipe.intercept, reference, standard)
-            for family, source in stages(self.link, self.source)
+            for family, source in rows.model_type.subproblems(self.source)
         ]
 
     @property
@@ -95,6 +103,35 @@ class Study:
         return self._raw if standard is None else self._raw.standardised(*standard)
 
 
+@dataclass(frozen=True)
+class Refit:
+    """A repeat of a fit on other rows. It is only scored, so it needs no errors."""
+
+    guesses: dict[str, float]  # Where it may start, by term of a single equation.
+
+
+@dataclass(kw_only=True)
+class Method(ABC):
+    """A way to estimate the coefficients. Once it has fitted, it holds what a summary tells."""
+
+    covariance: Covariance | None = None  # None if there are to be no errors.
+    notes: list[str] = field(default_factory=list)
+    separated: list[str] = field(default_factory=list)
+    separation: str | None = None
+    search: Search | None = None
+    C: float | None = None
+    l1_ratio: float | None = None
+    is_maximum = False  # Whether AIC applies.
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def fit(self, study: Study) -> list[FitResult]:
+        """Return a result for each subproblem."""
+
+
 def _designed(recipe: Recipe, are_frequencies: bool, rows: Observations) -> tuple[Integers, Block]:
     design = build_design(recipe, rows.columns)
     block = Block(design.matrix, rows.labels, rows.weights, rows.offsets, rows.groups)
@@ -106,9 +143,11 @@ def _designed(recipe: Recipe, are_frequencies: bool, rows: Observations) -> tupl
 def check_terms(rows: Dataset, recipe: Recipe, terms: Sequence[str]) -> None:
     if not terms:
         raise InputError("The formula has no terms and no intercept. Add one.")
-    if rows.rule == "ordinal" and not recipe.intercept:
-        raise InputError("An ordinal model needs its thresholds. Remove '- 1' or '0 +'.")
-    if rows.rule not in ONE_SCORE and rows.outline.offsets is not None:
+    if not (recipe.intercept or rows.model_type.supports("no intercept")):
+        raise InputError(
+            f"The {rows.model_type.name} model needs its thresholds. Remove '- 1' or '0 +'."
+        )
+    if rows.model_type.n_scores > 1 and rows.outline.offsets is not None:
         raise InputError("One offset cannot serve several classes. Remove it, or use two classes.")
     if repeated := [term for term, count in Counter(terms).items() if count > 1]:
         raise InputError(f"More than one term would be named {listing(repeated)}. Rename a column.")

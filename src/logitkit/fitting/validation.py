@@ -80,7 +80,7 @@ def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) ->
 
 def _resampled_weights(rows: Observations, random: np.random.Generator) -> Floats:
     weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
-    if rows.clusters is None and rows.weights is not None and rows.are_frequencies:
+    if rows.clusters is None and rows.weights is not None and rows.may_be_frequencies:
         return 1.0 * random.multinomial(int(weights.sum()), weights / weights.sum())
     units = (
         np.arange(len(weights))

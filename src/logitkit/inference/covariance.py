@@ -1,170 +1,202 @@
-"""Sandwich covariances, which are robust to a wrong variance and to clusters."""
+"""The kinds of covariance, which give a fit its standard errors and intervals."""
 
-from collections.abc import Iterable
-from functools import partial
-from itertools import chain
-from typing import Any, Self
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import inf, sqrt
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers
-from logitkit.data.source import Block, Sums, add_up
+from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.families import Likelihood
 from logitkit.features.dataset import Dataset
-from logitkit.inference.leverage import PIECE_CELLS, SURE_LEVERAGE, Rows, reduce_rows
-from logitkit.matrix import Matrix
-from logitkit.solvers import Cholesky, Objective
+from logitkit.inference.estimates import FitResult
+from logitkit.inference.firth import Firth
+from logitkit.inference.jackknife import jackknife_root
+from logitkit.inference.profile import profile_limits
+from logitkit.inference.sandwich import sandwich_root
+from logitkit.inference.separated_terms import profile_separated
+from logitkit.normal import critical_value
+from logitkit.options.table import FitOptions
+from logitkit.solvers.cholesky import Cholesky
+from logitkit.solvers.objective import Objective
 
-_COPIES = 8  # Of the clusters' sums, while those of parts are merged.
-_ANY_ROOM = 5e7
+FEW_CLUSTERS = 50  # With fewer, the sandwich is too small.
+_ROUNDING = 1e-6
 
 
-def sandwich_root(
-    objective: Objective, at: Floats, factor: Cholesky, cov: str, rows: Dataset, is_separated: bool
-) -> Floats:
-    """Return R such that R'R is the covariance. It keeps twice the digits of that product.
+class Covariance(ABC):
+    name: str  # The value of the option `cov`.
+    allows_likelihood_tests = False
 
-    Under separation, a row of leverage 1 decides a term that has no robust error in any case.
+    @abstractmethod
+    def compute(self, fit: FitResult, factor: Cholesky, rows: Dataset, options: FitOptions) -> None:
+        """Set `fit.root` to R, where R'R is the covariance. `factor` is that of the Hessian."""
+
+    def check(self, rows: Dataset) -> None:  # noqa: B027
+        """Refuse rows that it cannot serve, before they are fitted."""
+
+    def df(self, rows: Dataset) -> int | None:
+        """The degrees of freedom of Student's t, or None for the normal distribution."""
+        return None
+
+    def caveats(self, fit: FitResult, rows: Dataset) -> Iterator[str]:
+        return iter(())
+
+
+class ModelCovariance(Covariance):
+    """The inverse information, with profile limits where they are asked for or Wald's fail."""
+
+    name, allows_likelihood_tests = "model", True
+
+    def compute(self, fit: FitResult, factor: Cholesky, rows: Dataset, options: FitOptions) -> None:
+        problem, objective, point = fit.problem, fit.objective, fit.last_point()
+        # As in R, weights are taken at face value, but a prior must be measured against them.
+        has_prior = isinstance(objective, Firth) or fit.separation is not None
+        unit = rows.unit_weight if has_prior else 1.0
+        fit.root = problem.reported(factor.inverse_root() * sqrt(unit))
+        is_separated, wants_all = fit.is_separated, options.ci == "profile"
+        is_profiled = np.isfinite(fit.values) & ~is_separated & wants_all
+        if not (is_profiled | is_separated).any():
+            return
+        z, contrasts = critical_value(options.level), problem.reported(np.eye(objective.size))
+        fit.limits = np.full((2, *fit.values.shape), np.nan)
+        if fit.separation is not None:
+            # The terms that are named come first, in case there is no time for all.
+            equations, terms = np.nonzero(is_separated)
+            order = np.argsort(~fit.separation.terms[terms], kind="stable")
+            equations, terms = equations[order], terms[order]
+            chosen = contrasts[:, equations, terms].T
+            fit.limits[:, equations, terms], p_values = profile_separated(
+                objective, point, factor, chosen, z, unit, fit.restarts, wants_all
+            )
+            places = zip(equations.tolist(), terms.tolist(), strict=True)
+            fit.lr_tests = dict(zip(places, p_values.tolist(), strict=True))
+        if is_profiled.any():
+            chosen, reach = contrasts[:, is_profiled].T, z * sqrt(unit)
+            limits = profile_limits(objective, point, factor, chosen, reach, fit.restarts)
+            fit.limits[:, is_profiled] = limits
+
+
+class RobustCovariance(Covariance):
+    """Residuals say nothing of a direction that is separated, or that one cluster decides.
+
+    Its terms get no error. The model's own variance is added along it, so that predictions and
+    averages which depend on it a little are not taken as certain.
     """
-    root = factor.inverse_root()
-    inverse = root.T @ root if cov == "HC3" else None
-    if rows.outline.groups is None:
-        meat, n_units, n_deciding = _by_row(objective, at, inverse, rows.are_frequencies)
-    else:
-        meat, n_units, n_deciding = _by_group(objective, at, inverse, rows)
-    if n_deciding and not is_separated:
-        raise InputError(
-            "HC3 is not defined here: some row has a leverage of 1, so it alone decides a term. "
-            "Use cov='HC1', or merge rare levels."
+
+    why_null = "Some robust errors are null, as the model fits every group exactly."
+
+    @abstractmethod
+    def parameter_root(
+        self, fit: FitResult, plain: Objective, factor: Cholesky, rows: Dataset
+    ) -> tuple[Floats, Floats]:
+        """The root for the solver's parameters, and the directions that it says nothing of."""
+
+    def compute(self, fit: FitResult, factor: Cholesky, rows: Dataset, options: FitOptions) -> None:
+        plain = fit.objective.plain if isinstance(fit.objective, Firth) else fit.objective
+        root, directions = self.parameter_root(fit, plain, factor, rows)
+        reported, scale = fit.problem.reported, sqrt(rows.unit_weight)
+        fit.root = reported(root)
+        by_model = np.hypot.reduce(reported(factor.inverse_root())) * scale
+        # Where gradients cancel exactly within every group, a sandwich holds only rounding error.
+        fit.has_error = np.hypot.reduce(fit.root) > _ROUNDING * by_model
+        fit.root *= fit.has_error
+        if fit.separation is not None:
+            directions = np.vstack([directions, fit.separation.directions])
+        if len(directions):
+            information = directions @ np.asarray(fit.last_point().hessian) @ directions.T
+            along = reported(Cholesky(information, None, 1e-10).inverse_root() @ directions) * scale
+            fit.has_error &= np.hypot.reduce(along) <= sqrt(_ROUNDING) * by_model
+            fit.root = np.concatenate([fit.root, along])
+        fit.has_error &= ~fit.is_separated
+
+    def caveats(self, fit: FitResult, rows: Dataset) -> Iterator[str]:
+        if fit.is_separated.any():
+            yield (
+                "Separated terms have no robust errors, since their rows have no residuals to "
+                "speak of. To get them, merge their rare levels."
+            )
+        if np.isnan(fit.errors()[np.isfinite(fit.values) & ~fit.is_separated]).any():
+            yield self.why_null
+
+
+@dataclass
+class Sandwich(RobustCovariance):
+    name: str
+    # From the number of parameters to the units that its small-sample factor subtracts.
+    n_spent: Callable[[int], int] = lambda _: 0
+    by_leverage: bool = False
+
+    def check(self, rows: Dataset) -> None:
+        if self.by_leverage and not rows.model_type.supports("leverage"):
+            raise InputError(
+                f"HC3 needs leverages, which the {rows.model_type.name} model lacks. Use cov='HC1'."
+            )
+
+    def parameter_root(
+        self, fit: FitResult, plain: Objective, factor: Cholesky, rows: Dataset
+    ) -> tuple[Floats, Floats]:
+        root, n_units, n_deciding = sandwich_root(
+            plain, fit.solution.parameters, factor.inverse_root(), rows, self.by_leverage
         )
-    spent = {"HC1": int(np.count_nonzero(~factor.dropped)), "cluster": 1}.get(cov, 0)
-    if n_units <= spent:
-        needs = "at least two clusters" if cov == "cluster" else "more rows than terms"
-        raise InputError(f"cov={cov!r} needs {needs}.")
-    values, vectors = np.linalg.eigh(root @ meat @ root.T * (n_units / (n_units - spent)))
-    return (vectors * np.sqrt(np.maximum(values, 0))).T @ root
-
-
-def _by_row(
-    objective: Objective, at: Floats, inverse: Floats | None, are_frequencies: bool
-) -> Sums:
-    """The sum of each gradient times itself, the observations, and those with a leverage of 1."""
-
-    def copies(block: Block) -> Floats:
-        if block.weights is None:
-            return np.ones(len(block.labels))
-        return block.weights if are_frequencies else 1.0 * (block.weights > 0)
-
-    def products(block: Block, matrix: Matrix, by_intercept: Floats, by_score: Floats) -> Sums:
-        roots = np.sqrt(np.maximum(copies(block), 1))
-        by_intercept, by_score = by_intercept / roots, by_score / roots
-        parts = ((by_intercept * own, by_score * own) for own in by_score)
-        return objective.chained(matrix, by_intercept @ by_intercept.T, parts), copies(block).sum()
-
-    def plain(block: Block) -> Sums:
-        matrix, rows = objective.at_rows(block, at)
-        return *products(block, matrix, rows.intercept_residuals(), rows.residuals), 0
-
-    def left_out(rows: Rows) -> Sums:
-        shares = np.maximum(copies(rows.block), 1)
-        hats = rows.hats()
-        leverages = np.linalg.eigvals(hats).real.max(axis=1) if hats.shape[1] > 1 else hats[:, 0, 0]
-        decides = leverages / shares > SURE_LEVERAGE
-        residuals = rows.left_out_residuals(np.where(decides, np.inf, shares)) * ~decides
-        return *products(rows.block, rows.matrix, residuals, residuals), decides.sum()
-
-    if inverse is None:
-        return objective.for_matrices.reduce(plain)
-    return reduce_rows(objective, at, inverse, left_out)
-
-
-class _GroupSums:
-    """A column of sums for each group: its rows, copies, weight and leverage, then its gradient.
-
-    If groups `are_runs` of ascending numbers, all but the first and last are whole, and are closed.
-    """
-
-    def __init__(self, groups: Integers, values: Iterable[Floats], are_runs: bool) -> None:
-        self.meat: Any = 0.0
-        self.n_units, self.n_deciding, self._are_runs = 0.0, 0, are_runs
-        self._merge(groups, values)
-
-    def __iadd__(self, other: Self) -> Self:
-        self.meat, self.n_units = self.meat + other.meat, self.n_units + other.n_units
-        self.n_deciding += other.n_deciding
-        if np.array_equal(self._groups, other._groups):
-            self._sums += other._sums
-        else:
-            self._merge(
-                np.append(self._groups, other._groups), np.hstack([self._sums, other._sums])
+        # Under separation, such a row decides a term that has no robust error in any case.
+        if n_deciding and fit.separation is None:
+            raise InputError(
+                "HC3 is not defined here: some row has a leverage of 1, so it alone decides a "
+                "term. Use cov='HC1', or merge rare levels."
             )
-        return self
+        if n_units <= (spent := self.n_spent(int(np.count_nonzero(~factor.dropped)))):
+            needs = "at least two clusters" if rows.n_clusters else "more rows than terms"
+            raise InputError(f"cov={self.name!r} needs {needs}.")
+        return root * sqrt(n_units / (n_units - spent)), np.zeros((0, plain.size))
 
-    def _merge(self, groups: Integers, values: Iterable[Floats]) -> None:
-        self._groups, places = _distinct(groups)
-        self._sums = np.array([np.bincount(places, own) for own in values], dtype=float)
-        if self._are_runs and len(self._groups) > 2:
-            self.close(slice(1, -1))
-
-    def close(self, groups: slice) -> None:
-        """Add these to the meat, and forget them."""
-        sums = self._sums[:, groups].T
-        copies = sums[:, 1] / sums[:, 0] * (sums[:, 2] > 0)
-        shares = np.maximum(copies, 1)
-        decides = (leverages := sums[:, 3] / shares) > SURE_LEVERAGE
-        scores = sums[:, 4:] / np.where(decides, np.inf, np.sqrt(shares) * (1 - leverages))[:, None]
-        self.n_deciding += int(decides.sum())
-        self.meat = self.meat + scores.T @ scores
-        self.n_units = self.n_units + copies.sum()
-        self._groups, self._sums = np.delete(self._groups, groups), np.delete(self._sums, groups, 1)
-
-
-def _distinct(groups: Integers) -> tuple[Integers, Integers]:
-    """Also return each one's place among them. Counting beats sorting where they are dense."""
-    if not len(groups) or np.ptp(groups) > 8 * len(groups):
-        return np.unique(groups, return_inverse=True)
-    is_present = np.bincount(offsets := groups - (low := groups.min())) > 0
-    return low + np.flatnonzero(is_present), (is_present.cumsum() - 1).take(offsets)
-
-
-def _by_group(objective: Objective, at: Floats, inverse: Floats | None, rows: Dataset) -> Sums:
-    """The same, where an observation is a cluster or a row of trials."""
-    are_runs = rows.n_clusters is None
-    # If there is no room for the sums of all clusters, each pass takes a share of them.
-    size = _COPIES * 8 * (objective.size + 4) * (rows.n_clusters or 0)
-    n_passes = int(size / max(rows.parts.keeper.room, _ANY_ROOM)) + 1
-    # Merging costs as much as the clusters are many, so a piece should have more rows than that.
-    step = max(PIECE_CELLS // 4 // objective.size + 1, 2 * (rows.n_clusters or 0) // n_passes)
-
-    def grouped(block: Block, matrix: Matrix, likelihood: Likelihood, leverages: Floats) -> Sums:
-        ones = np.ones(len(block.labels))
-        by_row = (ones if own is None else own for own in (block.copies, block.weights))
-        extras = ones, *by_row, leverages, *likelihood.intercept_residuals()
-
-        def of_piece(piece: slice) -> Sums:
-            columns = matrix.take(piece).to_array().T
-            products = (own[piece] * column for own in likelihood.residuals for column in columns)
-            values = chain((own[piece] for own in extras), products)
-            return [_GroupSums(np.asarray(block.groups)[piece], values, are_runs)]
-
-        return add_up(of_piece(slice(at, at + step)) for at in range(0, len(ones), step))
-
-    def plain(turn: int, block: Block) -> Sums:
-        if n_passes > 1:
-            block = block.take(np.flatnonzero(np.asarray(block.groups) % n_passes == turn))
-        if not len(block.labels):
-            return [_GroupSums(block.labels, np.zeros((objective.size + 4, 0)), are_runs)]
-        return grouped(block, *objective.at_rows(block, at), 0.0 * block.labels)
-
-    def totals(turn: int) -> Sums:
-        if inverse is None:
-            (found,) = objective.source.with_blocks_of(step).reduce(partial(plain, turn))
-        else:
-            (found,) = reduce_rows(
-                objective, at, inverse, lambda own: grouped(*own[:3], own.hats()[:, 0, 0])
+    def caveats(self, fit: FitResult, rows: Dataset) -> Iterator[str]:
+        yield from super().caveats(fit, rows)
+        if (rows.n_clusters or inf) <= np.isfinite(fit.values).sum():
+            yield (
+                "WARNING: with no more clusters than coefficients, the errors may be too small. "
+                "Use cov='jackknife'."
             )
-        found.close(slice(None))
-        return found.meat, found.n_units, found.n_deciding
 
-    return add_up(map(totals, range(n_passes)))
+
+class Jackknife(RobustCovariance):
+    name = "jackknife"
+    why_null = (
+        "Some errors are null, as one cluster alone decides those terms. Merge or remove the "
+        "levels that lie in one cluster."
+    )
+
+    def parameter_root(
+        self, fit: FitResult, plain: Objective, factor: Cholesky, rows: Dataset
+    ) -> tuple[Floats, Floats]:
+        return jackknife_root(plain, fit.last_point(), np.asarray(rows.cluster_codes))
+
+    def df(self, rows: Dataset) -> int:
+        return (rows.n_clusters or 0) - 1
+
+
+COVARIANCES: dict[str, Covariance] = {
+    own.name: own
+    for own in (
+        ModelCovariance(),
+        Sandwich("HC0"),
+        Sandwich("HC1", lambda n_parameters: n_parameters),
+        Sandwich("HC3", by_leverage=True),
+        Sandwich("cluster", lambda _: 1),
+        Jackknife(),
+    )
+}
+
+
+def choose_covariance(rows: Dataset, options: FitOptions) -> Covariance:
+    default = rows.weight_type.default_covariance
+    if rows.n_clusters is not None:
+        default = "jackknife" if rows.n_clusters < FEW_CLUSTERS else "cluster"
+    (covariance := COVARIANCES[options.cov or default]).check(rows)
+    if options.ci == "profile" and not covariance.allows_likelihood_tests:
+        raise InputError(
+            f"Profile intervals trust the likelihood, which the errors here ({covariance.name}) do "
+            "not. Use ci='wald', or cov='model' with no cluster."
+        )
+    return covariance

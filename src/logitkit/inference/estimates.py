@@ -1,37 +1,66 @@
-"""The result of solving one problem, in the terms that a user sees."""
+"""The result of fitting one subproblem, in the terms that a user sees."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
-from logitkit.errors import InputError
-from logitkit.solvers import Solution, Status
+from logitkit.inference.problem import Problem
+from logitkit.inference.restarts import Restarts
+from logitkit.solvers.driver import Solution
+from logitkit.solvers.objective import Objective, Point
+
+
+class Separation(NamedTuple):
+    terms: Mask  # A smallest set of the reported terms that separates the classes.
+    is_complete: bool
+    directions: Floats  # (d, parameters): those in which the likelihood has no maximum.
+    unbounded: Mask  # (equations, terms): the coefficients that any of them moves.
 
 
 @dataclass
-class Estimates:
+class FitResult:
     """Arrays are (equations, terms), and NaN where undefined."""
 
-    values: Floats
-    loglik: float
+    problem: Problem
+    objective: Objective  # What `solution` minimises.
     solution: Solution
-    aliased: Mask = field(default_factory=lambda: np.zeros(0, dtype=bool))  # By recipe column.
-    root: Floats | None = None  # (r, equations, terms): the covariance is its Gram matrix.
-    limits: Floats | None = None  # (2, equations, terms), from the profile likelihood.
+    loglik: float
+    aliased: Mask  # By column of the design.
+    separation: Separation | None = None
+    is_flat: bool = False  # Whether the maximum is finite, but as flat as if it were not.
     undetermined: Floats | None = None  # A change in the values that no training row would show.
+    restarts: Restarts = field(default_factory=Restarts)
+
+    root: Floats | None = None  # (r, equations, terms): the covariance is its Gram matrix.
     has_error: Mask | bool = True  # False where the root only stands in for a robust error.
+    limits: Floats | None = None  # (2, equations, terms), from the profile likelihood.
     # By equation and term, the p-value of each coefficient that separation leaves unbounded.
     lr_tests: dict[tuple[int, int], float] = field(default_factory=dict)
+
+    @cached_property
+    def values(self) -> Floats:
+        values = self.problem.reported(self.solution.parameters)
+        values[:, values.shape[1] - len(self.aliased) + np.flatnonzero(self.aliased)] = np.nan
+        return values
+
+    @property
+    def is_separated(self) -> Mask:
+        return np.isfinite(self.values) & (
+            self.separation is not None and self.separation.unbounded
+        )
+
+    def last_point(self) -> Point:
+        """The solver's last point, with its Hessian."""
+        if self.solution.last is None or self.solution.last.hessian is None:
+            self.solution.last = self.objective.evaluate(self.solution.parameters, hessian=True)
+        return self.solution.last
 
     def errors(self) -> Floats:
         errors = 0 * self.values if self.root is None else lengths(self.root)
         return np.where((errors > 0) & self.has_error, errors, np.nan)
-
-
-def check_finite(solution: Solution) -> None:
-    if solution.status is Status.NOT_FINITE:
-        raise InputError("Some values are so large that sums overflow. Rescale those columns.")
 
 
 def lengths(root: Floats) -> Floats:

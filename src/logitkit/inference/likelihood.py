@@ -8,10 +8,9 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.source import Block, Source, Sums
-from logitkit.families import Link, OneVsRest
+from logitkit.families.base import ModelType
 from logitkit.features.dataset import Dataset
-from logitkit.inference.estimates import Estimates
-from logitkit.inference.problem import Problem
+from logitkit.inference.estimates import FitResult
 from logitkit.solvers import FULL_PRECISION, Objective, solve
 from logitkit.solvers.tuning import log_likelihoods
 
@@ -30,7 +29,7 @@ def _by_shares(totals: Floats, has_intercepts: bool) -> float:
     return float((totals * np.log(shares)).sum())
 
 
-def _combined_loglik(link: Link, source: Source, found: Sequence[Estimates]) -> float:
+def _combined_loglik(link: ModelType, source: Source, found: Sequence[FitResult]) -> float:
     """One-vs-rest fits are rescaled to give probabilities, so their likelihoods do not add up."""
     parameters = np.array([each.solution.parameters for each in found])
 
@@ -43,15 +42,11 @@ def _combined_loglik(link: Link, source: Source, found: Sequence[Estimates]) -> 
 
 
 def fit_measures(
-    link: Link,
-    source: Source,
-    problems: Sequence[Problem],
-    found: Sequence[Estimates],
-    rows: Dataset,
-    is_maximum: bool,
+    source: Source, found: Sequence[FitResult], rows: Dataset, is_maximum: bool
 ) -> dict[str, Any]:
+    link, problems = rows.model_type, [each.problem for each in found]
     total = float(problems[0].objective().class_totals.sum())
-    if isinstance(link, OneVsRest):
+    if not link.supports("likelihood"):
         loglik = _combined_loglik(link, source, found)
         null = _by_shares(rows.class_totals, problems[0].intercept)
     else:
@@ -60,7 +55,7 @@ def fit_measures(
     counts = (np.isfinite(e.values) if is_maximum else e.values != 0 for e in found)
     n_parameters = sum(int(np.count_nonzero(count)) for count in counts)
     # Weights that are not frequencies have no natural scale, so neither has their likelihood.
-    comparable = is_maximum and rows.are_frequencies and not isinstance(link, OneVsRest)
+    comparable = is_maximum and rows.weight_type.are_frequencies and link.supports("likelihood")
     constant, saturated = rows.trial_constants
     return {
         "n": rows.count,

@@ -7,10 +7,9 @@ import numpy as np
 
 from logitkit.arrays import Floats, Mask
 from logitkit.inference.aliasing import Aliasing
-from logitkit.inference.estimates import check_finite
 from logitkit.inference.problem import Problem
 from logitkit.solvers import Cholesky, Objective, Status, solve
-from logitkit.solvers.driver import FLAT
+from logitkit.solvers.driver import FLAT, check_finite
 from logitkit.solvers.objective import Point
 
 # How far a step on another point's Hessian may understate what is left to gain.

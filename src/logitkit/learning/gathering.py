@@ -13,7 +13,7 @@ from logitkit.data.cells import Table
 from logitkit.data.columns import Labels
 from logitkit.data.source import Sums
 from logitkit.errors import InputError
-from logitkit.families import choose_rule
+from logitkit.families import choose_model_type
 from logitkit.features.dataset import Dataset
 from logitkit.features.inputs import NumberInput
 from logitkit.features.observations import Columns, Observations
@@ -110,18 +110,18 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
 def _weight_type(rows: Dataset, options: FitOptions) -> Literal["frequency", "sampling"] | None:
     if options.weights is None:
         return None
-    if options.weight_type == "frequency" and not rows.are_frequencies:
+    if options.weight_type == "frequency" and rows.weight_type.name != "frequency":
         raise InputError(
             f"Frequencies are whole numbers, and some in {options.weights!r} are not. Correct "
             "them, or set weight_type to 'sampling'."
         )
-    if options.weight_type is None and rows.are_frequencies and rows.mean_weight > 1:
+    if options.weight_type is None and rows.weight_type.are_frequencies and rows.mean_weight > 1:
         raise InputError(
             f"The weights in {options.weights!r} are whole numbers, which can be read in two ways "
             "with very different errors. Set weight_type to 'frequency' if each counts identical "
             "rows, or to 'sampling' if the rows are a sample, as in a survey."
         )
-    return "frequency" if rows.are_frequencies else "sampling"
+    return rows.weight_type.name
 
 
 def _clustered(
@@ -161,18 +161,20 @@ def _observed(
     omissions.markers = missing_as_written(cells, outcome)
     notes += map(str, omissions.notices(response.name))
     if not isinstance(outcome, Labels):
-        rows = Dataset.kept(usable.map(lambda own: own.outcomes.counted_observations(own.columns)))
+        binary = choose_model_type(options.multiclass, 2)
+        rows = Dataset.kept(
+            usable.map(lambda own: own.outcomes.counted_observations(own.columns, binary))
+        )
         return rows, counted_target(response.name, is_expression, rows.class_totals), False
     totals, counts = by_label
     target, places, is_guess = choose_classes(
         cells, outcome, totals, counts, options, is_expression, notes, names
     )
-    n_classes = len(target.classes)
-    rule = choose_rule(options.multiclass or "multinomial", n_classes)
+    model_type = choose_model_type(options.multiclass, len(target.classes))
 
     def classified(own: _Usable) -> Observations:
         labels = cast(Labels, own.outcomes.target).recoded(places)
-        return own.outcomes.observations(own.columns, labels, n_classes, rule)
+        return own.outcomes.observations(own.columns, labels, model_type)
 
     return Dataset.kept(usable.map(classified)), target, is_guess
 

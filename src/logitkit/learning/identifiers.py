@@ -12,6 +12,7 @@ from logitkit.arrays import Floats
 from logitkit.data.cells import Cells
 from logitkit.data.columns import Labels, holds_dates, is_readable, probe
 from logitkit.data.source import Sums
+from logitkit.data.weights import WeightType
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 from logitkit.learning.inputs import MANY_LEVELS
@@ -114,14 +115,14 @@ def cluster_of_rare_labels(rows: Dataset, options: FitOptions) -> str | None:
     """A category whose labels are all rare, so that it would be pooled into a constant."""
     for name, column in rows.outline.columns.labels.items() if options.rare is None else ():
         if len(column.labels) > MANY_LEVELS and name not in options.categorical:
-            (counts,) = rows.parts.reduce(partial(_counts, name, rows.are_frequencies))
+            (counts,) = rows.parts.reduce(partial(_counts, name, rows.weight_type))
             if counts[:-1].max() < RARE:
                 return name
     return None
 
 
-def _counts(name: str, are_frequencies: bool, rows: Observations) -> Sums:
-    return [rows.columns.labels[name].totals(rows.weights if are_frequencies else None)]
+def _counts(name: str, weight_type: WeightType, rows: Observations) -> Sums:
+    return [rows.columns.labels[name].totals(weight_type.counts(rows.weights))]
 
 
 class _Limits:

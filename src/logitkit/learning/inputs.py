@@ -11,6 +11,7 @@ from msgspec import structs
 from logitkit.arrays import Floats, Mask
 from logitkit.data.columns import Labels, Numbers
 from logitkit.data.source import Sums
+from logitkit.data.weights import WeightType
 from logitkit.features.dataset import Dataset
 from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
 from logitkit.features.observations import Observations
@@ -38,11 +39,11 @@ class Gap(NamedTuple):
 
 def gaps(rows: Dataset) -> list[Gap]:
     """One for each of `columns.all()`."""
-    are_counts = rows.are_frequencies
+    weight_type = rows.weight_type
 
     def sums(part: Observations) -> Sums:
         return [
-            own for column in part.columns.all() for own in _gap(part, column.missing, are_counts)
+            own for column in part.columns.all() for own in _gap(part, column.missing, weight_type)
         ]
 
     found = rows.parts.reduce(sums)
@@ -55,13 +56,13 @@ def gaps_by_name(rows: Dataset) -> dict[str, Gap]:
     return {column.name: gap for column, gap in pairs if gap.n_rows}
 
 
-def _gap(rows: Observations, missing: Mask | None, are_counts: bool) -> Sums:
+def _gap(rows: Observations, missing: Mask | None, weight_type: WeightType) -> Sums:
     if missing is None:
         return 0, 0, 0.0, 0, 0.0
     n_rows = int(missing.sum())
     weights = None if rows.weights is None else rows.weights[missing]
     digest = blake2b(np.packbits(missing).tobytes(), salt=rows.columns.first_row.to_bytes(8))
-    by_class = np.bincount(rows.labels[missing], weights if are_counts else None, rows.n_classes)
+    by_class = np.bincount(rows.labels[missing], weight_type.counts(weights), rows.n_classes)
     weight = n_rows if weights is None else weights.sum()
     return n_rows, rows.count(missing), weight, int.from_bytes(digest.digest()), by_class * 1.0
 
@@ -70,7 +71,7 @@ def fills(
     rows: Dataset, values: Callable[[Observations], list[Floats]], gaps: Sequence[Gap]
 ) -> list[float]:
     """The median of each of `values`, or 0 if it has none."""
-    is_light = rows.are_frequencies and rows.class_totals.sum() <= 3 * rows.n_rows
+    is_light = rows.weight_type.are_frequencies and rows.class_totals.sum() <= 3 * rows.n_rows
     if rows.parts.is_whole and is_light:
         copies = None if rows.outline.weights is None else rows.outline.weights.astype(np.intp)
 
@@ -121,7 +122,7 @@ def label_inputs(
 ) -> list[LabelInput]:
     # Only frequencies say how many observations a row is.
     columns = rows.outline.columns.labels.values()
-    are_counts = rows.are_frequencies
+    are_counts = rows.weight_type.are_frequencies
 
     def sums(part: Observations) -> Sums:
         own = part.columns.labels.values()

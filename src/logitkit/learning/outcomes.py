@@ -13,7 +13,7 @@ from logitkit.data.columns import Labels, Numbers, read_numbers
 from logitkit.data.labels import read_groups
 from logitkit.data.weights import check_weights
 from logitkit.errors import DataNotice, InputError, counted, listing
-from logitkit.families import Rule
+from logitkit.families.base import ModelType
 from logitkit.features.observations import Columns, Observations, Trials
 from logitkit.features.target import Roles
 from logitkit.learning.strays import check_no_total
@@ -150,21 +150,21 @@ class Outcomes:
         check_no_total(events, trials, usable, columns)
 
     def observations(
-        self, columns: Columns, labels: Integers, n_classes: int, rule: Rule
+        self, columns: Columns, labels: Integers, model_type: ModelType
     ) -> Observations:
         offsets = None if self.offsets is None else self.offsets.values
         kind = self.roles.weight_type
         rows = Observations(
-            columns, labels, n_classes, rule, self.by_row, offsets, weight_type=kind
+            columns, labels, model_type, self.by_row, offsets, declared_weights=kind
         )
         return rows if self.clusters is None else rows.clustered_by(self.clusters.codes)
 
-    def counted_observations(self, columns: Columns) -> Observations:
+    def counted_observations(self, columns: Columns, model_type: ModelType) -> Observations:
         """Each row of trials becomes a row of events and a row of failures, weighted by count."""
         events, trials = self._counts()
         counts = np.column_stack([trials - events, events])
         units, labels = np.nonzero(counts)
-        rows = self.observations(columns, np.zeros(len(events), np.int8), 2, "binomial").take(units)
+        rows = self.observations(columns, np.zeros(len(events), np.int8), model_type).take(units)
         copies = np.ones(len(units)) if rows.weights is None else rows.weights
         weights = copies * counts[units, labels]
         return replace(rows, labels=labels, weights=weights, trials=Trials(units, copies))

@@ -7,6 +7,7 @@ import numpy as np
 
 from logitkit.data.cells import Table
 from logitkit.errors import InputError
+from logitkit.families.binomial import Binomial
 from logitkit.features.dataset import Dataset
 from logitkit.features.observations import Observations
 from logitkit.learning import screening
@@ -36,7 +37,7 @@ def gather_predictors(
         raise InputError(
             f"X and y have inconsistent numbers of samples: {n_rows} and {len(np.ravel(y))}."
         )
-    rows = Dataset.of(Observations(columns, np.zeros(n_rows, np.int8), 1, "binomial", None, None))
+    rows = Dataset.of(Observations(columns, np.zeros(n_rows, np.int8), Binomial(), None, None))
     if text is None:
         rows, formula = screening.without_constants(rows, formula, left_out)
     return Plan.of(formula, categories, options), rows, left_out

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitkit.errors import InputError
-from logitkit.families import ONE_SCORE
 from logitkit.features.dataset import Dataset
 from logitkit.features.expressions import Missing, Value
 from logitkit.features.inputs import NumberInput
@@ -66,7 +65,7 @@ def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
     terms += [[indicator] for indicator in _indicators(plan, missing, numbers, [*factors.values()])]
     intercept = plan.formula.intercept
     recipe = Recipe(numbers, labels, list(code_terms(terms, intercept)), intercept)
-    n_equations = 1 if rows.rule in ONE_SCORE else rows.n_classes
+    n_equations = rows.model_type.n_scores
     if (size := n_equations * recipe.n_columns) > MAX_COEFFICIENTS:
         widths = [span.stop - span.start for span in recipe.spans]
         raise InputError(

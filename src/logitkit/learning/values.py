@@ -43,7 +43,11 @@ class Sample:
             return values[kept], None if part.weights is None else part.weights[kept]
 
         def lacking_none_of(columns: set[str]) -> Sample:
-            return cls(expression, rows.parts.map(partial(weighted, columns)), rows.are_frequencies)
+            return cls(
+                expression,
+                rows.parts.map(partial(weighted, columns)),
+                rows.weight_type.are_frequencies,
+            )
 
         return sample if (sample := lacking_none_of(used)).size else lacking_none_of(set())
 

@@ -35,6 +35,7 @@ def has_odds_ratio(record: Record) -> Mask:
     """Not an intercept or a threshold, whose exponential is an odds, nor a shift or a basis."""
     recipe, first = record.recipe, len(record.intercept_names())
     has_ratio = np.arange(first + recipe.n_columns) >= first
+    has_ratio &= record.model_type.supports("odds ratios")
     for each, span in zip(recipe.products, recipe.spans, strict=True):
         if each.is_shift or any(
             isinstance(factor, Numeric) and factor.is_basis for factor in each.factors

@@ -9,7 +9,6 @@ import polars as pl
 
 from logitkit.arrays import Floats, Integers, Mask
 from logitkit.errors import InputError
-from logitkit.families import ONE_SCORE
 from logitkit.features.effects import RowScores
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
@@ -74,9 +73,11 @@ def _typical_but_for(own: Sequence[str], recipe: Recipe, rows: Prepared) -> Prep
 
 def towards(record: Record, shares: dict[str, Floats], decisions: Integers) -> dict[str, Floats]:
     """One value for each row: on the model's one score, or else on its predicted class's lead."""
-    if record.rule == "cascade":
-        raise InputError("A cascade's stages do not add up, so it has no contributions.")
-    if record.rule in ONE_SCORE:
+    if not record.model_type.supports("contributions"):
+        raise InputError(
+            f"A {record.type_name}'s equations do not add up, so it has no contributions."
+        )
+    if record.model_type.n_scores == 1:
         return {name: values[0] for name, values in shares.items()}
     own = (decisions, np.arange(len(decisions)))
     k = len(record.target.classes)
@@ -97,9 +98,9 @@ def top_reasons(
         [*by_column, None, *(f"missing({name})" for name in by_column)], dtype=pl.String
     )
     is_up = np.ones(len(decisions), dtype=bool)
-    if record.rule in ONE_SCORE:
+    if record.model_type.n_scores == 1:
         is_up = decisions == len(record.target.classes) - 1
-    if record.rule == "ordinal":  # A middle class is reached in whichever direction the row lies.
+        # A middle class is reached in whichever direction the row lies.
         is_up |= (decisions > 0) & (sum(by_column.values(), np.zeros(len(decisions))) >= 0)
 
     def of_block(rows: slice) -> Floats:

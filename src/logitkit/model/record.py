@@ -1,15 +1,16 @@
 """Everything that a model holds. Its file is this record as JSON."""
 
 from collections.abc import Iterable
-from itertools import pairwise
+from functools import lru_cache
 from math import isfinite
 from typing import Annotated, Literal
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from logitkit.arrays import Floats
-from logitkit.families import COMPOSED, Rule
+from logitkit.families import MODEL_TYPES
+from logitkit.families.base import ModelType
 from logitkit.features.inputs import NumberInput
 from logitkit.features.recipe import Recipe
 from logitkit.features.target import Roles, Target
@@ -156,7 +157,7 @@ class Check(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     target: Target
-    rule: Rule
+    type_name: str = field(name="rule")  # A key of `MODEL_TYPES`.
     roles: Roles
     recipe: Recipe
     offset: NumberInput | None = None
@@ -181,16 +182,12 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     validation: Validation | None = None
 
     def __post_init__(self) -> None:
-        n_classes = len(self.target.classes)
-        outcomes = [equation.outcome for equation in self.equations]
-        if self.rule == "multinomial":
-            fits = len(outcomes) == len(set(outcomes) & set(range(n_classes))) >= n_classes - 1
-        elif self.rule in COMPOSED:
-            fits = outcomes == list(range(n_classes - (self.rule == "cascade")))
-        else:
-            fits = outcomes == [None] and (self.rule == "binomial") == (n_classes == 2)
+        if self.type_name not in MODEL_TYPES:
+            raise ValueError(f"its rule {self.type_name!r} is unknown")
+        n_classes, model_type = len(self.target.classes), self.model_type
         totals = self.target.totals or [1.0] * n_classes
-        if not (fits and 2 <= n_classes == len(totals) and min(totals) > 0):
+        fits = model_type.has_equations([equation.outcome for equation in self.equations])
+        if not (fits and 2 <= model_type.n_classes == n_classes == len(totals) and min(totals) > 0):
             raise ValueError("its equations do not match its classes")
         width = len(self.intercept_names()) + self.recipe.n_columns
         lists = (
@@ -206,21 +203,22 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError("its coefficients do not match its terms")
         if self.undetermined is not None and len(self.undetermined) != size:
             raise ValueError("its aliasing does not match its terms")
-        if (
-            self.rule == "ordinal"
-            and not (np.diff(self.equations[0].values()[: n_classes - 1]) > 0).all()
-        ):
+        n_thresholds = len(self.intercept_names())
+        if n_thresholds > 1 and not (np.diff(self.equations[0].values()[:n_thresholds]) > 0).all():
             raise ValueError("its thresholds do not ascend")
 
     @property
     def is_from_estimator(self) -> bool:
         return self.statistics.n is None
 
+    @property
+    def model_type(self) -> ModelType:
+        return _model_type(self.type_name, max(len(self.target.classes), 2))
+
     def intercept_names(self) -> list[str]:
-        return intercept_names(self.target, self.rule, self.recipe)
+        return self.model_type.intercept_names(self.target.classes, self.recipe.intercept)
 
 
-def intercept_names(target: Target, rule: Rule, recipe: Recipe) -> list[str]:
-    if rule == "ordinal":
-        return [f"{low}|{high}" for low, high in pairwise(target.classes)]
-    return ["Intercept"] if recipe.intercept else []
+@lru_cache(8)
+def _model_type(name: str, n_classes: int) -> ModelType:
+    return MODEL_TYPES[name](n_classes)

@@ -8,7 +8,6 @@ from logitkit.arrays import Floats
 from logitkit.data.cells import Table
 from logitkit.data.columns import Column, Labels, Numbers
 from logitkit.errors import BadRows
-from logitkit.families import make_link
 from logitkit.features.effects import RowScores, split_terms
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
@@ -24,7 +23,7 @@ class Scorer:
         self._record, self._recipe, self._offset = record, record.recipe, record.offset
         self._offset_names = [record.offset.column] if record.offset else []
         self.replay = Replay(record.recipe)
-        self.link = make_link(record.rule, len(record.target.classes))
+        self.link = record.model_type
         estimates = np.nan_to_num([equation.values() for equation in record.equations])
         (self.intercepts,), (self.coef,) = self.spread_out(estimates[None])
         self.row_scores = RowScores(self.replay, self.coef)

@@ -16,7 +16,6 @@ from logitkit.model import figures
 from logitkit.model.cautions import all_checks
 from logitkit.model.layout import Grid, Section
 from logitkit.model.record import Record
-from logitkit.options import CLUSTERED
 
 _MAX_ROWS = 200
 MEASURE_NAMES = {
@@ -67,21 +66,8 @@ def _title(record: Record) -> str:
     name, classes = record.target.name, record.target.classes
     if record.roles.trials:
         return f"Logistic regression of {name} out of {record.roles.trials}: the odds of an event"
-    if record.rule == "binomial":
-        return f"Logistic regression of {name}: the odds of {classes[1]!r} against {classes[0]!r}"
-    if record.rule == "ordinal":
-        ranks = " < ".join(map(str, classes))
-        return f"Ordinal logistic regression of {name}: the odds of a higher class in {ranks}"
-    if record.rule == "ovr":
-        return (
-            f"One-vs-rest logistic regression of {name}: the odds of each class against all others"
-        )
-    if record.rule == "cascade":
-        return f"Cascade of logistic regressions of {name}: the odds of passing on to a later class"
-    title = f"Multinomial logistic regression of {name}: "
-    for reference in set(range(len(classes))) - {equation.outcome for equation in record.equations}:
-        return f"{title}the odds of each class against {classes[reference]!r}"
-    return f"{title}a score for each class, whose differences are log-odds"
+    without_equation = set(range(len(classes))) - {own.outcome for own in record.equations}
+    return record.model_type.title(name, classes, min(without_equation, default=None))
 
 
 def class_counts(record: Record, n_rows: int | None, totals: Sequence[float]) -> str:
@@ -110,7 +96,7 @@ def _coefficient_sections(record: Record, table: pl.DataFrame, max_rows: int) ->
     if record.statistics.l1_ratio:
         table = table.filter(pl.col("estimate").ne_missing(0) | pl.col("term").is_in(intercepts))
     shown = table.head(max_rows)
-    heading = "Later classes against" if record.rule == "cascade" else "Class"
+    heading = record.model_type.equation_heading
     has_classes = "class" in table.columns
     for part in shown.partition_by("class") if has_classes else [shown]:
         rows = list(map(_row, part.to_dicts()))
@@ -203,7 +189,7 @@ def _fit_lines(record: Record) -> Iterator[str]:
         yield f"Pseudo R-squared: McFadden {mcfadden:.3f}, Nagelkerke {nagelkerke:.3f}"
     if not fit.converged:
         yield "WARNING: the fit did not converge, so these figures are not reliable."
-    if fit.cov in CLUSTERED and fit.n_clusters:
+    if fit.cov and fit.n_clusters:
         how = f", by the jackknife and t with {fit.df} degrees of freedom" if fit.df else ""
         clusters = f"{fit.n_clusters:,} clusters of {record.roles.cluster}"
         yield f"Standard errors allow for {clusters}{how}."

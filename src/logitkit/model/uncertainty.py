@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import InputError
-from logitkit.families import COMPOSED, Family
+from logitkit.families import Family
 from logitkit.features.effects import RowScores
 from logitkit.features.expressions import Prepared
 from logitkit.features.observations import Columns
@@ -32,7 +32,7 @@ def stored_root(record: Record, purpose: str) -> Floats:
     if record.covariance_root is None:
         if record.statistics.cov is None or not record.statistics.converged:
             reason = "this model has no standard errors"
-        elif record.rule in COMPOSED:
+        elif not isinstance(record.model_type, Family):
             reason = "this model's equations were fitted separately"
         else:
             reason = f"a model keeps it for at most {MAX_KEPT} coefficients"

@@ -1,6 +1,7 @@
 """Run the solver that a user has chosen."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,24 +16,25 @@ from logitkit.solvers.penalty import Penalty
 from logitkit.threads import worker_threads
 
 
-def solve_with(
-    solver: Solver,
-    objective: Objective,
-    penalties: Sequence[Penalty],
-    start: Floats | None = None,
-    tolerance: float = TOLERANCE,
-    max_steps: int = MAX_STEPS,
-    threads: int | None = None,
-    seed: object = 0,
-) -> list[Solution]:
-    """A textbook solver has its own limits, and starts afresh at each penalty."""
-    if (textbook := textbook_solver(solver)) is None:
-        return solve_path(objective, penalties, start, tolerance, max_steps, threads)
-    with np.errstate(all="ignore"), worker_threads(threads):
-        solutions = [descend(objective.with_penalty(p), textbook, start, seed) for p in penalties]
-    if any(solution.status is Status.BLOWN_UP for solution in solutions):
-        raise diverged(textbook.learning_rate)
-    return solutions
+class SolverSettings(NamedTuple):
+    solver: Solver = "auto"
+    tolerance: float = TOLERANCE
+    max_steps: int = MAX_STEPS
+    threads: int | None = None
+    seed: object = 0
+
+    def solve(
+        self, objective: Objective, penalties: Sequence[Penalty], start: Floats | None = None
+    ) -> list[Solution]:
+        """A textbook solver has its own limits, and starts afresh at each penalty."""
+        if (textbook := textbook_solver(self.solver)) is None:
+            return solve_path(objective, penalties, start, *self[1:4])
+        with np.errstate(all="ignore"), worker_threads(self.threads):
+            objectives = map(objective.with_penalty, penalties)
+            solutions = [descend(own, textbook, start, self.seed) for own in objectives]
+        if any(solution.status is Status.BLOWN_UP for solution in solutions):
+            raise diverged(textbook.learning_rate)
+        return solutions
 
 
 def diverged(rate: float | None) -> InputError:

@@ -10,9 +10,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.source import MemorySource
-from logitkit.matrix.dense import dense_row_costs
 from logitkit.solvers import curvature
-from logitkit.solvers.costs import Costs
 from logitkit.solvers.driver import FLAT, Proposal
 from logitkit.solvers.objective import Objective, Point
 
@@ -26,13 +24,6 @@ _SAFETY = 10.0
 _NEARLY = 0.8
 # How far one coefficient should move a score in one step, since curvature soon changes.
 _REACH = 4.0
-
-
-def suits(objective: Objective) -> bool:
-    source, costs = objective.source, Costs.of(objective)
-    is_sparse = source.row_costs.products < dense_row_costs(objective.n_columns).products / 4
-    has_hessian = costs.allow_matrix(objective.size, costs.newton)
-    return isinstance(source, MemorySource) and is_sparse and not has_hessian
 
 
 class Columns:

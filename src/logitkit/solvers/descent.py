@@ -6,14 +6,14 @@ from math import inf, isfinite, nan, sqrt
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.families import Ordinal
+from logitkit.errors import InputError
 from logitkit.options import GradientDescent, StochasticGradientDescent
 from logitkit.progress import announce
 from logitkit.solvers import rates
 from logitkit.solvers.auto import solve
-from logitkit.solvers.costs import MILLISECOND, Costs
 from logitkit.solvers.driver import Solution, Status
 from logitkit.solvers.objective import Objective, Point
+from logitkit.solvers.plan import MILLISECOND, Costs
 from logitkit.threads import in_parallel
 
 # A descent has converged if its objective is within this share of the optimum.
@@ -85,7 +85,7 @@ def descend(
 
 def first_parameters(objective: Objective, solver: GradientDescent) -> Floats:
     parameters = np.full(objective.size, float(solver.start))
-    if isinstance(objective.family, Ordinal):  # Equal thresholds would leave a class no room.
+    if objective.family.shares_slopes:  # Equal thresholds would leave a class no room.
         totals = np.maximum(objective.class_totals, objective.class_totals.mean() / 100)
         objective.split(parameters)[0][:] = objective.family.null_intercepts(totals)
     return objective.feasible(parameters if objective.free is None else parameters * objective.free)
@@ -94,6 +94,8 @@ def first_parameters(objective: Objective, solver: GradientDescent) -> Floats:
 def advancer(objective: Objective, solver: GradientDescent, seed: object) -> Advance:
     if not isinstance(solver, StochasticGradientDescent):
         return lambda point, rate, _: (gradient_step(objective, point, rate), 1, False)
+    if not objective.family.supports("stochastic descent"):
+        raise InputError(f"A {objective.family.name} model has no stochastic descent.")
     from logitkit.solvers.stochastic import Epochs
 
     epochs = Epochs(objective, solver, seed)
@@ -106,9 +108,7 @@ def gradient_step(objective: Objective, point: Point, rate: float) -> Floats:
     kinks = objective.kinks
     gradient = point.gradient if objective.free is None else point.gradient * objective.free
     parameters = point.parameters - share * gradient
-    if kinks is None:
-        return parameters
-    return kinks.clip(parameters - np.clip(parameters, -share * kinks.l1, share * kinks.l1))
+    return parameters if kinks is None else kinks.prox(parameters, share)
 
 
 def _gradient_norm(objective: Objective, point: Point) -> float:

@@ -9,10 +9,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.errors import InputError
 from logitkit.progress import announce
 from logitkit.solvers import tails
 from logitkit.solvers.line_search import line_search
 from logitkit.solvers.objective import Objective, Point
+from logitkit.solvers.plan import SolverPlan
 
 # The relative gap at which a surface counts as flat. One more Newton step would square it.
 FLAT = 1e-9
@@ -44,10 +46,21 @@ class Solution:
     status: Status
     trace: list[float]  # The objective at the start and after each step.
     last: Point | None = None  # Where the method last looked: at most one negligible step back.
+    plan: SolverPlan | None = None  # None for the textbook solvers.
 
     @property
     def value(self) -> float:
         return self.trace[-1]
+
+
+def check_finite(solution: Solution) -> None:
+    if solution.status is Status.NOT_FINITE:
+        raise Overflow
+
+
+class Overflow(InputError):
+    def __str__(self) -> str:
+        return "Some values are so large that sums overflow. Rescale those columns."
 
 
 def combined_trace(solutions: Sequence[Solution]) -> Floats:
@@ -64,7 +77,7 @@ class Proposal(NamedTuple):
     trusted: bool  # Whether the step is close enough to Newton's to be taken unchecked at the end.
 
 
-class Method(Protocol):
+class Stepper(Protocol):
     # Whether steps solve the Newton equations, and so reveal a tail that leads to infinity.
     exact: bool
 
@@ -75,7 +88,7 @@ class Method(Protocol):
 
 
 def minimise(
-    objective: Objective, method: Method, start: Floats, tolerance: float, max_steps: int
+    objective: Objective, method: Stepper, start: Floats, tolerance: float, max_steps: int
 ) -> Solution:
     """Step from `start` until the objective is within `tolerance` of its optimum, relatively.
 

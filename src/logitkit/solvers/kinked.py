@@ -3,11 +3,10 @@
 from functools import cached_property
 
 from logitkit.arrays import Floats
-from logitkit.solvers import column_newton
 from logitkit.solvers.column_newton import ColumnNewton, Columns
 from logitkit.solvers.driver import Proposal, Solution, Status, minimise
-from logitkit.solvers.ladder import diagonal_rung, ladder
 from logitkit.solvers.objective import Objective, Point
+from logitkit.solvers.plan import diagonal_rung, ladder, suits_columns
 from logitkit.solvers.proximal import Proximal
 
 # Copying the matrix by columns and sweeping it costs about as much as this many plain steps.
@@ -15,7 +14,7 @@ _COLUMNS_COST = 10
 
 
 def proximal_for(objective: Objective) -> Proximal:
-    if column_newton.suits(objective):
+    if suits_columns(objective):
         return _ThenByColumns([diagonal_rung(objective)])
     return Proximal(ladder(objective))
 

@@ -61,7 +61,7 @@ class Objective:
             free = np.ones(self.size, dtype=bool) if free is None else free.copy()
             free[: family.n_intercepts] = False
         self.free = free
-        self._compact = source.compact if isinstance(family, Binomial) else None
+        self._compact = source.compact if type(family) is Binomial else None
         self._factorised: tuple[Floats, Cholesky] | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -128,7 +128,10 @@ class Objective:
         identified = np.ones(self.size, dtype=bool) if self.free is None else self.free.copy()
         intercepts, coef = self.split(identified)
         intercepts[0] &= not intercepts.all()
-        coef[0] &= ~coef.all(axis=0) | (self.penalty.l2 > 0)
+        is_penalised = self.penalty.l2 > 0
+        for block in self.penalty.blocks:
+            is_penalised[block.columns] = True
+        coef[0] &= ~coef.all(axis=0) | is_penalised
         return identified
 
     def balanced(self, parameters: Floats) -> Floats:
@@ -182,13 +185,23 @@ class Objective:
 
     def penalised_point(self, loss: Point) -> Point:
         """Kinks count in the value only. A Hessian is changed in place."""
-        parameters, pull = loss.parameters, self.ridge * loss.parameters
+        parameters, pull = loss.parameters, self._penalty_gradient(loss.parameters)
         value = loss.value + float(pull.dot(parameters)) / 2
         if self.kinks is not None:
             value += self.kinks.value(parameters)
         if loss.hessian is not None:
             loss.hessian.ravel()[:: self.size + 1] += self.ridge
+            for block in self.penalty.blocks:
+                for own in self.split(np.arange(self.size))[1][:, block.columns]:
+                    loss.hessian[np.ix_(own, own)] += block.matrix
         return Point(parameters, value, loss.gradient + pull, loss.hessian)
+
+    def _penalty_gradient(self, parameters: Floats) -> Floats:
+        """Of the smooth part, which is quadratic."""
+        gradient = self.ridge * parameters
+        for block in self.penalty.blocks:
+            self.split(gradient)[1][:] += block.gradient(self.split(parameters)[1])
+        return gradient
 
     def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
         """Find the value, the gradient and, on request, the Hessian in one pass over the rows."""
@@ -233,12 +246,8 @@ class Objective:
 
     def steepest_slopes(self, point: Point) -> Floats:
         """How fast the objective can fall along each parameter. All are zero at the optimum."""
-        slopes = np.abs(point.gradient)
-        kinks = self.kinks
-        at = point.parameters
-        if kinks is not None:
-            pull = kinks.pull(at, point.gradient + kinks.l1 * np.sign(at))
-            slopes = np.maximum(pull - kinks.l1 * (at == 0), 0)
+        at, gradient = point.parameters, point.gradient
+        slopes = np.abs(gradient) if self.kinks is None else self.kinks.violation(at, gradient)
         return slopes if self.free is None else slopes * self.free
 
     def hessian(self, parameters: Floats) -> Floats:
@@ -297,7 +306,7 @@ class Objective:
                 change, intercept_change = rows.gradient_change(matrix.matmul(coef), intercepts)
                 return intercept_change, matrix.rmatmul(change)
 
-            return self.join(*kept.reduce(sums)) + self.ridge * direction
+            return self.join(*kept.reduce(sums)) + self._penalty_gradient(direction)
 
         return product
 

@@ -10,10 +10,10 @@ from logitkit.arrays import Floats
 from logitkit.solvers import curvature
 from logitkit.solvers.curvature import Curvature
 from logitkit.solvers.driver import FLAT, Solution, Status, minimise
-from logitkit.solvers.ladder import Rung
 from logitkit.solvers.newton import Newton
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.penalty import Kinks, Penalty
+from logitkit.solvers.plan import Rung
 from logitkit.solvers.proximal import Proximal
 
 # Past this many parameters, only the Hessian's diagonal is kept.

@@ -29,6 +29,18 @@ class Kinks(NamedTuple):
     def clip(self, values: Floats) -> Floats:
         return np.minimum(np.maximum(values, self.lower), self.upper)
 
+    def prox(self, values: Floats, step_size: float) -> Floats:
+        """The proximal operator: soft thresholding, then the bounds."""
+        return self.clip(values - np.clip(values, -step_size * self.l1, step_size * self.l1))
+
+    def violation(self, values: Floats, gradient: Floats) -> Floats:
+        """How far each value is from its condition for an optimum."""
+        pull = self.pull(values, gradient + self.l1 * np.sign(values))
+        return np.maximum(pull - self.l1 * (values == 0), 0)
+
+    def rescaled(self, scale: Floats) -> "Kinks":
+        return Kinks(self.l1 / scale, self.lower * scale, self.upper * scale)
+
     def snap(self, values: Floats) -> Floats:
         """Put on its bound any value that rounding has left just off it."""
         margin = _ULPS * np.abs(values)
@@ -40,12 +52,41 @@ class Kinks(NamedTuple):
         return np.maximum(-gradient * (values < self.upper), gradient * (values > self.lower))
 
 
+class QuadraticBlock(NamedTuple):
+    """w' matrix w / 2 for the coefficients w of some columns, as for a smooth term's roughness."""
+
+    columns: Integers
+    matrix: Floats
+
+    def gradient(self, coef: Floats) -> Floats:
+        """(k, p). It is also the Hessian's product with `coef`."""
+        gradient = np.zeros_like(coef)
+        gradient[:, self.columns] = coef[:, self.columns] @ self.matrix
+        return gradient
+
+    def take(self, columns: Integers) -> "QuadraticBlock":
+        _, own, new = np.intersect1d(self.columns, columns, return_indices=True)
+        return QuadraticBlock(new, self.matrix[np.ix_(own, own)])
+
+    def rescaled(self, scale: Floats) -> "QuadraticBlock":
+        return self._replace(matrix=self.matrix / np.outer(*[scale[self.columns]] * 2))
+
+
 @dataclass(frozen=True, slots=True)
 class Penalty:
-    """The sum over columns j and scores a of l2[j] * coef[a, j]^2 / 2, plus any kinks."""
+    """A ridge of l2[j] * coef[a, j]^2 / 2, plus a non-smooth part, plus quadratic blocks.
+
+    The ridge is kept apart because preconditioners and coordinate descent need a diagonal. Only
+    Newton's methods take blocks.
+    """
 
     l2: Floats  # (p,)
     kinks: Kinks | None = None  # Each (p,)
+    blocks: tuple[QuadraticBlock, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.blocks and self.kinks:
+            raise NotImplementedError("The proximal method takes no quadratic blocks.")
 
     @classmethod
     def none(cls, n_columns: int) -> "Penalty":
@@ -58,11 +99,10 @@ class Penalty:
         return np.count_nonzero(strengths) == len(strengths) > 0
 
     def take(self, columns: Integers) -> "Penalty":
-        return Penalty(self.l2[columns], self.kinks and self.kinks.take(columns))
+        blocks = tuple(block.take(columns) for block in self.blocks)
+        return Penalty(self.l2[columns], self.kinks and self.kinks.take(columns), blocks)
 
     def rescaled(self, scale: Floats) -> "Penalty":
         """The same penalty for columns that have been divided by `scale`."""
-        kinks = self.kinks
-        if kinks is not None:
-            kinks = Kinks(kinks.l1 / scale, kinks.lower * scale, kinks.upper * scale)
-        return Penalty(self.l2 / scale / scale, kinks)
+        blocks = tuple(block.rescaled(scale) for block in self.blocks)
+        return Penalty(self.l2 / scale / scale, self.kinks and self.kinks.rescaled(scale), blocks)

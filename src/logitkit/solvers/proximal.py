@@ -12,9 +12,9 @@ import numpy as np
 from logitkit.arrays import Floats, Integers
 from logitkit.solvers.curvature import Curvature, intercept_factor
 from logitkit.solvers.driver import FLAT, Proposal, Solution, Status, minimise
-from logitkit.solvers.ladder import Rung, ladder
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.pace import Pace
+from logitkit.solvers.plan import Rung, ladder
 from logitkit.solvers.quadratic import Quadratic
 
 _MEMORY = 10
@@ -40,16 +40,17 @@ class Proximal:
         self._waste = self._all_waste = 0.0
         self._patience = 1.0
 
-    def head_start(self, objective: Objective) -> Floats | None:
-        """Fit the first rung's sample, as closely as its own noise deserves."""
-        if self._rung.sample is None or not (sample := self._rung.sample()).class_totals.all():
-            return None
-        sample = sample.with_penalty(objective.penalty)
-        method = Proximal(ladder(sample))
-        solution = method.minimise(
-            sample, method.head_start(sample), sample.size / sample.n_rows, 20
-        )
-        return solution.parameters if solution.status is Status.CONVERGED else None
+    def minimise_from_sample(
+        self, objective: Objective, start: Floats | None, tolerance: float, max_steps: int
+    ) -> Solution:
+        """With no start, first fit a sample as closely as its own noise deserves."""
+        draw = self._rung.sample
+        if start is None and draw is not None and (sample := draw()).class_totals.all():
+            sample = sample.with_penalty(objective.penalty)
+            method, noise = Proximal(ladder(sample)), sample.size / sample.n_rows
+            solution = method.minimise_from_sample(sample, None, noise, 20)
+            start = solution.parameters if solution.status is Status.CONVERGED else None
+        return self.minimise(objective, start, tolerance, max_steps)
 
     def minimise(
         self, objective: Objective, start: Floats | None, tolerance: float, max_steps: int

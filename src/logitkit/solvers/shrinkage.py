@@ -1,14 +1,15 @@
-"""A penalty's shape apart from its strength, and the strengths that are worth trying."""
+"""A penalised problem: the penalty's shape, the strengths worth trying, and the fits at them."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Mask
 from logitkit.errors import InputError
 from logitkit.solvers.auto import solve
-from logitkit.solvers.driver import FULL_PRECISION
+from logitkit.solvers.choice import SolverSettings
+from logitkit.solvers.driver import FULL_PRECISION, Overflow, Solution, Status, check_finite
 from logitkit.solvers.objective import Objective
 from logitkit.solvers.penalty import Kinks, Penalty
 
@@ -59,20 +60,6 @@ class Shrinkage:
         return replace(self, bounds=bounds, scales=self.scales / scale)
 
 
-def default_grid(
-    pulls: Sequence[float], shape: tuple[int, int], l1_ratio: float, size: int
-) -> Floats:
-    """Values of C from where every coefficient is zero, evenly spaced in their logarithm.
-
-    With more columns than rows, a weak penalty only interpolates the data, so the grid is shorter.
-    """
-    pull = (1 + _MARGIN) * max(pulls) or 1.0
-    reach = 1e4 if shape[0] > shape[1] else 1e2
-    return np.geomspace(
-        max(l1_ratio, _LEAST_L1_RATIO if l1_ratio == 0 else 0) / pull, reach / pull, size
-    )
-
-
 def checked_shrinkage(
     factors: Floats, lower: Floats, upper: Floats, names: Sequence[object]
 ) -> Shrinkage:
@@ -90,3 +77,85 @@ def checked_shrinkage(
         )
     is_bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
     return Shrinkage(factors, (lower.copy(), upper.copy()) if is_bounded else None)
+
+
+@dataclass(slots=True)
+class Fit:
+    """The coefficients at one penalty."""
+
+    intercepts: Floats
+    coef: Floats
+    solutions: Sequence[Solution]  # One for each subproblem.
+    present: Mask | None = None  # Which classes had rows, if not all.
+
+    @classmethod
+    def of(cls, objectives: Sequence[Objective], solutions: Sequence[Solution]) -> "Fit":
+        parts = [own.split(s.parameters) for own, s in zip(objectives, solutions, strict=True)]
+        joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        intercepts, coef = joined
+        return cls(intercepts, coef, solutions)
+
+    @property
+    def converged(self) -> bool:
+        return all(solution.status is Status.CONVERGED for solution in self.solutions)
+
+    @property
+    def n_iter(self) -> int:
+        return max(len(solution.trace) for solution in self.solutions)
+
+
+def starts(objectives: Sequence[Objective], start: Fit | None) -> Sequence[Floats | None]:
+    n = len(objectives)
+    if start is None or start.intercepts.size + start.coef.size != n * objectives[0].size:
+        return [None] * n
+    intercepts = start.intercepts * objectives[0].has_intercepts
+    return list(map(Objective.join, np.split(intercepts, n), np.split(start.coef, n)))
+
+
+@dataclass(slots=True)
+class PenalisedProblem:
+    """From here on, `fit` and the estimators take the same route."""
+
+    objectives: Sequence[Objective]  # One for each subproblem.
+    shrinkage: Shrinkage
+    settings: SolverSettings
+    uninformed: Container[int] = ()  # Subproblems whose rows say nothing of the coefficients.
+
+    def grid(self, size: int, l1_ratio: float) -> Floats:
+        """Values of C from where every coefficient is zero, evenly spaced in their logarithm."""
+        pulls = [self.shrinkage.largest_pull(objective) for objective in self.objectives]
+        if not np.isfinite(pulls).all():
+            raise Overflow
+        pull, first = (1 + _MARGIN) * max(pulls) or 1.0, self.objectives[0]
+        # With more columns than rows, a weak penalty only interpolates the data.
+        reach = 1e4 if first.n_rows > first.n_columns else 1e2
+        return np.geomspace((l1_ratio or _LEAST_L1_RATIO) / pull, reach / pull, size)
+
+    def solve(self, Cs: Sequence[float], l1_ratio: float, start: Fit | None = None) -> list[Fit]:
+        """Return a fit for each C, in the order given."""
+        order = sorted(range(len(Cs)), key=Cs.__getitem__)
+        penalties = [self.shrinkage.penalty(Cs[place], l1_ratio) for place in order]
+        objectives = [own.with_penalty(penalties[-1]) for own in self.objectives]
+        paths = [
+            [_at_zero(objective)] * len(Cs)
+            if at in self.uninformed
+            else self.settings.solve(objective, penalties, first)
+            for at, (objective, first) in enumerate(
+                zip(objectives, starts(objectives, start), strict=True)
+            )
+        ]
+        fits = {}
+        for place, solutions in zip(order, zip(*paths, strict=True), strict=True):
+            for objective, solution in zip(objectives, solutions, strict=True):
+                check_finite(solution)
+                if self.settings.solver == "auto":
+                    solution.parameters = objective.balanced(solution.parameters)
+            fits[place] = Fit.of(objectives, solutions)
+        return [fits[place] for place in range(len(Cs))]
+
+
+def _at_zero(objective: Objective) -> Solution:
+    parameters = objective.feasible(np.zeros(objective.size))
+    with np.errstate(all="ignore"):
+        is_finite = np.isfinite(objective.evaluate(parameters).gradient).all()
+    return Solution(parameters, Status.CONVERGED if is_finite else Status.NOT_FINITE, [0.0])

@@ -4,38 +4,36 @@ from functools import partial
 
 from logitkit.arrays import Floats
 from logitkit.solvers import preconditioners, sampling
-from logitkit.solvers.costs import MAX_MATRIX_PASSES, MILLISECOND, Costs
-from logitkit.solvers.driver import FLAT, Method, Solution, Status, minimise
+from logitkit.solvers.driver import FLAT, Solution, Status, Stepper, minimise
 from logitkit.solvers.newton import Newton
 from logitkit.solvers.objective import Objective
 from logitkit.solvers.outliers import without_outliers
+from logitkit.solvers.plan import SolverPlan
 from logitkit.solvers.preconditioners import Preconditioner
 from logitkit.solvers.quasi_newton import QuasiNewton
 from logitkit.solvers.truncated_newton import TruncatedNewton
 
 
 def minimise_smooth(
-    costs: Costs, objective: Objective, start: Floats | None, tolerance: float, max_steps: int
+    plan: SolverPlan, objective: Objective, start: Floats | None, tolerance: float, max_steps: int
 ) -> Solution:
     trace: list[float] = []
-    inverse = None
-    if costs.newton > 2 * MILLISECOND:
-        start, inverse = _head_start(objective, costs, start)
-    if start is None:
-        start = objective.null_parameters()
-    newton_fits = costs.allow_matrix(objective.size, costs.newton)
-    # Where a pass is mostly the fetching of rows, it may as well find the Hessian.
-    if inverse is not None and not (newton_fits and costs.newton < 1.5 * costs.gradient):
-        patience = 3 * costs.newton / costs.gradient if newton_fits else MAX_MATRIX_PASSES
-        quasi_newton = QuasiNewton(objective, inverse, tolerance, patience)
+    if plan.starts_from_sample and (fitted := _fit_sample(objective, start)):
+        start = fitted[0] if start is None else start
+        inverse = preconditioners.from_factor(fitted[1].latest_factor())
+    else:
+        start = objective.null_parameters() if start is None else start
+        inverse = _preconditioner(plan.preconditioner, objective, start)
+    if inverse is not None and plan.lbfgs_passes:
+        quasi_newton = QuasiNewton(objective, inverse, tolerance, plan.lbfgs_passes)
         solution = minimise(objective, quasi_newton, start, tolerance, max_steps)
         done = solution.status is Status.CONVERGED and tolerance > FLAT
         if done or solution.status in (Status.NOT_FINITE, Status.OUT_OF_STEPS):
             return solution
         start, trace = solution.parameters, solution.trace
-    method: Method = Newton(objective, tolerance)
-    if not newton_fits:
-        method = TruncatedNewton(objective, partial(_precondition, objective, costs), tolerance)
+    method: Stepper = Newton(objective, tolerance)
+    if plan.method == "Newton-CG":
+        method = TruncatedNewton(objective, partial(_for_cg, plan, objective), tolerance)
     solution = minimise(objective, method, start, tolerance, max_steps - len(trace))
     if isinstance(method, Newton) and method.has_doubted:
         solution = _with_second_opinion(objective, solution, tolerance, max_steps)
@@ -55,30 +53,16 @@ def _with_second_opinion(
     return minimise(objective, Newton(objective, tolerance), start.parameters, tolerance, max_steps)
 
 
-def _precondition(objective: Objective, costs: Costs, parameters: Floats) -> Preconditioner:
-    if costs.allow_matrix(objective.n_columns, 10 * costs.shared_gram):
-        inverse = preconditioners.shared_gram(objective, parameters)
-        if inverse is not None:
-            return inverse
-    return preconditioners.diagonal(objective, parameters)
+def _preconditioner(kind: str | None, objective: Objective, at: Floats) -> Preconditioner | None:
+    if kind == "diagonal":
+        return preconditioners.diagonal(objective, at)
+    rows = sampling.sample(objective)[0] if kind == "sampled Gram matrix" else objective
+    return None if kind is None else preconditioners.shared_gram(rows, at)
 
 
-def _head_start(
-    objective: Objective, costs: Costs, start: Floats | None
-) -> tuple[Floats | None, Preconditioner | None]:
-    """Get a starting point and an approximate inverse Hessian from a sample of the rows."""
-    if costs.newton < 12 * costs.gradient and (fitted := _fit_sample(objective, start)):
-        parameters, newton = fitted
-        inverse = preconditioners.from_factor(newton.latest_factor())
-        return parameters if start is None else start, inverse
-    if costs.newton < 4 * costs.gradient:
-        return start, None
-    at = objective.null_parameters() if start is None else start
-    if not costs.allow_matrix(objective.n_columns, costs.shared_gram):
-        return start, preconditioners.diagonal(objective, at)
-    if sampling.suits_gram(objective):
-        objective, _ = sampling.sample(objective)
-    return start, preconditioners.shared_gram(objective, at)
+def _for_cg(plan: SolverPlan, objective: Objective, at: Floats) -> Preconditioner:
+    found = _preconditioner(plan.cg_preconditioner, objective, at)
+    return found or preconditioners.diagonal(objective, at)
 
 
 def _fit_sample(objective: Objective, start: Floats | None) -> tuple[Floats, Newton] | None:

@@ -14,7 +14,7 @@ from logitkit.solvers.line_search import line_search
 from logitkit.solvers.objective import Objective, Point
 
 if TYPE_CHECKING:
-    from logitkit.solvers.driver import Method
+    from logitkit.solvers.driver import Stepper
 
 # Enough unit steps along an exponential tail for its rows to drop out of every sum.
 _LEAP = 100.0
@@ -30,7 +30,7 @@ def still_moving(objective: Objective, point: Point, step: Floats, flat: float) 
 
 
 def leap(
-    objective: Objective, method: "Method", point: Point, step: Floats, flat: float, rise: float
+    objective: Objective, method: "Stepper", point: Point, step: Floats, flat: float, rise: float
 ) -> Point | None:
     """Return a point to go on from, `point` if the tail is all there is, or None if it is none.
 

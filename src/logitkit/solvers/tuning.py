@@ -4,10 +4,12 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.errors import InputError
-from logitkit.families import Link
+from logitkit.families.base import ModelType
 
 
-def log_likelihoods(link: Link, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+def log_likelihoods(
+    link: ModelType, scores: Floats, intercepts: Floats, labels: Integers
+) -> Floats:
     """Return (n, fits) from scores (fits * k, n) and intercepts (fits, m)."""
     own = labels.astype(np.intp) * len(labels) + np.arange(len(labels))
     by_fit = zip(np.split(scores, len(intercepts)), intercepts, strict=True)

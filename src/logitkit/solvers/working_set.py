@@ -11,11 +11,11 @@ from math import log
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.solvers.costs import MAX_MATRIX_SIZE
 from logitkit.solvers.driver import Solution, Status
 from logitkit.solvers.kinked import proximal_for
 from logitkit.solvers.objective import Objective, Point
 from logitkit.solvers.penalty import Penalty
+from logitkit.solvers.plan import MAX_MATRIX_SIZE
 
 _FEWEST = 100
 # With this many rows for each column, the first gradient already tells which columns will enter.
