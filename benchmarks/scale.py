@@ -66,7 +66,7 @@ def traffic(n_parts, part_rows=250_000):
 
     import logitkit
     from benchmarks.contenders.clusters import dask_client
-    from logitkit.progress import announcing_to
+    from logitkit._utils.progress import announcing_to
 
     def note(line):
         if line == "Fitting" or (marks and "100%" in line):

@@ -139,7 +139,7 @@ def scoring(problem):
 
 
 def logitkit_reading(problem, tol):
-    from logitkit.data.tables import open_table
+    from logitkit.io.formats import open_table
     from logitkit.options import ReadOptions
 
     def run():

@@ -3,9 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from logitkit.version import __version__ as __version__
+from logitkit._utils.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from logitkit._fit import fit
+    from logitkit._utils.errors import DataNotice, InputError, SeparationWarning
     from logitkit.diagnostics import (
         influence,
         lr_tests,
@@ -13,11 +15,9 @@ if TYPE_CHECKING:
         proportional_odds_test,
         vif,
     )
-    from logitkit.errors import DataNotice, InputError, SeparationWarning
     from logitkit.estimators import LogisticRegression, LogisticRegressionCV, TableEncoder, path
-    from logitkit.evaluation import evaluate
     from logitkit.export import to_onnx, to_sql
-    from logitkit.fitting import fit
+    from logitkit.metrics.evaluation import evaluate
     from logitkit.model import Model, load
     from logitkit.options import GradientDescent, StochasticGradientDescent
     from logitkit.plots import (
@@ -77,11 +77,11 @@ __all__ = [
 # Names load on first use, so that a command pays only for the libraries it needs.
 _NAMES = {
     "diagnostics": "influence lr_tests marginal_effects proportional_odds_test vif",
-    "evaluation": "evaluate",
-    "errors": "DataNotice InputError SeparationWarning",
+    "metrics.evaluation": "evaluate",
+    "_utils.errors": "DataNotice InputError SeparationWarning",
     "estimators": "LogisticRegression LogisticRegressionCV TableEncoder path",
     "export": "to_onnx to_sql",
-    "fitting": "fit",
+    "_fit": "fit",
     "model": "Model load",
     "options": "GradientDescent StochasticGradientDescent",
     "plots": " ".join(name for name in __all__ if name.startswith("plot_")),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from logitkit.solvers import Cholesky
+from logitkit.core import Cholesky
 
 
 @pytest.mark.parametrize("size", [1, 7, 130])

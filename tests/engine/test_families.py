@@ -7,10 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from logitkit.data.source import Block, MemorySource
-from logitkit.families import Binomial, Multinomial, Ordinal
-from logitkit.matrix import DenseMatrix
-from logitkit.solvers import Objective, Penalty
+from logitkit.core import (
+    Binomial,
+    Block,
+    DenseMatrix,
+    MemorySource,
+    Multinomial,
+    Objective,
+    Ordinal,
+    Penalty,
+)
 
 FAMILIES = [Binomial(), Multinomial(3), Ordinal(4)]
 INTERCEPTS = {Binomial: [0.3], Multinomial: [0.2, -0.5, 0.1], Ordinal: [-1.0, 0.2, 0.9]}

@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from logitkit.matrix import CodedColumns, CodedMatrix, DenseMatrix, StackedMatrix
-from logitkit.matrix.compact import CompactMatrix
-from logitkit.matrix.sparse import SparseMatrix
+from logitkit.core import DenseMatrix
+from logitkit.core.matrix import CodedColumns, CodedMatrix, StackedMatrix
+from logitkit.core.matrix.dense import CompactMatrix
+from logitkit.core.matrix.sparse import SparseMatrix
 
 N = 41
 RNG = np.random.default_rng(0)

@@ -11,13 +11,17 @@ from scipy import sparse
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from logitkit import LogisticRegression, SeparationWarning
-from logitkit.data.source import Block, MemorySource
-from logitkit.families.binomial import Binomial
-from logitkit.families.multinomial import Multinomial
-from logitkit.matrix.dense import DenseMatrix
-from logitkit.solvers.auto import solve
-from logitkit.solvers.objective import Objective
-from logitkit.solvers.penalty import Penalty, QuadraticBlock
+from logitkit.core import (
+    Binomial,
+    Block,
+    DenseMatrix,
+    MemorySource,
+    Multinomial,
+    Objective,
+    Penalty,
+)
+from logitkit.core.penalty import QuadraticBlock
+from logitkit.solvers import solve
 from tests.optimality import assert_optimal
 from tests.samples import arrays, draw
 

@@ -18,7 +18,7 @@ from scipy import sparse
 
 import logitkit
 from logitkit import InputError, LogisticRegression
-from logitkit.features.expressions import FUNCTIONS, Piecewise
+from logitkit.design.spec.expressions import FUNCTIONS, Piecewise
 from logitkit.options import DIALECTS
 from tests import samples
 

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from logitkit.parts.records import whole_records
+from logitkit.io.streaming import whole_records
 
 CONTENTS = {
     "regular": b'"x",1\n2,"a\nb"\n3,""\n4,"d ""e""\nf"\n',

@@ -21,9 +21,10 @@ from sklearn.metrics import roc_auc_score
 
 import logitkit
 from logitkit import InputError
-from logitkit.parts import Parts, quantiles
-from logitkit.parts.spool import Spool
-from logitkit.progress import announcing_to
+from logitkit._utils.progress import announcing_to
+from logitkit.backends import quantiles
+from logitkit.backends.disk import Spool
+from logitkit.backends.partitions import Parts
 from tests.large.conftest import (
     FITS,
     OTHERS,
@@ -197,7 +198,7 @@ def test_scores(folder, frame, monkeypatch):
         figures = {name: own for name, own in expected.items() if not isinstance(own, list | dict)}
         assert_same_figures(found, figures, 1e-6)
 
-    monkeypatch.setattr("logitkit.evaluation.predictions._SKETCH_EDGES", 300)
+    monkeypatch.setattr("logitkit.metrics.predictions._SKETCH_EDGES", 300)
     model, known = logitkit.fit(frame, FORMULA), frame.dropna(subset="late")
     found = logitkit.evaluate(model, folder / "all.csv", memory_limit=TINY)
     exact = roc_auc_score(known["late"], model.predict_proba(known)[:, 1])
@@ -239,7 +240,7 @@ def test_progress_counts_few_passes(tmp_path):
 
 def test_streaming_starts_by_itself(tmp_path, monkeypatch):
     customers(20_000).to_csv(tmp_path / "big.csv", index=False)
-    monkeypatch.setattr("logitkit.parts.opening._available", lambda: 4e6)
+    monkeypatch.setattr("logitkit.io.opening._available", lambda: 4e6)
     with announcing_to((lines := []).append):
         logitkit.fit(tmp_path / "big.csv", FORMULA)
     assert any("pass 1," in line for line in lines)

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import logitkit
-from logitkit.model.storage import FORMAT_VERSION, schema
+from logitkit.model.record import FORMAT_VERSION, schema
 from tests import samples
 
 

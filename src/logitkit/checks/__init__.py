@@ -1,9 +1,9 @@
 """Flaws in the data that no fit can settle. Each is named, with what to do about it."""
 
 from logitkit.checks import clusters, columns, leaks, reading, residuals, sizes
-from logitkit.features.dataset import Dataset
-from logitkit.inference.estimates import FitResult
-from logitkit.learning.gathering import Gathered
+from logitkit.design.dataset import Dataset
+from logitkit.design.learn.training_data import Gathered
+from logitkit.inference.results import FitResult
 from logitkit.model.record import Check, Record
 
 

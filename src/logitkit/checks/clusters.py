@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit._utils.arrays import Floats, Mask
+from logitkit._utils.errors import counted, listing
 from logitkit.checks.sizes import SMALL_GROUPS_REMEDY, level_codes, level_names
-from logitkit.data.source import Sums
-from logitkit.errors import counted, listing
-from logitkit.features.dataset import Dataset
-from logitkit.features.observations import Observations
+from logitkit.core import Sums
+from logitkit.design.dataset import Dataset, Observations
 from logitkit.inference.covariance import FEW_CLUSTERS
 from logitkit.model.record import Check, Record
 

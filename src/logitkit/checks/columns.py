@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.data.source import Sums
-from logitkit.errors import counted
-from logitkit.features.dataset import Dataset
-from logitkit.features.observations import Observations
-from logitkit.features.recipe import Recipe
-from logitkit.learning.inputs import extremes
+from logitkit._utils.errors import counted
+from logitkit.core import Sums
+from logitkit.design.dataset import Dataset, Observations
+from logitkit.design.learn.inputs import extremes
+from logitkit.design.spec.terms import Recipe
 from logitkit.model.record import Check, Record
 
 Limits = dict[str, tuple[float, float]]

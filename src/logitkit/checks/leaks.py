@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers
-from logitkit.data.columns import Column, Labels
-from logitkit.data.source import Sums
-from logitkit.features.dataset import Dataset
-from logitkit.features.observations import Observations
-from logitkit.learning.gathering import Gathered
-from logitkit.learning.lowering import columns_of
+from logitkit._utils.arrays import Floats, Integers
+from logitkit.columns.types import Column, Labels
+from logitkit.core import Sums
+from logitkit.design.dataset import Dataset, Observations
+from logitkit.design.learn.factors import columns_of
+from logitkit.design.learn.training_data import Gathered
 from logitkit.model.record import Check, Record
 
 _LEAK = 0.92  # Balanced accuracy.

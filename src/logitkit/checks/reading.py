@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from logitkit._utils.errors import listing
 from logitkit.checks.columns import Limits
-from logitkit.data.source import Sums
-from logitkit.errors import listing
-from logitkit.features.dataset import Dataset
-from logitkit.features.observations import Observations
-from logitkit.learning.gathering import Gathered
+from logitkit.core import Sums
+from logitkit.design.dataset import Dataset, Observations
+from logitkit.design.learn.training_data import Gathered
 from logitkit.model.record import Check, Record
 
 _COUNTS = {"freq", "frequency", "count", "counts", "n"}

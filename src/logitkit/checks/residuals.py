@@ -5,18 +5,15 @@ from math import sqrt
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit._utils.arrays import Floats
 from logitkit.checks.sizes import effective_counts
-from logitkit.data.source import Block, Sums
-from logitkit.data.weights import WeightType
-from logitkit.features.dataset import Dataset
-from logitkit.features.observations import Observations
-from logitkit.features.recipe import Numeric
-from logitkit.inference.estimates import FitResult
+from logitkit.core import Block, Objective, Sums, WeightType
+from logitkit.design.dataset import Dataset, Observations
+from logitkit.design.spec.terms import Numeric
 from logitkit.inference.leverage import SURE_LEVERAGE, rows_of
+from logitkit.inference.results import FitResult
 from logitkit.model.record import Check, Record
 from logitkit.model.scoring import Scorer
-from logitkit.solvers import Objective
 
 _OVERDISPERSED, _LEAST_Z = 1.1, 2.5
 _GREAT = 1.0  # Standard errors.

@@ -5,13 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers
-from logitkit.data.source import Sums
-from logitkit.data.weights import WeightType
-from logitkit.errors import counted, listing
-from logitkit.features.dataset import Dataset
-from logitkit.features.observations import Observations
-from logitkit.features.recipe import Categorical, Recipe
+from logitkit._utils.arrays import Floats, Integers
+from logitkit._utils.errors import counted, listing
+from logitkit.core import Sums, WeightType
+from logitkit.design.dataset import Dataset, Observations
+from logitkit.design.spec.terms import Categorical, Recipe
 from logitkit.inference.covariance import FEW_CLUSTERS
 from logitkit.model.record import Check, Record
 

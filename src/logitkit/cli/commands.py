@@ -1,23 +1,34 @@
-"""The commands. Results go to standard output; notices and progress go to standard error."""
+"""Make a flag of each declared option."""
 
 import atexit
 import gc
 import io
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import fields
 from enum import StrEnum
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 import logitkit
-from logitkit.cli.flags import with_flags
+from logitkit._utils.errors import InputError, counted, listing
+from logitkit._utils.files import check_suffix, check_writable, replacing
 from logitkit.cli.terminal import say, showing_progress
-from logitkit.errors import InputError, counted, listing
-from logitkit.files import check_suffix, check_writable, replacing
-from logitkit.options import DIALECTS, SQL_TABLE, FitOptions, ReadOptions, split_commas
+from logitkit.options import (
+    DIALECTS,
+    SQL_TABLE,
+    FitOptions,
+    Options,
+    ReadOptions,
+    describe,
+    split_commas,
+)
 
+Command = TypeVar("Command", bound=Callable[..., None])
 if TYPE_CHECKING:
     from logitkit.model import Model
 
@@ -36,6 +47,36 @@ Data = Annotated[
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit has saved.")]
 Report = Annotated[Path | None, typer.Option(help="Write an HTML report to this file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not the summary.")]
+
+
+def with_flags(options: type[Options]) -> Callable[[Command], Command]:
+    """Put the options in the place of a command's **keywords."""
+
+    def decorate(command: Command) -> Command:
+        own = signature(command)
+        parameters = [p for p in own.parameters.values() if p.kind is not Parameter.VAR_KEYWORD]
+        for option in sorted(fields(options), key=lambda o: o.metadata["group"]):
+            kind: Any = option.metadata["flag"]
+            is_list = kind == list[str]
+            name = option.name.replace("_", "-")
+            flag = typer.Option(
+                f"--{name}/--no-{name}"
+                if kind is bool and option.default is not False
+                else f"--{name}",
+                help=describe(option) + (" Repeat it for more." if is_list else ""),
+                rich_help_panel=option.metadata["group"],
+            )
+            annotation = Annotated[kind | None, flag]
+            default = None if is_list else option.default
+            parameters.append(
+                Parameter(
+                    option.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+                )
+            )
+        command.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
 
 
 def _print_version(asked: bool) -> None:
@@ -67,7 +108,7 @@ def fit(
     **options: Any,
 ) -> None:
     """Fit a model to a table, and print its summary."""
-    from logitkit.parts.opening import open_whole
+    from logitkit.io.opening import open_whole
 
     _check_output(out, data)
     _check_output(report, data)
@@ -99,8 +140,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score a model on a table that has the outcomes."""
-    from logitkit.evaluation.evaluating import judge, scores_and_notices
-    from logitkit.evaluation.presenting import score_sections
+    from logitkit.metrics.evaluation import judge, score_sections, scores_and_notices
     from logitkit.model.layout import as_text
 
     check_suffix(report, ".html", ".htm")
@@ -144,10 +184,9 @@ def predict(
     **options: Any,
 ) -> None:
     """Give each row of a table its likeliest class, and the probability of each class."""
-    from logitkit.cli.scores import ScoreTable, write_scores
-    from logitkit.cli.writing import TABLE_SUFFIXES
-    from logitkit.data.cells import check_columns
-    from logitkit.parts.opening import open_data
+    from logitkit.cli.scores import TABLE_SUFFIXES, ScoreTable, write_scores
+    from logitkit.columns.raw import check_columns
+    from logitkit.io.opening import open_data
 
     check_suffix(out, *TABLE_SUFFIXES)
     _check_output(out, data, model_file)
@@ -238,8 +277,8 @@ def diagnose(
     **options: Any,
 ) -> None:
     """Test a model's terms and assumptions, or find their effects and its influential rows."""
-    from logitkit.cli.writing import TABLE_SUFFIXES, write_table
-    from logitkit.model.figures import frame_as_text
+    from logitkit.cli.scores import TABLE_SUFFIXES, write_table
+    from logitkit.model.layout import frame_as_text
 
     check_suffix(out, *TABLE_SUFFIXES)
     _check_output(out, model_file, *filter(None, [data]))
@@ -260,7 +299,7 @@ def diagnose(
 def _check_output(out: Path | None, *inputs: Path) -> None:
     if out is None or not (real := check_writable(out)).is_file():
         return
-    from logitkit.data.folders import find_files
+    from logitkit.io.folders import find_files
 
     paths = (member.path for given in inputs for member in find_files(given))
     if any(path.exists() and real.samefile(path) for path in paths):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
 
-from logitkit.progress import announcing_to
+from logitkit._utils.progress import announcing_to
 
 # A log gets no progress for quick work, and a line now and then for slow work.
 _SECONDS_BETWEEN_LINES = 3.0

@@ -5,8 +5,8 @@ from math import inf
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Mask
-from logitkit.errors import InputError
+from logitkit._utils.arrays import Mask
+from logitkit._utils.errors import InputError
 from logitkit.model import Model, check_model
 from logitkit.model.uncertainty import stored_root
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Floats
-from logitkit.data.source import Block, Sums
+from logitkit._utils.arrays import Floats
+from logitkit.core import Block, Sums
 from logitkit.diagnostics.training import Restored, on_training_rows
 from logitkit.inference.leverage import SURE_LEVERAGE, Rows, reduce_rows
 from logitkit.model import Model

@@ -8,25 +8,23 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Floats
-from logitkit.data.cells import Table, check_has_rows
-from logitkit.data.columns import read_numbers
-from logitkit.data.missing_codes import read_without_codes
-from logitkit.data.source import Block, MemorySource, Sums
-from logitkit.data.weights import check_weights
-from logitkit.errors import InputError
-from logitkit.evaluation.observing import completeness, lacking_outcomes
-from logitkit.families import Family
-from logitkit.features.design import assemble_design
-from logitkit.features.expressions import Prepared
-from logitkit.features.inputs import MISSING_LEVEL, LabelInput
-from logitkit.features.observations import Columns
-from logitkit.features.recipe import Categorical
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError
+from logitkit.columns.raw import Table, check_has_rows
+from logitkit.columns.types import read_numbers, read_without_codes
+from logitkit.core import Block, Family, MemorySource, Sums
+from logitkit.core.weights import check_weights
+from logitkit.design.dataset import Columns
+from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.inputs import MISSING_LEVEL, LabelInput
+from logitkit.design.spec.matrix import assemble_design
+from logitkit.design.spec.terms import Categorical
+from logitkit.io.opening import open_whole
+from logitkit.metrics.outcomes import completeness, lacking_outcomes
 from logitkit.model import Model, check_model
 from logitkit.model.coefficients import as_columns, wald_figures
 from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
 from logitkit.options import ReadOptions
-from logitkit.parts.opening import open_whole
 
 # The most that any row's score moves in the central difference that gives a derivative.
 _NUDGE = 1e-4

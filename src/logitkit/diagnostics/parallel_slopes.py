@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Floats, Mask
-from logitkit.data.source import Block, Sums
+from logitkit._utils.arrays import Floats, Mask
+from logitkit._utils.distributions import chi_square_p
+from logitkit._utils.errors import InputError
+from logitkit.core import Binomial, Block, Cholesky, Objective, Ordinal, Sums
 from logitkit.diagnostics.training import check_trusts_likelihood, on_training_rows
-from logitkit.errors import InputError
-from logitkit.families import Binomial
-from logitkit.families.ordinal import Ordinal
-from logitkit.inference.distributions import chi_square_p
-from logitkit.inference.problem import Problem
+from logitkit.inference.results import Problem
 from logitkit.model import Model, check_model
-from logitkit.solvers import FULL_PRECISION, Cholesky, Objective, Status, solve
+from logitkit.solvers import FULL_PRECISION, Status, solve
 
 _SCHEMA = {"term": pl.String, "df": pl.Int64, "statistic": pl.Float64, "p_value": pl.Float64}
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from logitkit._utils.distributions import chi_square_p
 from logitkit.diagnostics.training import check_trusts_likelihood, on_training_rows
-from logitkit.inference.distributions import chi_square_p
 from logitkit.inference.firth import Firth
 from logitkit.inference.submodels import Submodels
 from logitkit.model import Model

@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
-from logitkit.errors import InputError
-from logitkit.evaluation.observing import Observed, observe
-from logitkit.families.base import Family
-from logitkit.features.dataset import Dataset
-from logitkit.fitting.study import Study
+from logitkit._utils.arrays import Floats, Mask
+from logitkit._utils.errors import InputError
+from logitkit.core import Family, Objective
+from logitkit.design.dataset import Dataset
+from logitkit.estimation.problem import Study
 from logitkit.inference.covariance import COVARIANCES
-from logitkit.inference.problem import Problem
+from logitkit.inference.results import Problem
+from logitkit.io.opening import open_whole
+from logitkit.metrics.outcomes import Observed, observe
 from logitkit.model import Model, check_model
 from logitkit.model.record import MAXIMA, Record
 from logitkit.options import FitOptions, ReadOptions
-from logitkit.parts.opening import open_whole
-from logitkit.solvers import Objective
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,16 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from logitkit.arrays import Floats, Integers, is_dask
+from logitkit._utils.arrays import Floats, Integers, is_dask
+from logitkit._utils.files import PathLike
+from logitkit._utils.threads import map_rows
+from logitkit.core import ModelType
+from logitkit.core.families import choose_model_type
+from logitkit.estimation.paths import Fit
 from logitkit.estimators.dask_arrays import accuracy, lazily
 from logitkit.estimators.inputs import as_matrix, checked_features, class_ranks, explain_overflow
 from logitkit.estimators.training import Training
-from logitkit.families import choose_model_type
-from logitkit.families.base import ModelType
-from logitkit.files import PathLike
 from logitkit.solvers.driver import combined_trace
-from logitkit.solvers.shrinkage import Fit
-from logitkit.threads import map_rows
 
 if TYPE_CHECKING:
     from logitkit.model import Model

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit._utils.arrays import Floats
+from logitkit.core import Objective, Penalty, Point
 from logitkit.options import GradientDescent
-from logitkit.solvers import Objective, Penalty, Solution, Status, descent, online
-from logitkit.solvers.choice import diverged
-from logitkit.solvers.objective import Point
+from logitkit.solvers import Solution, Status, online
+from logitkit.solvers.gradient import descent
+from logitkit.solvers.settings import diverged
 
 
 @dataclass

@@ -19,25 +19,17 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from logitkit.arrays import Floats, Integers, is_dask
-from logitkit.errors import InputError, listing
+from logitkit._utils.arrays import Floats, Integers, is_dask
+from logitkit._utils.errors import InputError, listing
+from logitkit._utils.progress import announce
+from logitkit._utils.threads import map_rows, worker_threads
+from logitkit.estimation.paths import Fit, best_place, log_likelihoods
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.dask_arrays import in_memory
-from logitkit.estimators.fits import warn_unless_converged
-from logitkit.estimators.in_memory import MemoryTraining
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.options import (
-    MAX_STEPS,
-    TOLERANCE,
-    FitOptions,
-    check_choice,
-    check_number,
-)
-from logitkit.progress import announce
-from logitkit.solvers.shrinkage import Fit
-from logitkit.solvers.tuning import best_place, log_likelihoods
-from logitkit.threads import map_rows, worker_threads
+from logitkit.estimators.training import MemoryTraining, warn_unless_converged
+from logitkit.options import MAX_STEPS, TOLERANCE, FitOptions, check_choice, check_number
 
 
 class LogisticRegressionCV(LinearClassifier):

@@ -13,17 +13,16 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import validate_data
 
-from logitkit.arrays import is_dask
-from logitkit.data.source import Block, Source
-from logitkit.data.weights import check_weights
-from logitkit.errors import InputError
+from logitkit._utils.arrays import is_dask
+from logitkit._utils.errors import InputError
+from logitkit._utils.threads import worker_threads
+from logitkit.backends.partitions import Parts
+from logitkit.backends.source import source_of
+from logitkit.core import Block, Source
+from logitkit.core.weights import check_weights
 from logitkit.estimators import inputs
-from logitkit.estimators.in_memory import MemoryTraining
-from logitkit.estimators.training import Training
+from logitkit.estimators.training import MemoryTraining, Training
 from logitkit.options import ReadOptions, StochasticGradientDescent, textbook_solver
-from logitkit.parts import Parts
-from logitkit.parts.source import source_of
-from logitkit.threads import worker_threads
 
 
 @contextmanager
@@ -33,8 +32,8 @@ def training_on(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[
         return
     if isinstance(textbook_solver(estimator.solver), StochasticGradientDescent):
         inputs.refuse_dask(X, "Per-row descent")
-    from logitkit.parts.cluster import computed, row_partitions
-    from logitkit.parts.opening import keeping
+    from logitkit.backends.distributed import computed, row_partitions
+    from logitkit.io.opening import keeping
 
     inputs.check_has_labels(y)
     is_by_row = is_dask(sample_weight) or np.ndim(sample_weight) > 0
@@ -112,7 +111,7 @@ def _feature_names(estimator: Any, X: Any, reset: bool) -> Any:
 
 def lazily(estimator: Any, X: Any, function: Callable[[Any], NDArray[Any]]) -> Any:
     """A Dask array of what `function` makes of each chunk of rows."""
-    from logitkit.parts.cluster import by_rows
+    from logitkit.backends.distributed import by_rows
 
     _feature_names(estimator, X, reset=False)
     example = function(np.zeros((1, estimator.n_features_in_)))
@@ -155,8 +154,8 @@ def in_memory(X: Any, **others: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def _by_chunk(function: Callable[..., Any], *collections: Any) -> list[Any]:
-    from logitkit.parts.cluster import computed, row_partitions
-    from logitkit.parts.opening import keeping
+    from logitkit.backends.distributed import computed, row_partitions
+    from logitkit.io.opening import keeping
 
     with keeping(ReadOptions(), for_dask=True) as keeper:
         parts = computed(keeper, function, *row_partitions(*collections))

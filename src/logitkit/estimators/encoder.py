@@ -9,16 +9,16 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from logitkit.data.cells import Table
-from logitkit.data.tables import open_table
-from logitkit.errors import DataNotice, InputError, warn_of
-from logitkit.features.design import assemble_design
-from logitkit.features.effects import RowScores
-from logitkit.features.expressions import Prepared
-from logitkit.features.observations import Columns
-from logitkit.features.replay import Replay
-from logitkit.learning.predictors import gather_predictors
-from logitkit.learning.recipes import learn_recipe
+from logitkit._utils.errors import DataNotice, InputError, warn_of
+from logitkit.columns.raw import Table
+from logitkit.design.dataset import Columns
+from logitkit.design.learn.spec import learn_recipe
+from logitkit.design.learn.training_data import gather_predictors
+from logitkit.design.spec.effects import RowScores
+from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.matrix import assemble_design
+from logitkit.design.spec.transform import Replay
+from logitkit.io.formats import open_table
 from logitkit.options import FitOptions, ReadOptions
 
 

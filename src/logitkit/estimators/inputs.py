@@ -14,10 +14,10 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from logitkit.arrays import Floats, Integers, is_dask
-from logitkit.data.weights import check_weights
-from logitkit.errors import InputError, listing
-from logitkit.matrix import DenseMatrix, Matrix
+from logitkit._utils.arrays import Floats, Integers, is_dask
+from logitkit._utils.errors import InputError, listing
+from logitkit.core import DenseMatrix, Matrix
+from logitkit.core.weights import check_weights
 from logitkit.options import MAX_CLASSES
 
 # A sparse matrix with no more cells than this is made dense, which needs no compiled code.
@@ -58,7 +58,7 @@ def as_matrix(X: Any, stays_sparse: bool = False) -> Matrix:
         return DenseMatrix(X if X.dtype.kind in "biuf" else X.astype(np.float64))
     if X.shape[0] * X.shape[1] <= _SMALL_SPARSE_CELLS and not stays_sparse:
         return DenseMatrix(X.toarray())
-    from logitkit.matrix.sparse import SparseMatrix
+    from logitkit.core.matrix.sparse import SparseMatrix
 
     return SparseMatrix.from_scipy(X)
 

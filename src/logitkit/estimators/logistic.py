@@ -5,16 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from logitkit.errors import InputError
+from logitkit._utils.errors import InputError
+from logitkit.core import Multinomial
+from logitkit.estimation.paths import Fit
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.batches import Memory
 from logitkit.estimators.dask_arrays import training_on
-from logitkit.estimators.fits import warn_unless_converged
-from logitkit.estimators.in_memory import MemoryTraining
-from logitkit.families.multinomial import Multinomial
+from logitkit.estimators.training import MemoryTraining, warn_unless_converged
 from logitkit.options import MAX_STEPS, TOLERANCE, FitOptions, Solver, check_number
-from logitkit.solvers.shrinkage import Fit
 
 
 class LogisticRegression(LinearClassifier):

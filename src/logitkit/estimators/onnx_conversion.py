@@ -7,8 +7,8 @@ from onnx import TensorProto
 from skl2onnx import update_registered_converter
 from skl2onnx.common import data_types as types
 
-from logitkit.arrays import Floats
-from logitkit.errors import InputError
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError
 
 _ALIAS = "LogitkitClassifier"
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logitkit.arrays import Floats, Mask
-from logitkit.errors import InputError
+from logitkit._utils.arrays import Floats, Mask
+from logitkit._utils.errors import InputError
+from logitkit._utils.threads import worker_threads
 from logitkit.estimators import settings
 from logitkit.estimators.dask_arrays import training_on
-from logitkit.estimators.fits import warn_unless_converged
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.threads import worker_threads
+from logitkit.estimators.training import warn_unless_converged
 
 
 @dataclass(frozen=True)

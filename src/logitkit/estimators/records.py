@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.errors import InputError
-from logitkit.families.base import ModelType
-from logitkit.features.expressions import Value
-from logitkit.features.inputs import NumberInput
-from logitkit.features.recipe import Numbering, Numeric, Product, Recipe, Vector
-from logitkit.features.target import Roles, Target
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError
+from logitkit.core import ModelType
+from logitkit.design.spec.expressions import Value
+from logitkit.design.spec.inputs import NumberInput
+from logitkit.design.spec.target import Roles, Target
+from logitkit.design.spec.terms import Numbering, Numeric, Product, Recipe, Vector
 from logitkit.model.record import Equation, Record, Statistics, penalty_name
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.errors import InputError, suggestion
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError, suggestion
+from logitkit.estimation.paths import Shrinkage, checked_shrinkage
 from logitkit.options import (
     BY_TERM,
     MAX_STEPS,
@@ -21,8 +22,6 @@ from logitkit.options import (
     checked_solver,
     textbook_solver,
 )
-from logitkit.solvers import Shrinkage
-from logitkit.solvers.shrinkage import checked_shrinkage
 
 _RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0}
 NO_PENALTY = (None, "none")

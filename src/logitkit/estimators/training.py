@@ -1,6 +1,7 @@
 """An estimator's data as objectives, wherever it lies, and the fits of those."""
 
 import sys
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -10,20 +11,35 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
-from logitkit.arrays import Floats, Mask
-from logitkit.data.source import Block, Source
-from logitkit.errors import InputError
+from logitkit._utils.arrays import Floats, Integers, Mask
+from logitkit._utils.errors import InputError, SeparationWarning
+from logitkit._utils.progress import announcing_to
+from logitkit._utils.threads import worker_threads
+from logitkit.core import (
+    Binomial,
+    Block,
+    Family,
+    MemorySource,
+    ModelType,
+    Objective,
+    Ordinal,
+    Penalty,
+    Source,
+)
+from logitkit.core.families import MODEL_TYPES, choose_model_type
+from logitkit.core.families.compositions import Composition
+from logitkit.estimation.paths import Fit, PenalisedProblem, starts
 from logitkit.estimators import inputs, settings
-from logitkit.estimators.fits import with_absent_classes
-from logitkit.families import MODEL_TYPES, Binomial, choose_model_type
-from logitkit.families.compositions import Composition
-from logitkit.options import textbook_solver
-from logitkit.progress import announcing_to
-from logitkit.solvers import Objective, Penalty
-from logitkit.solvers.choice import SolverSettings
+from logitkit.estimators.batches import Memory
+from logitkit.options import Solver, textbook_solver
+from logitkit.solvers import Status
 from logitkit.solvers.driver import Overflow
-from logitkit.solvers.shrinkage import Fit, PenalisedProblem
+from logitkit.solvers.settings import SolverSettings
+
+# The intercept of a class with no rows. The optimum is minus infinity, and this gives the same 0.
+_NEVER = -1000.0
 
 
 class Training(ABC):
@@ -124,3 +140,108 @@ class Training(ABC):
         parts = model_type.subproblems(source)
         objectives = [Objective(rows, family, none, intercept) for family, rows in parts]
         return PenalisedProblem(objectives, self.shrinkage, solver, uninformed), present
+
+
+class MemoryTraining(Training):
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any, classes: Any = None
+    ) -> None:
+        self.X, names = inputs.training_features(X)
+        found, labels = inputs.encode_labels(y, self.X.shape[0])
+        if classes is not None:
+            found, labels = inputs.among(classes, found, labels)
+        super().__init__(estimator, X, names, found, self.X.shape)
+        if isinstance(name := getattr(y, "name", None), str):
+            self.target = name.strip()
+        weights = inputs.row_weights(sample_weight, estimator.class_weight, self.classes, labels)
+        labels = labels if self.ranks is None else self.ranks.take(labels)
+        self.block = Block(inputs.as_matrix(self.X), labels, weights)
+
+    def explain_overflow(self) -> NoReturn:
+        inputs.explain_overflow(self._estimator, self.X)
+
+    def labels_as_given(self) -> NDArray[Any]:
+        return self.ranked_classes.take(self.block.labels)
+
+    def fold(self, rows: Integers) -> Block:
+        """Most of the rows are cheaper to weight than to copy."""
+        block = self.block
+        if 2 * len(rows) < len(block.labels):
+            return block.take(rows).times(np.ones(len(rows)))
+        return block.times(np.bincount(rows, minlength=len(block.labels)))
+
+    def fit_batch(
+        self, C: float, l1_ratio: float, start: Fit | None, progress: list[Memory]
+    ) -> Fit:
+        """Go on from `start`, and bring `progress` up to date. A batch may lack some classes."""
+        estimator = self._estimator
+        penalty = self.shrinkage.penalty(C, l1_ratio)
+        parts, intercept = (
+            self.model_type.subproblems(MemorySource(self.block)),
+            estimator.fit_intercept,
+        )
+        objectives = [Objective(rows, family, penalty, intercept) for family, rows in parts]
+        with np.errstate(all="ignore"), worker_threads(settings.threads(estimator.n_jobs)):
+            solutions = [
+                stage.learn(objective, self.descent, first)
+                for stage, objective, first in zip(
+                    progress, objectives, starts(objectives, start), strict=True
+                )
+            ]
+        for objective, solution in zip(objectives, solutions, strict=True):
+            if solution.status is Status.NOT_FINITE:
+                self.explain_overflow()
+            if self.descent is None:
+                solution.parameters = objective.balanced(solution.parameters)
+        return Fit.of(objectives, solutions)
+
+    def stage_weights(self) -> list[float]:
+        block = self.block
+        if block.weights is None and isinstance(self.model_type, Family):
+            return [len(block.labels)]
+        return self._stage_weights(np.bincount(block.labels, block.weights, len(self.classes)))
+
+    def _source_of(self, block: Block | None) -> tuple[Source, bool]:
+        block = block or self.block
+        return MemorySource(block), block.weights is not None
+
+
+def with_absent_classes(fit: Fit, present: Mask, model_type: ModelType) -> Fit:
+    """Widen a fit of the `present` classes to all, giving the others no chance."""
+    if isinstance(model_type, Ordinal):
+        inner = fit.intercepts
+        edges = np.r_[inner[0] + _NEVER, inner[: present.sum() - 1], inner[-1] - _NEVER]
+        thresholds = edges[present.cumsum()[:-1]]
+        # Equal thresholds would make a log-probability infinite.
+        thresholds += 16 * np.spacing(np.abs(thresholds).max()) * np.arange(len(thresholds))
+        return Fit(thresholds, fit.coef, fit.solutions, present)
+    fitted, intercepts = present, np.full(len(present), _NEVER)
+    if model_type.n_scores < model_type.n_classes:
+        # Every row passes an absent class, and none passes the last that is present.
+        is_early = np.arange(len(present) - 1) < np.flatnonzero(present)[-1]
+        fitted, intercepts = present[:-1] & is_early, np.where(is_early, -_NEVER, _NEVER)
+    coef = np.zeros((len(fitted), fit.coef.shape[1]))
+    intercepts[fitted], coef[fitted] = fit.intercepts, fit.coef
+    return Fit(intercepts, coef, fit.solutions, present)
+
+
+def warn_unless_converged(fits: Sequence[Fit], solver: Solver) -> None:
+    statuses = {solution.status for fit in fits for solution in fit.solutions}
+    if Status.DIVERGING in statuses:
+        message = (
+            "The classes are separated, so with no penalty the coefficients grow without end. "
+            "Use a finite C."
+        )
+        warnings.warn(message, SeparationWarning, stacklevel=3)
+    elif Status.OUT_OF_STEPS in statuses:
+        message = "The fit did not converge in max_iter steps. Raise max_iter."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    elif Status.OVERSHOT in statuses:
+        message = "The descent diverges: its loss has risen. Lower learning_rate, or scale X."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    elif Status.SHORT in statuses and isinstance(solver, str):
+        message = "The descent did not converge. Scale the columns, or use solver='auto'."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    elif Status.STALLED in statuses:
+        message = "Rounding error kept the fit from converging. Check X for extreme values."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

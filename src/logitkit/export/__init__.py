@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from logitkit.errors import needing
+from logitkit._utils.errors import needing
 from logitkit.model import as_model
 from logitkit.options import DIALECTS, SQL_TABLE, check_choice
 from logitkit.options.declaring import many, text

@@ -8,14 +8,14 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from logitkit.arrays import Floats
-from logitkit.errors import InputError
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError
+from logitkit._utils.version import __version__
+from logitkit.design.spec.expressions import Piecewise
+from logitkit.design.spec.inputs import LabelInput, NumberInput
 from logitkit.export.spellings import MISSING, spellings
 from logitkit.export.translation import Addend, Translation
-from logitkit.features.expressions import Piecewise
-from logitkit.features.inputs import LabelInput, NumberInput
 from logitkit.model import Model
-from logitkit.version import __version__
 
 _OPSETS = {"": 20, "ai.onnx.ml": 4}
 _OPERATORS = {

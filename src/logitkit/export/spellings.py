@@ -8,10 +8,10 @@ from unicodedata import normalize
 
 import numpy as np
 
-from logitkit.data.columns import TRUTHS, Labels
-from logitkit.data.labels import canonical_number, missing_markers, truth
-from logitkit.data.number_text import FROM_FULL_WIDTH
-from logitkit.features.inputs import MISSING_LEVEL, LabelInput, LevelFinder
+from logitkit.columns.categorical import canonical_number, missing_markers, truth
+from logitkit.columns.number_text import FROM_FULL_WIDTH
+from logitkit.columns.types import TRUTHS, Labels
+from logitkit.design.spec.inputs import MISSING_LEVEL, LabelInput, LevelFinder
 
 MISSING = -1
 TRIMMED = " \t\n\r\u00a0\u3000"  # By the engines that trim the most.

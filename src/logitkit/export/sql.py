@@ -14,12 +14,15 @@ import numpy as np
 import sqlglot
 from sqlglot import exp
 
-from logitkit.arrays import Floats
-from logitkit.errors import InputError, listing
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError, listing
+from logitkit.design.spec.expressions import Piecewise
+from logitkit.design.spec.inputs import LabelInput, NumberInput
 from logitkit.export.dialects import ENGINES
 from logitkit.export.spellings import MISSING, Spellings, spellings
-from logitkit.export.steps import Sql, Steps
-from logitkit.export.syntax import (
+from logitkit.export.steps import (
+    Sql,
+    Steps,
     among,
     case,
     class_label,
@@ -31,8 +34,6 @@ from logitkit.export.syntax import (
     quoted_text,
 )
 from logitkit.export.translation import Addend, Translation
-from logitkit.features.expressions import Piecewise
-from logitkit.features.inputs import LabelInput, NumberInput
 from logitkit.model import Model
 from logitkit.options import Label
 

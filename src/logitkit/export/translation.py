@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.features.expressions import (
+from logitkit._utils.arrays import Floats
+from logitkit.design.spec.expressions import (
     Call,
     Constant,
     Expression,
@@ -17,7 +17,7 @@ from logitkit.features.expressions import (
     Piecewise,
     Value,
 )
-from logitkit.features.inputs import LabelInput, NumberInput
+from logitkit.design.spec.inputs import LabelInput, NumberInput
 from logitkit.model import Model
 
 # A number for each row, in the target language. One that is undefined makes all from it so.

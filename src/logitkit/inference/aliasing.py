@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
-from logitkit.data.source import MemorySource
-from logitkit.families import Binomial
-from logitkit.inference.problem import Problem
-from logitkit.solvers import Cholesky, Objective, Penalty
+from logitkit._utils.arrays import Floats, Mask
+from logitkit.core import Binomial, Cholesky, MemorySource, Objective, Penalty
+from logitkit.inference.results import Problem
 
 # The least share of a column's squared size that must be its own. R's glm asks for the same.
 ALIASED = 1e-22

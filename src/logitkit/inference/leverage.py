@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.data.source import Block, Sums, add_up
-from logitkit.families import Likelihood
-from logitkit.matrix import Matrix
-from logitkit.solvers import Objective
+from logitkit._utils.arrays import Floats
+from logitkit.core import Block, Likelihood, Matrix, Objective, Sums, add_up
 
 PIECE_CELLS = 2**21
 # Beyond this a row alone decides a term, and what would happen without it is not defined.

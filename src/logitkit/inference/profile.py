@@ -4,13 +4,12 @@ from math import copysign, inf, isfinite, nan, sqrt
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
-from logitkit.inference.firth import Firth, work_of
-from logitkit.inference.restarts import DISTINCT, Restarts
-from logitkit.progress import announce
-from logitkit.solvers import Cholesky, Objective, Solution, Status
-from logitkit.solvers.objective import Point
-from logitkit.solvers.scoring import minimise_by_scoring
+from logitkit._utils.arrays import Floats, Mask
+from logitkit._utils.progress import announce
+from logitkit.core import Cholesky, Objective, Point
+from logitkit.inference.firth import DISTINCT, Firth, Restarts, work_of
+from logitkit.solvers import Solution, Status
+from logitkit.solvers.newton import minimise_by_scoring
 
 # In standard errors.
 _PRECISION = 1e-8

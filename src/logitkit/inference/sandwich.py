@@ -7,14 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers
-from logitkit.data.source import Block, Sums, add_up
-from logitkit.data.weights import WeightType
-from logitkit.families import Likelihood
-from logitkit.features.dataset import Dataset
+from logitkit._utils.arrays import Floats, Integers
+from logitkit.core import Block, Likelihood, Matrix, Objective, Sums, WeightType, add_up
+from logitkit.design.dataset import Dataset
 from logitkit.inference.leverage import PIECE_CELLS, SURE_LEVERAGE, Rows, reduce_rows
-from logitkit.matrix import Matrix
-from logitkit.solvers import Objective
 
 _COPIES = 8  # Of the clusters' sums, while those of parts are merged.
 _ANY_ROOM = 5e7

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit._utils.arrays import Floats, Mask
+from logitkit.core import Cholesky, Objective, Point
 from logitkit.inference.aliasing import Aliasing
-from logitkit.inference.problem import Problem
-from logitkit.solvers import Cholesky, Objective, Status, solve
-from logitkit.solvers.driver import FLAT, check_finite
-from logitkit.solvers.objective import Point
+from logitkit.inference.results import Problem
+from logitkit.solvers import FLAT, Status, check_finite, solve
 
 # How far a step on another point's Hessian may understate what is left to gain.
 _SAFETY = 10.0

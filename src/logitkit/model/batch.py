@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from logitkit.arrays import Floats, Integers
-from logitkit.data.cells import Table
-from logitkit.errors import BadRows
-from logitkit.features.notices import Notices
-from logitkit.features.observations import Columns
+from logitkit._utils.arrays import Floats, Integers
+from logitkit._utils.errors import BadRows
+from logitkit.columns.raw import Table
+from logitkit.design.dataset import Columns
+from logitkit.design.spec.transform import Notices
 from logitkit.model.contributions import contributions, top_reasons, towards
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer

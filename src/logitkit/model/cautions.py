@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from logitkit.errors import counted, listing
+from logitkit._utils.errors import counted, listing
 from logitkit.model.record import Check, Record
 from logitkit.model.uncertainty import stored_root
 

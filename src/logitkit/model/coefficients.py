@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Floats, Mask
-from logitkit.features.recipe import Numeric
+from logitkit._utils.arrays import Floats, Mask
+from logitkit._utils.distributions import critical_value, two_sided_p
+from logitkit.design.spec.terms import Numeric
 from logitkit.model.record import Equation, Record, Statistics
-from logitkit.normal import critical_value, two_sided_p
 
 _MAX_LOG = 700  # Beyond this a ratio would be stored as 0 or infinity.
 

@@ -7,16 +7,16 @@ from math import comb
 import numpy as np
 import polars as pl
 
-from logitkit.arrays import Floats, Integers, Mask
-from logitkit.errors import InputError
-from logitkit.features.effects import RowScores
-from logitkit.features.expressions import Prepared
-from logitkit.features.observations import Columns
-from logitkit.features.recipe import Recipe
-from logitkit.features.replay import Replay
+from logitkit._utils.arrays import Floats, Integers, Mask
+from logitkit._utils.errors import InputError
+from logitkit._utils.threads import map_rows
+from logitkit.design.dataset import Columns
+from logitkit.design.spec.effects import RowScores
+from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.terms import Recipe
+from logitkit.design.spec.transform import Replay
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
-from logitkit.threads import map_rows
 
 _MAX_SHARED = 10
 _BLOCK_ROWS = 8192

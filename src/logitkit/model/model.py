@@ -10,22 +10,22 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from logitkit.arrays import Floats
-from logitkit.data.cells import Table
-from logitkit.data.matrices import matrix_as_table
-from logitkit.errors import DataNotice, InputError, warn_of
-from logitkit.features.notices import Notices
-from logitkit.files import PathLike
-from logitkit.model import layout, storage
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import DataNotice, InputError, warn_of
+from logitkit._utils.files import PathLike
+from logitkit.columns.raw import Table
+from logitkit.design.spec.transform import Notices
+from logitkit.io.matrices import matrix_as_table
+from logitkit.io.opening import open_data
+from logitkit.io.partitioned import PartedTable, parts_of
+from logitkit.model import layout
 from logitkit.model.batch import Batch
 from logitkit.model.cautions import all_checks
 from logitkit.model.coefficients import coefficient_table
-from logitkit.model.record import CLASS_MEASURES, Record
+from logitkit.model.record import CLASS_MEASURES, Record, read_record, write_record
 from logitkit.model.scoring import Scorer
 from logitkit.model.summary import summarise
 from logitkit.options import Label, ReadOptions, check_number
-from logitkit.parts.opening import open_data
-from logitkit.parts.tables import PartedTable, parts_of
 
 Result = TypeVar("Result")
 
@@ -161,7 +161,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON. A file already there is replaced whole, or not at all."""
-        storage.write_record(self.record, path)
+        write_record(self.record, path)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -216,7 +216,7 @@ def _stacked(parts: list[NDArray[Any]]) -> NDArray[Any]:
 
 def load(path: PathLike) -> Model:
     """Open a saved model. Doing so runs no code from the file."""
-    return Model(storage.read_record(path))
+    return Model(read_record(path))
 
 
 def as_model(model: Any) -> Model:

@@ -2,22 +2,31 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from json import detect_encoding
 from math import isfinite
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from logitkit.arrays import Floats
-from logitkit.families import MODEL_TYPES
-from logitkit.families.base import ModelType
-from logitkit.features.inputs import NumberInput
-from logitkit.features.recipe import Recipe
-from logitkit.features.target import Roles, Target
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError
+from logitkit._utils.files import PathLike, check_suffix, read_bytes, replacing
+from logitkit._utils.version import __version__
+from logitkit.core import ModelType
+from logitkit.core.families import MODEL_TYPES
+from logitkit.design.spec.inputs import NumberInput
+from logitkit.design.spec.target import Roles, Target
+from logitkit.design.spec.terms import Recipe
 from logitkit.options import FitOptions
 
 # The methods whose estimates are those of maximum likelihood, or stand in for them.
 MAXIMA = ("ml", "firth", "partial_ridge")
+FORMAT = "logitkit-model"
+# Version 2 only added fields, whose defaults give the behaviour of version 1.
+FORMAT_VERSION = 2
+_READABLE = 50_000  # A file of more bytes is not indented.
 
 
 def penalty_name(l1_ratio: float) -> str:
@@ -222,3 +231,46 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 @lru_cache(8)
 def _model_type(name: str, n_classes: int) -> ModelType:
     return MODEL_TYPES[name](n_classes)
+
+
+class _File(msgspec.Struct):
+    format: str = ""
+    format_version: int = 0
+    written_by: str = ""
+    model: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema of the current format."""
+    fields: dict[str, Any] = {"format": Literal[FORMAT], "format_version": Literal[FORMAT_VERSION]}
+    fields |= {"written_by": str, "model": Record}
+    described = msgspec.json.schema(msgspec.defstruct("ModelFile", [*fields.items()]))
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | described
+
+
+def write_record(record: Record, path: PathLike) -> None:
+    check_suffix(path, ".json")
+    model = msgspec.Raw(msgspec.json.encode(record))
+    content = msgspec.json.encode(_File(FORMAT, FORMAT_VERSION, __version__, model))
+    with replacing(path) as file:
+        file.write(msgspec.json.format(content, indent=1) if len(content) < _READABLE else content)
+        file.write(b"\n")
+
+
+def read_record(path: PathLike) -> Record:
+    content = read_bytes(path)
+    try:
+        file = msgspec.json.decode(content.decode(detect_encoding(content)), type=_File)
+        if file.format == FORMAT and 1 <= file.format_version <= FORMAT_VERSION:
+            return msgspec.json.decode(file.model, type=Record)
+    except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+        raise InputError(
+            f"{path} is damaged or is not a logitkit model ({error}). "
+            "Check that it is the file which a fit saved, or fit again."
+        ) from error
+    if file.format == FORMAT and file.format_version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in model format version {file.format_version}, which is newer than this "
+            f"logitkit ({__version__}) reads. Upgrade logitkit to open it."
+        )
+    raise InputError(f"{path} is not a logitkit model. Give a file that a fit has saved.")

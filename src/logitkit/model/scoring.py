@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.data.cells import Table
-from logitkit.data.columns import Column, Labels, Numbers
-from logitkit.errors import BadRows
-from logitkit.features.effects import RowScores, split_terms
-from logitkit.features.expressions import Prepared
-from logitkit.features.observations import Columns
-from logitkit.features.replay import Replay
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import BadRows
+from logitkit._utils.threads import map_rows
+from logitkit.columns.raw import Table
+from logitkit.columns.types import Column, Labels, Numbers
+from logitkit.design.dataset import Columns
+from logitkit.design.spec.effects import RowScores, split_terms
+from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.transform import Replay
 from logitkit.model.record import Record
-from logitkit.threads import map_rows
 
 _BLOCK_CELLS = 2**16
 

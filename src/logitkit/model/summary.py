@@ -7,14 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from logitkit.data.number_text import LEADING_ZERO, MISSING_LABELS
-from logitkit.errors import counted, listing
-from logitkit.features.expressions import Missing
-from logitkit.features.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
-from logitkit.features.recipe import Recipe
-from logitkit.model import figures
+from logitkit._utils.errors import counted, listing
+from logitkit.columns.number_text import LEADING_ZERO, MISSING_LABELS
+from logitkit.design.spec.expressions import Missing
+from logitkit.design.spec.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
+from logitkit.design.spec.terms import Recipe
 from logitkit.model.cautions import all_checks
-from logitkit.model.layout import Grid, Section
+from logitkit.model.layout import Grid, Section, count, number, p_value, ratio
 from logitkit.model.record import Record
 
 _MAX_ROWS = 200
@@ -76,15 +75,15 @@ def class_counts(record: Record, n_rows: int | None, totals: Sequence[float]) ->
     if n_rows is None or not totals:
         return f"Made from an estimator, with the classes {listing(classes, 12)}"
     shares = [
-        f"{figures.count(float(total))} are {label!r} ({total / weight:.1%})"
+        f"{count(float(total))} are {label!r} ({total / weight:.1%})"
         for label, total in zip(classes[:12], totals, strict=False)
     ]
     if len(classes) > len(shares):
         shares.append(f"and {len(classes) - len(shares):,} more classes")
     if record.roles.trials:
-        share = f"{figures.count(float(totals[1]))} events ({totals[1] / weight:.1%})"
-        return f"{counted(n_rows, 'row')}: {share} in {figures.count(weight)} trials"
-    weighted = f" with a total weight of {figures.count(weight)}" if weight != n_rows else ""
+        share = f"{count(float(totals[1]))} events ({totals[1] / weight:.1%})"
+        return f"{counted(n_rows, 'row')}: {share} in {count(weight)} trials"
+    weighted = f" with a total weight of {count(weight)}" if weight != n_rows else ""
     return f"{counted(n_rows, 'row')}{weighted}: {', '.join(shares)}"
 
 
@@ -111,14 +110,14 @@ def _coefficient_sections(record: Record, table: pl.DataFrame, max_rows: int) ->
 def _row(row: dict[str, Any]) -> list[str]:
     if row["estimate"] is None:
         return [row["term"], "aliased", "", "", "", "", ""]
-    formats = {"std_error": figures.number, "z": "{:.2f}".format, "p_value": figures.p_value}
+    formats = {"std_error": number, "z": "{:.2f}".format, "p_value": p_value}
     tests = ("" if row[name] is None else show(row[name]) for name, show in formats.items())
-    cells = [row["term"], figures.number(row["estimate"]), *tests, "", ""]
+    cells = [row["term"], number(row["estimate"]), *tests, "", ""]
     if row["odds_ratio"] is not None:
         effect = max(abs(row["estimate"]), row["std_error"] or 0)
-        cells[5] = figures.ratio(row["odds_ratio"], effect)
+        cells[5] = ratio(row["odds_ratio"], effect)
         if row["odds_ratio_low"] is not None and row["odds_ratio_high"] is not None:
-            limits = (figures.ratio(row[f"odds_ratio_{end}"], effect) for end in ("low", "high"))
+            limits = (ratio(row[f"odds_ratio_{end}"], effect) for end in ("low", "high"))
             cells[6] = " to ".join(limits)
     return cells
 
@@ -291,7 +290,7 @@ def _label_account(known: LabelInput, recipe: Recipe) -> str:
 def _number_account(known: NumberInput, recipe: Recipe) -> str:
     factors = recipe.numerics.values()
     marker = next((f.name for f in factors if f.columns == [Missing(known.column)]), None)
-    median = figures.count(known.typical)
+    median = count(known.typical)
     account = f"{known.column}: {known.n_missing:,} missing, "
     if known.column in recipe.shifted:
         return f"{account}predicted as the median {median} plus {marker}."

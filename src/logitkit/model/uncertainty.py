@@ -4,16 +4,16 @@ from math import isqrt
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.errors import InputError
-from logitkit.families import Family
-from logitkit.features.effects import RowScores
-from logitkit.features.expressions import Prepared
-from logitkit.features.observations import Columns
+from logitkit._utils.arrays import Floats
+from logitkit._utils.distributions import critical_value
+from logitkit._utils.errors import InputError
+from logitkit._utils.threads import map_rows
+from logitkit.core import Family
+from logitkit.design.dataset import Columns
+from logitkit.design.spec.effects import RowScores
+from logitkit.design.spec.expressions import Prepared
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
-from logitkit.normal import critical_value
-from logitkit.threads import map_rows
 
 MAX_KEPT = 600  # Coefficients: a model holds half their square.
 UNDETERMINED = 1e-6

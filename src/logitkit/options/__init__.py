@@ -1,7 +1,13 @@
 """Options, their defaults and their checks. Nothing numerical is imported here."""
 
-from logitkit.options.checks import check_choice, check_number, split_commas
-from logitkit.options.declaring import Options, describe, document
+from logitkit.options.declaring import (
+    Options,
+    check_choice,
+    check_number,
+    describe,
+    document,
+    split_commas,
+)
 from logitkit.options.solver import (
     MAX_STEPS,
     TOLERANCE,

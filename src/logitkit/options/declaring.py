@@ -1,15 +1,15 @@
 """How an option is declared: its default, its help, and how its value is read."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
 from inspect import Parameter, signature
+from math import inf, nan
 from numbers import Integral, Real
 from typing import Any, Self
 
-from logitkit.errors import InputError, listing, suggestion
-from logitkit.options.checks import check_choice, check_number
+from logitkit._utils.errors import InputError, listing, suggestion
 
 # Takes the option's name and a value from Python or from a shell.
 Reader = Callable[[str, Any], Any]
@@ -156,3 +156,25 @@ def document(function: Any, options: type[Options]) -> None:
     function.__signature__ = own.replace(parameters=[*own.parameters.values()][:-1] + keywords)
     lines = (f"\n    {each.name}: {describe(each)}" for each in fields(options))
     function.__doc__ = (function.__doc__ or "") + "".join(lines)
+
+
+def split_commas(items: Sequence[Any], known: Collection[str]) -> list[str]:
+    """Read "a,b" as two items, unless that is itself a known name."""
+    texts = [str(item).strip() for item in items]
+    return [part.strip() for t in texts for part in ([t] if t in known else t.split(","))]
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if (hasattr(value, "__len__") and not isinstance(value, str)) or value not in choices:
+        raise InputError(f"{name} must be one of {listing(choices, 12)}, not {value!r}.")
+
+
+def check_number(name: str, value: object, whole: bool = False, **limits: float) -> None:
+    """Limits are named `above`, `at_least`, `below` and `at_most`."""
+    if isinstance(value, float | int | Real) and (not whole or isinstance(value, Integral)):
+        number = float(value)
+        within = limits.get("at_least", -inf) <= number <= limits.get("at_most", inf)
+        if within and number > limits.get("above", -inf) and not number >= limits.get("below", nan):
+            return
+    wanted = " and ".join(f"{word.replace('_', ' ')} {limit:g}" for word, limit in limits.items())
+    raise InputError(f"{name} must be a {'whole ' * whole}number {wanted}, not {value!r}.")

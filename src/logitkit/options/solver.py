@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass
 from math import inf
 from typing import Any, Self
 
-from logitkit.errors import InputError
-from logitkit.options.checks import check_choice, check_number
+from logitkit._utils.errors import InputError
+from logitkit.options.declaring import check_choice, check_number
 
 # The default solver's relative gap, and its most steps.
 TOLERANCE, MAX_STEPS = 1e-6, 1000

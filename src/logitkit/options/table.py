@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-from logitkit.errors import InputError
+from logitkit._utils.errors import InputError
 from logitkit.options.declaring import (
     Options,
     by_term,

@@ -8,11 +8,11 @@ import polars as pl
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from logitkit.arrays import Floats
-from logitkit.data.columns import Labels, Numbers
-from logitkit.errors import InputError, suggestion
-from logitkit.evaluation.evaluating import judge
-from logitkit.features.observations import Columns, Observations
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError, suggestion
+from logitkit.columns.types import Labels, Numbers
+from logitkit.design.dataset import Columns, Observations
+from logitkit.metrics.evaluation import judge
 from logitkit.model import Model, check_model
 from logitkit.plots.axes import GREY, colour, plain, prepared
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from logitkit.arrays import Floats
-from logitkit.evaluation.evaluating import judge
-from logitkit.evaluation.ranking import Ranking
+from logitkit._utils.arrays import Floats
+from logitkit.metrics.evaluation import judge
+from logitkit.metrics.ranking import Ranking
 from logitkit.model import Model
 from logitkit.plots.axes import GREY, colour, plain, prepared
 

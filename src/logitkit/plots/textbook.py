@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from logitkit.arrays import Floats, Integers
-from logitkit.errors import InputError, listing
-from logitkit.evaluation.evaluating import judge
-from logitkit.families import Binomial
+from logitkit._utils.arrays import Floats, Integers
+from logitkit._utils.errors import InputError, listing
+from logitkit.core import Binomial
+from logitkit.metrics.evaluation import judge
 from logitkit.model import Model
 from logitkit.plots.axes import GREY, colour, plain, prepared
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitkit.evaluation.evaluating import IN_SAMPLE, Judged
-from logitkit.features.observations import Columns
+from logitkit.design.dataset import Columns
+from logitkit.metrics.evaluation import IN_SAMPLE, Judged
 from logitkit.model import Model
 from logitkit.model.cautions import near_duplicates
 from logitkit.model.contributions import contributions

@@ -13,15 +13,14 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from logitkit import plots
-from logitkit.evaluation.evaluating import IN_SAMPLE, judge
-from logitkit.evaluation.presenting import score_sections
-from logitkit.files import PathLike, check_suffix, check_writable, replacing
+from logitkit._utils.files import PathLike, check_suffix, check_writable, replacing
+from logitkit._utils.progress import announce
+from logitkit.metrics.evaluation import IN_SAMPLE, judge, score_sections
 from logitkit.model import Model
 from logitkit.model.cautions import all_checks
 from logitkit.model.layout import Grid
 from logitkit.model.summary import class_counts, summarise
 from logitkit.plots.effects import MAX_TERMS, odds_ratio_rows, sampled
-from logitkit.progress import announce
 from logitkit.reporting.findings import by_influence, findings
 
 _MAX_EFFECTS = 12

@@ -1,20 +1,6 @@
-"""Objectives, and the functions that minimise them. Solvers neither print nor warn."""
+"""The functions that minimise an objective. They neither print nor warn."""
 
-from logitkit.solvers.auto import solve, solve_path
-from logitkit.solvers.cholesky import Cholesky
-from logitkit.solvers.driver import FULL_PRECISION, Solution, Status
-from logitkit.solvers.objective import Objective
-from logitkit.solvers.penalty import Penalty
-from logitkit.solvers.shrinkage import Shrinkage
+from logitkit.solvers.default import solve, solve_path
+from logitkit.solvers.driver import FLAT, FULL_PRECISION, Solution, Status, check_finite
 
-__all__ = [
-    "FULL_PRECISION",
-    "Cholesky",
-    "Objective",
-    "Penalty",
-    "Shrinkage",
-    "Solution",
-    "Status",
-    "solve",
-    "solve_path",
-]
+__all__ = ["FLAT", "FULL_PRECISION", "Solution", "Status", "check_finite", "solve", "solve_path"]

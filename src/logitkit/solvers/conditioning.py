@@ -8,11 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.data.source import Source
+from logitkit._utils.arrays import Floats
+from logitkit.core import Objective, Penalty, Source
 from logitkit.solvers.driver import Solution
-from logitkit.solvers.objective import Objective
-from logitkit.solvers.penalty import Penalty
 
 Standard = tuple[Floats, Floats]  # Each column's centre and scale.
 

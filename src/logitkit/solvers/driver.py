@@ -1,19 +1,17 @@
 """The one loop that every method runs in: choose a direction, test for the end, take a step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from math import inf, isfinite, sqrt
-from typing import NamedTuple, Protocol
+from math import inf, isfinite, log, sqrt
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.errors import InputError
-from logitkit.progress import announce
-from logitkit.solvers import tails
-from logitkit.solvers.line_search import line_search
-from logitkit.solvers.objective import Objective, Point
+from logitkit._utils.arrays import Floats, Mask
+from logitkit._utils.errors import InputError
+from logitkit._utils.progress import announce
+from logitkit.core import Objective, Point
 from logitkit.solvers.plan import SolverPlan
 
 # The relative gap at which a surface counts as flat. One more Newton step would square it.
@@ -26,6 +24,20 @@ _MAX_LEAPS = 8
 # Exact steps that shrink the gap by less than this are following an exponential tail.
 _CREEPING = 0.2
 _FAR = 1e-3
+if TYPE_CHECKING:
+    pass
+
+# Enough unit steps along an exponential tail for its rows to drop out of every sum.
+_LEAP = 100.0
+_SUFFICIENT_DECREASE = 1e-4
+# A shortened step that leaves the slope steeper than this share of the first is too short.
+_STILL_STEEP = 0.9
+_MAX_TRIALS = 30
+# How far the approximation may understate the gap while steps still converge quickly.
+_SAFETY = 4.0
+_WINDOW = 4
+# At this rate the approximation is as good as the Hessian: one more step at least halves the gap.
+_RAPID = 0.01
 
 
 class Status(Enum):
@@ -110,10 +122,10 @@ def minimise(
         step, gap, trusted = proposal
         following, is_creeping, last_gap = None, gap > _CREEPING * last_gap, gap
         if gap <= flat * point.value:
-            moving = tails.still_moving(objective, point, step, flat) if leaps else None
+            moving = still_moving(objective, point, step, flat) if leaps else None
             if leaps and (moving is not None or is_creeping):
                 rise = sqrt(flat) if moving is None else flat
-                following = tails.leap(objective, method, point, step, flat, rise)
+                following = leap(objective, method, point, step, flat, rise)
                 leaps -= following is not None
             if following is point and moving is not None:
                 diverging = objective.split(moving & objective.unrestrained)[1].any()
@@ -146,3 +158,106 @@ def _stretched(step: Floats, point: Point) -> Floats:
     if promise > _FAR * point.value and point.gradient.dot(point.parameters) <= promise:
         return step * (1 + sqrt(min(promise / point.value, 0.5)))
     return step
+
+
+def still_moving(objective: Objective, point: Point, step: Floats, flat: float) -> Mask | None:
+    """Find parameters whose step is large both for their own size and for their column's."""
+    lengths = np.abs(step)
+    moving = lengths > 1e-3 * np.abs(point.parameters)
+    if moving.any():
+        moving &= lengths * objective.column_sizes > 3 * sqrt(flat)
+    return moving if moving.any() else None
+
+
+def leap(
+    objective: Objective, method: "Stepper", point: Point, step: Floats, flat: float, rise: float
+) -> Point | None:
+    """Return a point to go on from, `point` if the tail is all there is, or None if it is none.
+
+    It is none if the leap raises the objective by more than the share `rise`.
+    """
+    far = method.evaluate(point.parameters + _LEAP * step)
+    if not far.value <= point.value * (1 + rise):
+        return None
+    onward = method.propose(far)
+    if onward is None or not onward.gap > 1000 * flat * point.value:
+        return point
+    return line_search(method.evaluate, far, onward.step, objective) or point
+
+
+@dataclass(slots=True)
+class _Trial:
+    length: float
+    value: float
+    slope: float
+
+
+_UNTRIED = _Trial(1.0, inf, inf)
+
+
+def line_search(
+    evaluate: Callable[[Floats], Point], start: Point, step: Floats, objective: Objective
+) -> Point | None:
+    """Try the whole step, then shorter ones. Return None if none lowers the objective."""
+    # Kinks are convex, so the chord across the step bounds them from above.
+    kinks = objective.kinks
+    chord = 0.0 if kinks is None else kinks.change(start.parameters, step)
+    slope = float(start.gradient.dot(step)) + chord
+    if not slope < 0:
+        return None
+    short, long = _Trial(0.0, start.value, slope), _UNTRIED
+    length, best = 1.0, None
+    for _ in range(_MAX_TRIALS):
+        point = evaluate(start.parameters + (step if length == 1 else length * step))
+        trial = _Trial(length, point.value, float(point.gradient.dot(step)) + chord)
+        lower = trial.value <= start.value + _SUFFICIENT_DECREASE * length * slope
+        # Near the optimum rounding hides the decrease in value, but the slope still shows it.
+        lower |= trial.value <= start.value * (1 + objective.rounding) and trial.slope <= -slope / 2
+        if not (lower and isfinite(trial.slope)):
+            long = trial
+        elif length == 1 or trial.slope >= _STILL_STEEP * slope:
+            return point
+        else:
+            short, best = trial, point
+        length = short.length + (long.length - short.length) * _share_to_minimum(short, long)
+    return best
+
+
+def _share_to_minimum(short: _Trial, long: _Trial) -> float:
+    width = long.length - short.length
+    rise = long.value - short.value - width * short.slope
+    turn = width * (long.slope - short.slope)
+    if not 0 < rise < turn < inf:
+        return 0.1
+    # The loss is a parabola near its minimum and a V from afar, where the two tangents meet.
+    is_parabola = 1.8 < turn / rise < 2.2 and short.length == 0
+    return min(0.9, max(1e-9, -width * short.slope / turn if is_parabola else 1 - rise / turn))
+
+
+class Pace:
+    """Fast convergence is the evidence that the gains which a method promises can be believed."""
+
+    def __init__(self, rate: float = inf) -> None:
+        self._history: list[tuple[int, float]] = []
+        self.rate = rate  # The factor by which the promised gain shrinks in a pass.
+
+    def record(self, passes: int, gain: float) -> None:
+        self._history.append((passes, gain))
+        passes_then, gain_then = self._history[max(-_WINDOW - 1, -len(self._history))]
+        if passes > passes_then:
+            self.rate = (gain / gain_then) ** (1 / (passes - passes_then))
+
+    @property
+    def is_rapid(self) -> bool:
+        return self.rate < _RAPID
+
+    def gap(self) -> float:
+        """A safe estimate."""
+        return _SAFETY * self._history[-1][1] / (1 - self.rate) if self.rate < 1 else inf
+
+    def gap_after_step(self) -> float:
+        """A likely one, for when an exact method will confirm it."""
+        return self.rate * self.gap()
+
+    def passes_to(self, gap: float) -> float:
+        return log(gap / self.gap()) / log(self.rate) if 0 < self.rate < 0.85 and gap else inf

@@ -6,15 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.solvers import curvature
-from logitkit.solvers.curvature import Curvature
+from logitkit._utils.arrays import Floats
+from logitkit.core import Objective, Penalty, Point
+from logitkit.core.penalty import Kinks
 from logitkit.solvers.driver import FLAT, Solution, Status, minimise
+from logitkit.solvers.hessians import Curvature, diagonal_hessian, exact_hessian
 from logitkit.solvers.newton import Newton
-from logitkit.solvers.objective import Objective, Point
-from logitkit.solvers.penalty import Kinks, Penalty
 from logitkit.solvers.plan import Rung
-from logitkit.solvers.proximal import Proximal
+from logitkit.solvers.proximal.method import Proximal
 
 # Past this many parameters, only the Hessian's diagonal is kept.
 _MAX_SQUARE = 1024
@@ -49,7 +48,7 @@ class Remembering(Objective):
         return past * vector if past.ndim == 1 else past.dot(vector)
 
     def diagonal(self, parameters: Floats) -> Curvature:
-        own = curvature.diagonal(self, parameters)
+        own = diagonal_hessian(self, parameters)
         m = self.family.n_intercepts
         corner = own.intercept_hessian + np.diag(self._past_hessian[:m])
         return replace(
@@ -87,7 +86,7 @@ def as_if_seen(batch: Objective, optimum: Floats, weight: float) -> Point:
 def _information(batch: Objective, at: Floats) -> Floats:
     if batch.size <= _MAX_SQUARE:
         return np.asarray(batch.loss(at, hessian=True).hessian)
-    own = curvature.diagonal(batch, at)
+    own = diagonal_hessian(batch, at)
     return np.append(own.intercept_hessian.diagonal(), own.diagonal)
 
 
@@ -99,7 +98,7 @@ def _update(batch: Objective, past: Point) -> tuple[Solution, Point]:
     if objective.kinks is None:
         solution = minimise(objective, Newton(objective, FLAT), past.parameters, FLAT, _MAX_STEPS)
     else:
-        measure = partial(curvature.exact, objective) if is_square else objective.diagonal
+        measure = partial(exact_hessian, objective) if is_square else objective.diagonal
         method = Proximal([Rung(measure, 1 if is_square else 3, is_exact=is_square)])
         solution = method.minimise(
             objective, past.parameters, FLAT if is_square else 1e-4, _MAX_STEPS

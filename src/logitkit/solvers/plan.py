@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
-from logitkit.arrays import Floats
-from logitkit.data.source import MemorySource
-from logitkit.matrix.dense import dense_row_costs
-from logitkit.solvers import curvature, sampling
-from logitkit.solvers.curvature import Curvature
-from logitkit.solvers.objective import Objective
-from logitkit.solvers.penalty import Penalty
+from logitkit._utils.arrays import Floats
+from logitkit.core import MemorySource, Objective, Penalty
+from logitkit.core.matrix.dense import dense_row_costs
+from logitkit.solvers import sampling
+from logitkit.solvers.hessians import (
+    Curvature,
+    diagonal_hessian,
+    exact_hessian,
+    shared_gram_hessian,
+)
 
 MILLISECOND = 1e6
 MAX_MATRIX_SIZE = 4096
@@ -127,7 +130,7 @@ class Rung(NamedTuple):
 
 
 def diagonal_rung(objective: Objective) -> Rung:
-    return Rung(partial(curvature.diagonal, objective), 2.5)
+    return Rung(partial(diagonal_hessian, objective), 2.5)
 
 
 def ladder(objective: Objective) -> list[Rung]:
@@ -142,16 +145,16 @@ def ladder(objective: Objective) -> list[Rung]:
     if objective.n_columns <= MAX_MATRIX_SIZE:
         if sampling.suits_gram(objective):
             cost = 1 + sampling.share(objective) * gram
-            rungs.append(Rung(lambda at: curvature.shared_gram(sample(), at), cost, False, fitted))
+            rungs.append(Rung(lambda at: shared_gram_hessian(sample(), at), cost, False, fitted))
         if has_classes:
-            rungs.append(Rung(partial(curvature.shared_gram, objective), gram))
+            rungs.append(Rung(partial(shared_gram_hessian, objective), gram))
     if objective.size <= MAX_MATRIX_SIZE:
         if has_classes and fitted:
             cost = 1 + sampling.share(objective) * hessian
-            rungs.append(Rung(lambda at: curvature.exact(sample(), at), cost, False, fitted))
+            rungs.append(Rung(lambda at: exact_hessian(sample(), at), cost, False, fitted))
         if objective.n_columns >= _ROUGH_FROM and not has_classes:
-            rungs.append(Rung(partial(curvature.exact, objective, rough=True), hessian / 2))
-        rungs.append(Rung(partial(curvature.exact, objective), hessian, is_exact=True))
+            rungs.append(Rung(partial(exact_hessian, objective, rough=True), hessian / 2))
+        rungs.append(Rung(partial(exact_hessian, objective), hessian, is_exact=True))
 
     # Where a cheaper matrix is to be had, the exact Hessian waits until it is shown to be needed.
     starters = rungs[:-1] if len(rungs) > 2 and rungs[-1].is_exact and hessian > 2 else rungs

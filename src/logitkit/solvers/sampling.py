@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from logitkit.arrays import Floats
-from logitkit.data.source import Block
-from logitkit.solvers.objective import Objective
+from logitkit._utils.arrays import Floats, Mask
+from logitkit.core import Block, Objective
 
 _SHARE = 1 / 7
 # The rows per parameter that make a sample worth fitting, and its Gram matrix worth using.
@@ -14,6 +13,9 @@ _PROBE_ROWS = 2000
 _PROBE_CELLS = 2**18
 # A column whose sum of squares rests on fewer of the probe's rows is rare or heavy-tailed.
 _FEW_ROWS = 12
+# In squares of the columns' typical sizes.
+_FAR = 1e9
+_TYPICAL_ROWS = 64
 
 
 def share(objective: Objective) -> float:
@@ -60,3 +62,19 @@ def _column_importance(objective: Objective) -> Floats | None:
     if (sums**2 > _FEW_ROWS * np.einsum("np,np->p", squares, squares)).all():
         return None
     return len(squares) / p / np.where(sums > 0, sums, 1e-30)[None]
+
+
+def without_outliers(objective: Objective) -> Objective | None:
+    """Return None if there are none, or if a class has nothing else."""
+    squares = np.quantile(np.square(objective.source.probe(_TYPICAL_ROWS)), 0.75, axis=0)
+    units = 1 / np.where(squares > 0, squares, np.inf)[None]
+
+    def is_near(block: Block) -> Mask:
+        pieces = block.pieces(block.matrix.block_rows)
+        return np.concatenate([own.matrix.squared().matmul(units)[0] < _FAR for own in pieces])
+
+    rest = objective.on(objective.source.changed(lambda block: block.times(is_near(block))))
+    totals = rest.class_totals
+    return (
+        rest if totals.all() and totals.sum() < objective.class_totals.sum() * (1 - 1e-12) else None
+    )

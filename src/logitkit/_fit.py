@@ -1,0 +1,118 @@
+"""The steps of a fit, in order."""
+
+from dataclasses import replace
+from typing import Any
+
+from msgspec import structs
+
+from logitkit._utils.errors import InputError
+from logitkit._utils.progress import begin
+from logitkit.checks import find_checks
+from logitkit.design.dataset import Dataset
+from logitkit.design.learn.spec import learn_recipe
+from logitkit.design.learn.training_data import Gathered, gather
+from logitkit.design.spec.target import Target
+from logitkit.estimation.choice import choose_method
+from logitkit.estimation.problem import Refit, Study, check_terms
+from logitkit.estimation.recording import record
+from logitkit.estimation.selection import select_terms
+from logitkit.estimation.shifts import with_shifts
+from logitkit.estimation.validation import validate
+from logitkit.io.opening import open_data
+from logitkit.metrics.evaluation import all_predictions
+from logitkit.metrics.predictions import rankings
+from logitkit.metrics.ranking import best_threshold
+from logitkit.model import Model
+from logitkit.model.record import Record
+from logitkit.options import FitOptions, document
+
+
+def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
+    """Fit a logistic regression to a table, by `target=` or by formula.
+
+    `data` is a file, a folder or a pattern, or a pandas, Polars, Arrow or Dask frame. `formula`
+    is like "low ~ log(lwt) + C(race) + smoke:age". A mistake in either raises `InputError`.
+    """
+    settings = FitOptions.checked(**options)
+    growth = _growth(formula, settings)
+    with open_data(data, settings, settings.in_memory_only, growth) as table:
+        gathered = gather(table, formula, settings)
+        model = _procedure(gathered, settings)
+        return model if settings.validate is None else _validated(model, gathered, settings)
+
+
+document(fit, FitOptions)
+
+
+def _growth(formula: object, options: FitOptions) -> int:
+    """The memory needed over that of a plain fit: transforms, products and folds copy columns."""
+    has_transforms = any(sign in str(formula) for sign in "(:*^")
+    return (1 + 2 * has_transforms) * (1 + (options.C == "cv") + bool(options.validate))
+
+
+def _validated(model: Model, gathered: Gathered, options: FitOptions) -> Model:
+    plan = replace(gathered.plan, lenient=True)
+    refit = Refit(_guesses(model))
+
+    def repeated(rows: Dataset) -> Model:
+        return _procedure(replace(gathered, plan=plan, rows=rows), options, refit)
+
+    found = validate(model, gathered.rows, repeated, options)
+    return Model(structs.replace(model.record, validation=found))
+
+
+def _guesses(model: Model) -> dict[str, float]:
+    """A start near the maximum saves steps, and does not change where they end."""
+    if len(model.classes) > 2 or model.record.statistics.method != "ml":
+        return {}
+    return dict(model.coefficients().select("term", "estimate").drop_nulls().iter_rows())
+
+
+def _procedure(gathered: Gathered, options: FitOptions, refit: Refit | None = None) -> Model:
+    """All that is learnt from the rows, so all that validation repeats."""
+    model = Model(_estimate(gathered, options, refit))
+    rule = options.threshold if options.cost_ratio is None else options.cost_ratio
+    if rule is None:
+        return model
+    if isinstance(options.threshold, float):
+        return model.with_threshold(options.threshold)
+    ranking = rankings(all_predictions(model, gathered.rows))[0]
+    return model.with_threshold(best_threshold(ranking, rule))
+
+
+def _estimate(gathered: Gathered, options: FitOptions, refit: Refit | None) -> Record:
+    begin("Preparing the terms")
+    cases, target, plan = gathered.missing.cases(gathered.rows), gathered.target, gathered.plan
+    rows = cases.fitted
+    recipe = learn_recipe(plan, rows)
+    reference = _reference(target, options)
+    intercepts = rows.model_type.intercept_names(target.classes, recipe.intercept)
+    check_terms(rows, recipe, intercepts + recipe.column_names)
+    study = Study(recipe, rows, options, reference, intercepts)
+    selection = None
+    if options.select is not None:
+        kept, selection = select_terms(study)
+        plan = replace(plan, kept_terms=kept)
+        if not (kept or intercepts):
+            raise InputError(
+                "No term improves on nothing, and the formula has no intercept. Add one."
+            )
+        study = Study(recipe.with_terms(kept), rows, options, reference, intercepts)
+    begin("Fitting")
+    method = choose_method(study, plan, refit, cases.why_filled)
+    fits = method.fit(study)
+    fitted = record(gathered, cases, study, method, fits, selection)
+    if refit is None:
+        begin("Checking")
+        checks = find_checks(fitted, gathered, rows, fits[0])
+        fitted = structs.replace(fitted, checks=checks)
+    return fitted if cases.incomplete is None else with_shifts(fitted, cases.incomplete)
+
+
+def _reference(target: Target, options: FitOptions) -> int | None:
+    """A penalty treats all classes alike, so each then has an equation."""
+    if options.reference is None:
+        return None if options.is_penalised else 0
+    if options.lower_bounds or options.upper_bounds:
+        raise InputError("Bounds hold for each class's own equation, so remove reference.")
+    return target.index_of("reference", options.reference)

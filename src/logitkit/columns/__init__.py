@@ -1,0 +1,1 @@
+"""The types of columns: from stored values to numbers and categories."""

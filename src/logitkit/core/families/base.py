@@ -1,0 +1,150 @@
+"""What every model type can do. It knows linear predictors, never columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Literal, Protocol, TypeVar
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers
+from logitkit._utils.errors import InputError
+from logitkit.core.source import Source
+
+
+class Likelihood(Protocol):
+    """The weighted negative log-likelihood of some rows at one point, and its derivatives."""
+
+    loss: float
+    residuals: Floats  # (k, n): the derivative by each row's scores
+
+    @property
+    def intercept_gradient(self) -> Floats:
+        """(m,)"""
+
+    def intercept_residuals(self) -> Floats:
+        """Each row's part (m, n) of `intercept_gradient`."""
+
+    def curvature(self, score: int) -> Floats:
+        """Second derivatives (k, n) by this score and each score. Only its own is positive."""
+
+    def own_curvature(self) -> Floats:
+        """Second derivatives (k, n) by each score twice."""
+
+    def mixed_curvature(self, score: int) -> Floats:
+        """Second derivatives (m, n) by this score and each intercept."""
+
+    def intercept_hessian(self) -> Floats:
+        """Second derivatives (m, m) by the intercepts, summed over rows."""
+
+    def gradient_change(self, scores: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        """How `residuals` and `intercept_gradient` change along a direction, to first order."""
+
+
+Feature = Literal[
+    "odds ratios",  # The exponential of a coefficient is one.
+    "no intercept",
+    "leverage",  # Each linear predictor has an intercept, so rows have a hat matrix.
+    "firth",  # Its likelihood has `curvature_slopes`.
+    "likelihood",  # The subproblems' log-likelihoods add up to the model's.
+    "contributions",
+    "stochastic descent",  # `row_kernel` has its gradient.
+]
+Term = TypeVar("Term")
+
+
+class Algebra(Protocol[Term]):
+    """The operations in which an export writes a model's probabilities."""
+
+    def linear_predictors(self, intercepts: Floats) -> list[Term]: ...
+
+    def call(self, function: str, *arguments: Term | float) -> Term: ...
+
+    def named(self, name: str, value: Term) -> Term: ...
+
+    def total(self, values: Sequence[Term]) -> Term: ...
+
+    def exp(self, value: Term) -> Term: ...
+
+    def softmax(self, values: list[Term]) -> list[Term]: ...
+
+    def sigmoids(self, value: Term) -> list[Term]:
+        """Of the value's negative, and of the value."""
+
+    def log_sigmoids(self, value: Term) -> tuple[Term, Term]:
+        """Of the value's negative, and of the value."""
+
+
+class ModelType(ABC):
+    """How k linear predictors and m intercepts give the probabilities of the classes.
+
+    Methods may overwrite the linear predictors (k, n) that they are given.
+    """
+
+    name: ClassVar[str]  # As a model file and the option `multiclass` spell it.
+    features: ClassVar[frozenset[Feature]]
+    equation_heading = "Class"
+
+    def __init__(self, n_classes: int, n_scores: int, n_intercepts: int) -> None:
+        self.n_classes, self.n_scores, self.n_intercepts = n_classes, n_scores, n_intercepts
+
+    def supports(self, feature: Feature) -> bool:
+        return feature in self.features
+
+    @property
+    def shares_slopes(self) -> bool:
+        """Whether several thresholds share one linear predictor."""
+        return self.n_intercepts > self.n_scores
+
+    @abstractmethod
+    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
+        """The first line of a summary. `reference` is the class that has no equation."""
+
+    def intercept_names(self, classes: Sequence[object], has_intercept: bool) -> list[str]:
+        return ["Intercept"] if has_intercept else []
+
+    def has_equations(self, outcomes: list[int | None]) -> bool:
+        """Whether a model file's equations, for these classes, are those of this type."""
+        return outcomes == ([None] if self.n_scores == 1 else [*range(self.n_scores)])
+
+    @abstractmethod
+    def subproblems(self, source: Source) -> list[tuple["Family", Source]]:
+        """The likelihoods that are maximised separately, each with its rows."""
+
+    @abstractmethod
+    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n), accurate however extreme the linear predictors are."""
+
+    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n)."""
+        return np.exp(self.log_probabilities(scores, intercepts))
+
+    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
+        """Return (classes, n) values that rank the classes, or of two the log-odds (1, n)."""
+        return self.log_probabilities(scores, intercepts)
+
+    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+        """`probabilities` for an export, written so that nothing overflows or cancels."""
+        raise InputError(f"A {self.name} model cannot be exported.")
+
+
+class Family(ModelType):
+    """A model type with one likelihood. `labels` are class indices from 0."""
+
+    # (m, k): adding v to all linear predictors equals adding `intercept_map @ v` to the intercepts.
+    intercept_map: Floats
+
+    def subproblems(self, source: Source) -> list[tuple["Family", Source]]:
+        return [(self, source)]
+
+    @abstractmethod
+    def likelihood(
+        self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
+    ) -> Likelihood: ...
+
+    @abstractmethod
+    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+        """Linear forms (c, n) that all grow as a row's own class becomes certain, or are zero."""
+
+    @abstractmethod
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        """The intercepts that fit best when all linear predictors are zero."""

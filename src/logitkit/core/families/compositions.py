@@ -1,0 +1,87 @@
+"""Model types that make several classes out of separate binomial fits."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers, Mask
+from logitkit.core.families.base import Algebra, Family, ModelType, Term
+from logitkit.core.families.binomial import Binomial, log_sigmoid
+from logitkit.core.families.multinomial import Multinomial
+from logitkit.core.source import Block, Source
+
+
+class Composition(ModelType):
+    @abstractmethod
+    def binary_labels(self, index: int, labels: Integers) -> tuple[Mask, Mask | None]:
+        """Which rows are this subproblem's events, and which take part if not all."""
+
+    def subproblems(self, source: Source) -> list[tuple[Family, Source]]:
+        """Rows that a subproblem leaves out get no weight, so nothing is copied."""
+
+        def binary(index: int, block: Block) -> Block:
+            events, taking_part = self.binary_labels(index, block.labels)
+            block = replace(block, labels=events.view(np.int8))
+            return block if taking_part is None else block.times(taking_part)
+
+        return [(Binomial(), source.changed(partial(binary, a))) for a in range(self.n_scores)]
+
+
+class OneVsRest(Composition):
+    """Equation a gives the log-odds of class a against all others. Probabilities are normalised."""
+
+    name = "ovr"
+    features = Binomial.features - {"likelihood"}
+
+    def __init__(self, n_classes: int) -> None:
+        super().__init__(n_classes, n_classes, n_classes)
+
+    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
+        meaning = "the odds of each class against all others"
+        return f"One-vs-rest logistic regression of {target}: {meaning}"
+
+    def binary_labels(self, index: int, labels: Integers) -> tuple[Mask, Mask | None]:
+        return labels == index, None
+
+    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
+        return scores + intercepts[:, None]
+
+    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        logs = log_sigmoid(self.logits(scores, intercepts))
+        return Multinomial(self.n_classes).log_probabilities(logs, np.zeros(self.n_classes))
+
+    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+        return ops.softmax([ops.log_sigmoids(own)[1] for own in ops.linear_predictors(intercepts)])
+
+
+class Cascade(Composition):
+    """Equation a gives the log-odds of a later class against class a, given no earlier class."""
+
+    name = "cascade"
+    features = Binomial.features - {"contributions"}
+    equation_heading = "Later classes against"
+
+    def __init__(self, n_classes: int) -> None:
+        super().__init__(n_classes, n_classes - 1, n_classes - 1)
+
+    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
+        meaning = "the odds of passing on to a later class"
+        return f"Cascade of logistic regressions of {target}: {meaning}"
+
+    def binary_labels(self, index: int, labels: Integers) -> tuple[Mask, Mask | None]:
+        return labels > index, labels >= index if index else None
+
+    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        scores += intercepts[:, None]
+        logs = np.zeros((self.n_classes, scores.shape[1]))
+        logs[:-1] = log_sigmoid(-scores)
+        logs[1:] += log_sigmoid(scores).cumsum(axis=0)
+        return logs
+
+    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+        stops, passes = zip(*map(ops.log_sigmoids, ops.linear_predictors(intercepts)), strict=True)
+        logs = [[*passes[:at], *stops[at : at + 1]] for at in range(self.n_classes)]
+        return [ops.exp(ops.total(own)) for own in logs]

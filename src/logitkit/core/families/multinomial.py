@@ -1,0 +1,129 @@
+"""Unordered classes: a softmax of one score and one intercept for each class."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers
+from logitkit.core.families.base import Algebra, Family, Feature, Term
+
+
+class MultinomialLikelihood:
+    """Each row's own class is summed apart from the others, so that 1 - p never cancels."""
+
+    def __init__(self, logits: Floats, labels: Integers, weights: Floats | None) -> None:
+        n = len(labels)
+        self._own = labels.astype(np.intp) * n + np.arange(n)
+        self._weights = weights
+        logits -= logits.max(axis=0)
+        own_logit = logits.take(self._own)
+        shares = np.exp(logits, out=logits)
+        own_share = shares.take(self._own)
+        shares.put(self._own, 0.0)
+        others = shares.sum(axis=0)
+        losses = np.log1p(others + (own_share - 1.0)) - own_logit
+        shares.put(self._own, -others)
+        self._errors = np.multiply(shares, 1.0 / (others + own_share), out=shares)
+        self.loss = float(self._weighted(losses).sum())
+        self.residuals = self._weighted(self._errors)
+        self.intercept_gradient = self.residuals.sum(axis=1)
+
+    def _weighted(self, values: Floats) -> Floats:
+        return values if self._weights is None else values * self._weights
+
+    @cached_property
+    def _probabilities(self) -> Floats:
+        probabilities = self._errors.copy()
+        probabilities.put(self._own, np.maximum(1.0 + self._errors.take(self._own), 0.0))
+        return probabilities
+
+    @cached_property
+    def _variances(self) -> Floats:
+        errors = np.minimum(np.abs(self._errors), 1.0)
+        return self._weighted(errors * (1.0 - errors))
+
+    def intercept_residuals(self) -> Floats:
+        return self.residuals
+
+    def own_curvature(self) -> Floats:
+        return self._variances
+
+    def curvature(self, score: int) -> Floats:
+        curvature = self._probabilities * -self._weighted(self._probabilities[score])
+        curvature[score] = self._variances[score]
+        return curvature
+
+    mixed_curvature = curvature
+
+    def curvature_slopes(self, spreads: Floats) -> Floats:
+        """Differentiate the sum of curvatures times `spreads` (k, k, n) by each score: (k, n)."""
+        chances = self._probabilities
+        terms = np.einsum("aan->an", spreads) - 2 * np.einsum("abn,bn->an", spreads, chances)
+        return self._weighted(chances * (terms - np.einsum("an,an->n", terms, chances)))
+
+    def intercept_hessian(self) -> Floats:
+        hessian = -(self._weighted(self._probabilities) @ self._probabilities.T)
+        np.fill_diagonal(hessian, self._variances.sum(axis=1))
+        return hessian
+
+    def gradient_change(self, scores: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        scores += intercepts[:, None]
+        scores -= np.einsum("kn,kn->n", scores, self._probabilities)
+        change = self._weighted(np.multiply(scores, self._probabilities, out=scores))
+        return change, change.sum(axis=1)
+
+
+class Multinomial(Family):
+    """Adding one number to every class's score changes nothing, so one class is redundant."""
+
+    name = "multinomial"
+    features = frozenset(get_args(Feature))
+
+    def __init__(self, n_classes: int) -> None:
+        super().__init__(n_classes, n_classes, n_classes)
+        self.intercept_map = np.eye(n_classes)
+
+    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
+        start = f"Multinomial logistic regression of {target}"
+        if reference is None:
+            return f"{start}: a score for each class, whose differences are log-odds"
+        return f"{start}: the odds of each class against {classes[reference]!r}"
+
+    def has_equations(self, outcomes: list[int | None]) -> bool:
+        known = set(outcomes) & set(range(self.n_classes))
+        return len(outcomes) == len(known) >= self.n_classes - 1
+
+    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+        return ops.softmax(ops.linear_predictors(intercepts))
+
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        return np.log(class_totals / class_totals[0])
+
+    def likelihood(
+        self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
+    ) -> MultinomialLikelihood:
+        return MultinomialLikelihood(self.logits(scores, intercepts), labels, weights)
+
+    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+        logits = self.logits(scores, intercepts)
+        return logits[labels, np.arange(len(labels))] - logits
+
+    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
+        scores += intercepts[:, None]
+        return scores
+
+    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        logits = self.logits(scores, intercepts)
+        shares = np.exp(logits - logits.max(axis=0))
+        shares /= shares.sum(axis=0)
+        return shares
+
+    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        scores += intercepts[:, None]
+        scores -= scores.max(axis=0)
+        is_top = scores == 0
+        beyond_one = (np.exp(scores) * ~is_top).sum(axis=0) + (is_top.sum(axis=0) - 1)
+        scores -= np.log1p(beyond_one)
+        return scores

@@ -1,0 +1,133 @@
+"""Ordered classes with proportional odds: logit P(y <= j) = threshold[j] - score.
+
+With gap = threshold[y] - threshold[y - 1], the probability of class y factorises as
+
+    sigmoid(threshold[y] - score) * sigmoid(score - threshold[y - 1]) * (1 - exp(-gap))
+
+so the loss is two binomial losses and a term in the thresholds alone, and nothing cancels.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers
+from logitkit.core.families.base import Algebra, Family, Term
+from logitkit.core.families.binomial import BinomialLikelihood, log_sigmoid
+
+
+def _log_gap_factors(thresholds: Floats) -> Floats:
+    """One for each inner class. Thresholds out of order give NaN, which a line search rejects."""
+    return np.log(-np.expm1(-np.diff(thresholds)))
+
+
+class OrdinalLikelihood:
+    def __init__(
+        self, scores: Floats, thresholds: Floats, labels: Integers, weights: Floats | None
+    ) -> None:
+        # Class y lies between edges y and y + 1. The outer two are infinite and contribute zero.
+        self._below = labels.astype(np.intp)
+        self._above = self._below + 1
+        self._n_edges = len(thresholds) + 2
+        edges = np.concatenate([[-np.inf], thresholds, [np.inf]])
+        zeros = np.zeros(len(labels), dtype=np.int8)
+        self._over = BinomialLikelihood(scores - edges[self._below], zeros + 1, weights)
+        self._under = BinomialLikelihood(scores - edges[self._above], zeros, weights)
+
+        inner_totals = np.bincount(self._below, weights, self._n_edges - 1)[1:-1]
+        self._differences = np.diff(np.eye(len(thresholds)), axis=0)
+        self._weights = weights
+        self._slopes = slopes = 1.0 / np.expm1(np.diff(thresholds))
+        self._gap_curvature = inner_totals * slopes * (1.0 + slopes)
+
+        gap_loss = -float(inner_totals @ _log_gap_factors(thresholds))
+        self.loss = self._over.loss + self._under.loss + gap_loss
+        self.residuals: Floats = self._over.residuals + self._under.residuals
+        self.intercept_gradient: Floats = (
+            -self._by_threshold(self._over.residuals, self._under.residuals)
+            - (inner_totals * slopes) @ self._differences
+        )
+
+    def _by_threshold(self, at_lower_edge: Floats, at_upper_edge: Floats) -> Floats:
+        lower = np.bincount(self._below, at_lower_edge[0], self._n_edges)
+        upper = np.bincount(self._above, at_upper_edge[0], self._n_edges)
+        return np.add(lower, upper, dtype=np.float64)[1:-1]
+
+    def _spread(self, at_lower_edge: Floats, at_upper_edge: Floats) -> Floats:
+        rows = np.arange(len(self._below))
+        by_edge = np.zeros((self._n_edges, len(rows)))
+        by_edge[self._below, rows], by_edge[self._above, rows] = at_lower_edge, at_upper_edge
+        return by_edge[1:-1]
+
+    def intercept_residuals(self) -> Floats:
+        slopes = np.pad(self._slopes, 1)[self._below]
+        slopes *= 1.0 if self._weights is None else self._weights
+        return self._spread(slopes - self._over.residuals, -slopes - self._under.residuals)
+
+    def _gap_hessian(self) -> Floats:
+        return (self._differences.T * self._gap_curvature) @ self._differences
+
+    def own_curvature(self) -> Floats:
+        return self._over.own_curvature() + self._under.own_curvature()
+
+    def curvature(self, score: int) -> Floats:
+        return self.own_curvature()
+
+    def mixed_curvature(self, score: int) -> Floats:
+        return -self._spread(self._over.own_curvature(), self._under.own_curvature())
+
+    def intercept_hessian(self) -> Floats:
+        diagonal = self._by_threshold(self._over.own_curvature(), self._under.own_curvature())
+        return np.diag(diagonal) + self._gap_hessian()
+
+    def gradient_change(self, scores: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        edges = np.pad(intercepts, 1)
+        over = (scores - edges[self._below]) * self._over.own_curvature()
+        under = (scores - edges[self._above]) * self._under.own_curvature()
+        return over + under, self._gap_hessian() @ intercepts - self._by_threshold(over, under)
+
+
+class Ordinal(Family):
+    name = "ordinal"
+    features = frozenset({"odds ratios", "likelihood", "contributions", "stochastic descent"})
+
+    def __init__(self, n_classes: int) -> None:
+        super().__init__(n_classes, 1, n_classes - 1)
+        self.intercept_map = -np.ones((n_classes - 1, 1))
+
+    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
+        ranks = " < ".join(map(str, classes))
+        return f"Ordinal logistic regression of {target}: the odds of a higher class in {ranks}"
+
+    def intercept_names(self, classes: Sequence[object], has_intercept: bool) -> list[str]:
+        return [f"{low}|{high}" for low, high in pairwise(classes)]
+
+    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+        (score,) = ops.linear_predictors(np.zeros(1))
+        margins = (ops.named("margin", ops.call("-", score, at)) for at in intercepts.tolist())
+        under, over = zip(*map(ops.log_sigmoids, margins), strict=True)
+        sides = zip(over, under[1:], _log_gap_factors(intercepts).tolist(), strict=False)
+        inner = [ops.call("+", ops.call("+", above, below), gap) for above, below, gap in sides]
+        return [ops.exp(own) for own in (under[0], *inner, over[-1])]
+
+    def null_intercepts(self, class_totals: Floats) -> Floats:
+        return np.log(np.cumsum(class_totals)[:-1] / np.cumsum(class_totals[::-1])[-2::-1])
+
+    def likelihood(
+        self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
+    ) -> OrdinalLikelihood:
+        return OrdinalLikelihood(scores, intercepts, labels, weights)
+
+    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+        edges, below = np.pad(intercepts, 1), labels.astype(np.intp)
+        over, under = scores[0] - edges[below], edges[below + 1] - scores[0]
+        return np.array([over * (below > 0), under * (below < self.n_intercepts)])
+
+    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+        at_most = intercepts[:, None] - scores
+        logs = np.zeros((self.n_classes, scores.shape[1]))
+        logs[:-1] += log_sigmoid(at_most)
+        logs[1:] += log_sigmoid(-at_most)
+        logs[1:-1] += _log_gap_factors(intercepts)[:, None]
+        return logs

@@ -1,0 +1,8 @@
+"""Blocks of rows and their products. `matrix.sparse` loads Numba, so it is imported by name."""
+
+from logitkit.core.matrix.base import Matrix, RowCosts
+from logitkit.core.matrix.coded import CodedColumns, CodedMatrix
+from logitkit.core.matrix.dense import DenseMatrix
+from logitkit.core.matrix.stacked import StackedMatrix
+
+__all__ = ["CodedColumns", "CodedMatrix", "DenseMatrix", "Matrix", "RowCosts", "StackedMatrix"]

@@ -1,0 +1,329 @@
+"""Source + family + penalty: what is minimised, and the only home of the chain rule."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar, cast
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers, Mask
+from logitkit.core.cholesky import Cholesky
+from logitkit.core.families import Binomial, Family, Likelihood
+from logitkit.core.families.binomial import BinomialLikelihood
+from logitkit.core.matrix import Matrix
+from logitkit.core.matrix.dense import CompactMatrix
+from logitkit.core.penalty import Kinks, Penalty
+from logitkit.core.source import Block, Source, Sums
+
+# What rounding can leave of the curvature of an exactly redundant column, as a share of it.
+_NULL_CURVATURE = 1e-27
+_POINTS_PER_PASS = 64
+
+Vector = TypeVar("Vector", Floats, Integers, Mask)
+
+
+@dataclass(slots=True)
+class Point:
+    parameters: Floats
+    value: float
+    gradient: Floats
+    hessian: Floats | None = None
+
+
+class Objective:
+    """The weighted negative log-likelihood plus the penalty.
+
+    Parameters are one vector: the m intercepts, then p coefficients for each of the k scores.
+    Solvers leave those outside `free` where they start.
+    """
+
+    rounding = 1e-12  # The share of the value that may be rounding error.
+    unit = 1.0  # The weight of one observation, where a prior is measured against it.
+
+    def __init__(
+        self,
+        source: Source,
+        family: Family,
+        penalty: Penalty,
+        intercept: bool = True,
+        free: Mask | None = None,
+    ) -> None:
+        self.source, self.family, self.penalty = source, family, penalty
+        self.has_intercepts = intercept
+        self.n_rows, self.n_columns = source.shape
+        self.size = family.n_intercepts + family.n_scores * self.n_columns
+        self.ridge = self._by_parameter(penalty.l2, 0.0)
+        self.kinks = penalty.kinks and Kinks(
+            *map(self._by_parameter, penalty.kinks, (0.0, -np.inf, np.inf))
+        )
+        if not intercept:
+            free = np.ones(self.size, dtype=bool) if free is None else free.copy()
+            free[: family.n_intercepts] = False
+        self.free = free
+        self._compact = source.compact if type(family) is Binomial else None
+        self._factorised: tuple[Floats, Cholesky] | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker that sums over blocks has no use for the latest factor, which may be large."""
+        return vars(self) | {"_factorised": None}
+
+    def on(self, source: Source, penalty: Penalty | None = None) -> "Objective":
+        return Objective(
+            source, self.family, penalty or self.penalty, self.has_intercepts, self.free
+        )
+
+    def with_penalty(self, penalty: Penalty) -> "Objective":
+        return self if penalty is self.penalty else self.on(self.source, penalty)
+
+    def with_columns(self, columns: Integers, source: Source) -> "Objective":
+        """The objective with all other columns at zero. `source` holds just these."""
+        free = None if self.free is None else self.free[self.places(columns)]
+        return Objective(source, self.family, self.penalty.take(columns), self.has_intercepts, free)
+
+    def places(self, columns: Integers) -> Integers:
+        """The parameters that are intercepts or belong to these columns."""
+        m, k = self.family.n_intercepts, self.family.n_scores
+        return np.append(np.arange(m), m + self.n_columns * np.arange(k)[:, None] + columns)
+
+    def _by_parameter(self, by_column: Floats, for_intercepts: float) -> Floats:
+        values = np.empty(self.size)
+        intercepts, coef = self.split(values)
+        intercepts[:], coef[:] = for_intercepts, by_column
+        return values
+
+    @cached_property
+    def unrestrained(self) -> Mask:
+        """The parameters with no penalty."""
+        return self.ridge + (0 if self.kinks is None else self.kinks.l1) == 0
+
+    @cached_property
+    def for_matrices(self) -> Source:
+        """Each block makes a whole matrix, so they are few: but two, to share between threads."""
+        worth_merging = int(20 * self.n_columns**2 / (self.source.row_costs.gram + 1))
+        rows = min(max(2 * self.n_columns, worth_merging), max(self.n_rows // 2 + 1, 256))
+        return self.source.with_blocks_of(rows)
+
+    def feasible(self, parameters: Floats) -> Floats:
+        return parameters if self.kinks is None else self.kinks.clip(parameters)
+
+    def split(self, parameters: Vector) -> tuple[Vector, Vector]:
+        """Return views of the intercepts (m,) and the coefficients (k, p)."""
+        m = self.family.n_intercepts
+        return parameters[:m], parameters[m:].reshape(self.family.n_scores, self.n_columns)
+
+    @staticmethod
+    def join(intercepts: Floats, coef: Floats) -> Floats:
+        return np.concatenate((intercepts, coef.ravel()))
+
+    def score_shifts(self, directions: Floats) -> Floats:
+        """(d, k): the move of every score that comes nearest to each one's move of intercepts."""
+        by_intercept = directions[:, : self.family.n_intercepts]
+        return by_intercept @ np.linalg.pinv(self.family.intercept_map).T
+
+    def identified(self) -> Mask | None:
+        """The free parameters, less the first class's where another class could stand in for it."""
+        if self.family.n_scores == 1:
+            return self.free
+        identified = np.ones(self.size, dtype=bool) if self.free is None else self.free.copy()
+        intercepts, coef = self.split(identified)
+        intercepts[0] &= not intercepts.all()
+        is_penalised = self.penalty.l2 > 0
+        for block in self.penalty.blocks:
+            is_penalised[block.columns] = True
+        coef[0] &= ~coef.all(axis=0) | is_penalised
+        return identified
+
+    def balanced(self, parameters: Floats) -> Floats:
+        """Of the multinomial parameters that fit equally well, those that sum to zero by class."""
+        if self.family.n_scores == 1:
+            return parameters
+        intercepts, coef = self.split(parameters)
+        means = coef.mean(axis=0)
+        if kinks := self.penalty.kinks:
+            means *= (kinks.l1 == 0) & np.isinf(kinks.lower) & np.isinf(kinks.upper)
+        return self.join(intercepts - intercepts.mean(), coef - means)
+
+    @cached_property
+    def class_totals(self) -> Floats:
+        return self.source.class_totals(self.family.n_classes)
+
+    @cached_property
+    def column_sizes(self) -> Floats:
+        """For each parameter, the root mean square of what it multiplies."""
+
+        def squares(block: Block) -> Sums:
+            weights = np.ones(len(block.labels)) if block.weights is None else block.weights
+            return weights.sum(), block.matrix.squared().rmatmul(weights[None])
+
+        total, sums = self.source.reduce(squares)
+        sizes = np.ones(self.size)
+        self.split(sizes)[1][:] = np.sqrt(np.nan_to_num(sums / total, nan=1.0))
+        return sizes
+
+    def null_parameters(self) -> Floats:
+        parameters = np.zeros(self.size)
+        if self.has_intercepts:
+            self.split(parameters)[0][:] = self.family.null_intercepts(self.class_totals)
+            if self.source.has_offsets:
+                (total,) = self.source.reduce(lambda block: [np.asarray(block.offsets).sum()])
+                self.split(parameters)[0][:] -= (
+                    self.family.intercept_map[:, 0] * total / self.n_rows
+                )
+        return self.feasible(parameters)
+
+    def at_rows(self, block: Block, parameters: Floats) -> tuple[Matrix, Likelihood]:
+        intercepts, coef = self.split(parameters)
+        matrix = block.matrix.loaded()
+        scores = matrix.matmul(coef)
+        if block.offsets is not None:
+            scores += block.offsets.T
+        return matrix, self.family.likelihood(scores, intercepts, block.labels, block.weights)
+
+    def evaluate(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
+        return self.penalised_point(self.loss(parameters, hessian, rough))
+
+    def penalised_point(self, loss: Point) -> Point:
+        """Kinks count in the value only. A Hessian is changed in place."""
+        parameters, pull = loss.parameters, self._penalty_gradient(loss.parameters)
+        value = loss.value + float(pull.dot(parameters)) / 2
+        if self.kinks is not None:
+            value += self.kinks.value(parameters)
+        if loss.hessian is not None:
+            loss.hessian.ravel()[:: self.size + 1] += self.ridge
+            for block in self.penalty.blocks:
+                for own in self.split(np.arange(self.size))[1][:, block.columns]:
+                    loss.hessian[np.ix_(own, own)] += block.matrix
+        return Point(parameters, value, loss.gradient + pull, loss.hessian)
+
+    def _penalty_gradient(self, parameters: Floats) -> Floats:
+        """Of the smooth part, which is quadratic."""
+        gradient = self.ridge * parameters
+        for block in self.penalty.blocks:
+            self.split(gradient)[1][:] += block.gradient(self.split(parameters)[1])
+        return gradient
+
+    def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
+        """Find the value, the gradient and, on request, the Hessian in one pass over the rows."""
+        if self._compact is not None:
+            return _compact_loss(self._compact, parameters, hessian)
+        source = self.for_matrices if hessian else self.source
+        sums = source.reduce(lambda block: self.block_loss(block, parameters, hessian, rough))
+        return Point(parameters, *sums)
+
+    def block_loss(self, block: Block, at: Floats, hessian: bool, rough: bool = False) -> Sums:
+        matrix, rows = self.at_rows(block, at)
+        gradient = self.join(rows.intercept_gradient, matrix.rmatmul(rows.residuals))
+        if hessian:
+            return rows.loss, gradient, self._block_hessian(matrix, rows, rough)
+        return rows.loss, gradient
+
+    def losses(self, points: Sequence[Floats]) -> list[Point]:
+        """`loss` at each of several points, many to a pass."""
+        batches = (
+            points[at : at + _POINTS_PER_PASS] for at in range(0, len(points), _POINTS_PER_PASS)
+        )
+        return [loss for batch in batches for loss in self._losses(batch)]
+
+    def _losses(self, points: Sequence[Floats]) -> list[Point]:
+        intercepts, coefs = zip(*map(self.split, points), strict=True)
+        coef = np.vstack(coefs)
+
+        def sums(block: Block) -> Sums:
+            matrix = block.matrix.loaded()
+            scores = matrix.matmul(coef) + (0.0 if block.offsets is None else block.offsets.T)
+            rows = [
+                self.family.likelihood(own, shift, block.labels, block.weights)
+                for own, shift in zip(np.split(scores, len(points)), intercepts, strict=True)
+            ]
+            by_intercept = np.array([each.intercept_gradient for each in rows])
+            by_coef = matrix.rmatmul(np.vstack([each.residuals for each in rows]))
+            return np.array([each.loss for each in rows]), by_intercept, by_coef
+
+        values, by_intercept, by_coef = self.source.with_blocks_of(256).reduce(sums)
+        gradients = np.hstack([by_intercept, by_coef.reshape(len(points), -1)])
+        return list(map(Point, points, values.tolist(), gradients))
+
+    def steepest_slopes(self, point: Point) -> Floats:
+        """How fast the objective can fall along each parameter. All are zero at the optimum."""
+        at, gradient = point.parameters, point.gradient
+        slopes = np.abs(gradient) if self.kinks is None else self.kinks.violation(at, gradient)
+        return slopes if self.free is None else slopes * self.free
+
+    def hessian(self, parameters: Floats) -> Floats:
+        hessian = self.evaluate(parameters, hessian=True).hessian
+        assert hessian is not None
+        return hessian
+
+    def _block_hessian(self, matrix: Matrix, rows: Likelihood, rough: bool) -> Floats:
+        by_score = (
+            (rows.mixed_curvature(a), rows.curvature(a)) for a in range(self.family.n_scores)
+        )
+        return self.chained(matrix, rows.intercept_hessian(), by_score, rough)
+
+    def chained(
+        self,
+        matrix: Matrix,
+        corner: Floats,
+        by_score: Iterable[tuple[Floats, Floats]],
+        rough: bool = False,
+    ) -> Floats:
+        """Carry each score's terms with intercepts (m, n) and scores (k, n) to the parameters."""
+        m, p = self.family.n_intercepts, self.n_columns
+        result = np.empty((self.size, self.size))
+        result[:m, :m] = corner
+        for a, (with_intercepts, with_scores) in enumerate(by_score):
+            own = slice(m + a * p, m + (a + 1) * p)
+            result[:m, own] = mixed = matrix.rmatmul(with_intercepts)
+            result[own, :m] = mixed.T
+            result[own, own] = matrix.gram(with_scores[a], rough)
+            for b in range(a):
+                other = slice(m + b * p, m + (b + 1) * p)
+                result[own, other] = result[other, own] = _signed_gram(
+                    matrix, with_scores[b], rough
+                )
+        return result
+
+    def factor(self, parameters: Floats, hessian: Floats) -> Cholesky:
+        """Factorise the Hessian at `parameters`, however nearly collinear the columns are."""
+        if self._factorised is None or self._factorised[0] is not hessian:
+            factor = Cholesky(hessian, self.identified())
+            if factor.is_doubtful:
+                times = self.hessian_operator(parameters)
+                factor = Cholesky.checked(hessian, self.identified(), times, _NULL_CURVATURE)
+            self._factorised = hessian, factor
+        return self._factorised[1]
+
+    def hessian_operator(self, parameters: Floats) -> Callable[[Floats], Floats]:
+        """Return v -> Hv, which keeps each row's curvature and never forms the Hessian."""
+        kept = self.source.map(lambda block: (block.matrix, self.at_rows(block, parameters)[1]))
+
+        def product(direction: Floats) -> Floats:
+            intercepts, coef = self.split(direction)
+
+            def sums(item: tuple[Matrix, Likelihood]) -> Sums:
+                matrix, rows = item[0].loaded(), item[1]
+                change, intercept_change = rows.gradient_change(matrix.matmul(coef), intercepts)
+                return intercept_change, matrix.rmatmul(change)
+
+            return self.join(*kept.reduce(sums)) + self._penalty_gradient(direction)
+
+        return product
+
+
+def _compact_loss(block: Block, parameters: Floats, hessian: bool) -> Point:
+    """A binomial intercept is the coefficient of a column of ones, which saves half the calls."""
+    columns = cast(CompactMatrix, block.matrix).with_ones
+    scores = parameters[None].dot(columns)
+    if block.offsets is not None:
+        scores += block.offsets
+    rows = BinomialLikelihood(scores, block.labels, block.weights)
+    point = Point(parameters, rows.loss, columns.dot(rows.residuals[0]))
+    if hessian:
+        point.hessian = (columns * rows.own_curvature()).dot(columns.T)
+    return point
+
+
+def _signed_gram(matrix: Matrix, weights: Floats, rough: bool) -> Floats:
+    gram = -matrix.gram(np.maximum(-weights, 0.0), rough)
+    return gram + matrix.gram(np.maximum(weights, 0.0), rough) if (weights > 0).any() else gram

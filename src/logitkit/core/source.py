@@ -1,0 +1,223 @@
+"""A fit is a sum over blocks of rows. A source computes such sums, wherever the rows are."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit._utils.arrays import Floats, Integers, Rows
+from logitkit._utils.threads import in_parallel
+from logitkit.core.matrix import Matrix, RowCosts
+from logitkit.core.matrix.dense import CompactMatrix, is_small
+
+Item = TypeVar("Item")
+Item_co = TypeVar("Item_co", covariant=True)
+Result = TypeVar("Result")
+Sums = Sequence[Any]
+
+# Blocks are summed in this many fixed runs, so the result does not depend on the thread count.
+_STRIPES = 32
+
+
+@dataclass(slots=True)
+class Block:
+    matrix: Matrix
+    labels: Integers
+    weights: Floats | None = None
+    offsets: Floats | None = None  # (n,), or (n, k) with one for each score.
+    groups: Integers | None = None  # Rows of one group are not independent.
+    copies: Floats | None = None  # How often each row's group occurs, if not once.
+
+    @staticmethod
+    def joined(blocks: Sequence["Block"]) -> "Block":
+        first, *others = blocks
+        arrays = zip(*(block._by_row() for block in blocks), strict=True)
+        return Block(
+            first.matrix.followed_by([block.matrix for block in others]),
+            *(None if own[0] is None else np.concatenate(own) for own in arrays),  # type: ignore[arg-type]
+        )
+
+    def pieces(self, size: int) -> Iterator["Block"]:
+        return (self.take(slice(first, first + size)) for first in range(0, len(self.labels), size))
+
+    def take(self, rows: Rows) -> "Block":
+        arrays = [None if own is None else own[rows] for own in self._by_row()]
+        return Block(self.matrix.take(rows), *arrays)  # type: ignore[arg-type]
+
+    def times(self, factors: NDArray[Any]) -> "Block":
+        """With each row's weight multiplied by its factor."""
+        return replace(self, weights=factors * (1.0 if self.weights is None else self.weights))
+
+    def standing_for(self, chances: Floats) -> "Block":
+        """Reweighted to stand for all the rows from which these were drawn with these chances."""
+        return self.times(1 / np.minimum(chances, 1))
+
+    def _by_row(self) -> tuple[Any, ...]:
+        return self.labels, self.weights, self.offsets, self.groups, self.copies
+
+
+class Blocks(Protocol[Item_co]):
+    def reduce(self, function: Callable[[Item_co], Sums]) -> Sums:
+        """Add up, place by place and in a fixed order, the fresh values made from each block."""
+
+
+class Source(Blocks[Block], Protocol):
+    """A re-readable sequence of blocks. It knows no model."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def row_costs(self) -> RowCosts: ...
+
+    @property
+    def n_centrable(self) -> int: ...
+
+    @property
+    def has_offsets(self) -> bool: ...
+
+    @property
+    def max_sample(self) -> int:
+        """The most rows that a sample may have."""
+
+    @property
+    def compact(self) -> Block | None:
+        """All the rows, if they are so few that they are held as a `CompactMatrix`."""
+
+    def class_totals(self, n_classes: int) -> Floats: ...
+
+    def map(self, function: Callable[[Block], Result]) -> Blocks[Result]:
+        """Make something from each block, to be reduced many times."""
+
+    def with_blocks_of(self, min_rows: int) -> "Source":
+        """The same rows in larger blocks, for sums whose result is itself large."""
+
+    def standardised(self, centre: Floats, scale: Floats) -> "Source": ...
+
+    def columns(self, chosen: Integers) -> "Source": ...
+
+    def changed(self, function: Callable[[Block], Block]) -> "Source":
+        """The same rows and columns, with other labels, weights or offsets."""
+
+    def probe(self, size: int) -> Floats:
+        """Up to `size` evenly spread rows of positive weight, as an array."""
+
+    def even_sample(self, share: float) -> "Source":
+        """About this share of the rows, or as many as can be had without a pass."""
+
+    def sample(self, chances: Callable[[Block], Floats]) -> "Source":
+        """Keep each row with its own chance, and reweight those kept to stand for them all."""
+
+
+def add_up(parts: Iterable[Sums]) -> Sums:
+    parts = iter(parts)
+    totals = list(next(parts))
+    for part in parts:
+        for place, value in enumerate(part):
+            totals[place] += value
+    return totals
+
+
+@dataclass(slots=True)
+class ListedBlocks(Generic[Item]):
+    items: list[Item]
+
+    def reduce(self, function: Callable[[Item], Sums]) -> Sums:
+        if len(self.items) == 1:
+            return function(self.items[0])
+        size = -(-len(self.items) // _STRIPES)
+        stripes = [self.items[start : start + size] for start in range(0, len(self.items), size)]
+        return add_up(in_parallel(lambda stripe: add_up(map(function, stripe)), stripes))
+
+
+def draws(start: int, size: int) -> Floats:
+    """Seeded by position: a sample only steers the solver, and a fit must be repeatable."""
+    return np.random.default_rng(start).random(size, dtype=np.float32)
+
+
+class MemorySource:
+    def __init__(self, whole: Block, min_rows: int = 0) -> None:
+        matrix = whole.matrix
+        self.shape, self.compact = matrix.shape, None
+        self.max_sample = n = self.shape[0]
+        if is_small(self.shape):
+            if not isinstance(matrix, CompactMatrix):
+                whole = Block(CompactMatrix(matrix), *whole._by_row())
+            self.compact, blocks = whole, [whole]
+        elif n <= matrix.block_rows:
+            blocks = [whole := Block(matrix.loaded(), *whole._by_row())]
+        elif (n_blocks := -(-n // max(matrix.block_rows, min_rows))) == 1:
+            blocks = [whole]
+        else:
+            blocks = list(whole.pieces(-(-n // (n_blocks + n_blocks % 2))))
+        self.whole, self._blocks = whole, ListedBlocks(blocks)
+
+    @property
+    def row_costs(self) -> RowCosts:
+        return self.whole.matrix.row_costs
+
+    @property
+    def n_centrable(self) -> int:
+        return self.whole.matrix.n_centrable
+
+    @property
+    def has_offsets(self) -> bool:
+        return self.whole.offsets is not None
+
+    def class_totals(self, n_classes: int) -> Floats:
+        source = self.with_blocks_of(2**16)
+        (totals,) = source.reduce(lambda b: [np.bincount(b.labels, b.weights, n_classes)])
+        return np.asarray(totals, dtype=np.float64)
+
+    def reduce(self, function: Callable[[Block], Sums]) -> Sums:
+        return self._blocks.reduce(function)
+
+    def map(self, function: Callable[[Block], Result]) -> ListedBlocks[Result]:
+        return ListedBlocks(list(in_parallel(function, self._blocks.items)))
+
+    def with_blocks_of(self, min_rows: int) -> "MemorySource":
+        large_enough = len(self._blocks.items) == 1 or self.whole.matrix.block_rows >= min_rows
+        return self if large_enough else MemorySource(self.whole, min_rows)
+
+    def standardised(self, centre: Floats, scale: Floats) -> "MemorySource":
+        return MemorySource(
+            replace(self.whole, matrix=self.whole.matrix.standardised(centre, scale))
+        )
+
+    def columns(self, chosen: Integers) -> "MemorySource":
+        return MemorySource(replace(self.whole, matrix=self.whole.matrix.columns(chosen)))
+
+    def changed(self, function: Callable[[Block], Block]) -> "MemorySource":
+        return MemorySource(function(self.whole))
+
+    def probe(self, size: int) -> Floats:
+        matrix, weights = self.whole.matrix, self.whole.weights
+        if weights is None and self.compact:
+            return matrix.to_array()[:: -(-self.shape[0] // size)]
+        if weights is None:
+            rows = np.arange(0, self.shape[0], -(-self.shape[0] // size))
+        else:
+            rows = np.flatnonzero(weights)
+            rows = rows[:: -(-len(rows) // size)]
+        return matrix.take(rows).to_array()
+
+    def even_sample(self, share: float) -> "MemorySource":
+        """One row from each run, at a random place, since rows may repeat in a cycle."""
+        n, size = self.shape[0], int(share * self.shape[0]) + 1
+        rows = np.minimum((np.arange(size) + draws(0, size)) * n / size, n - 1).astype(np.intp)
+        return MemorySource(self.whole.take(rows))
+
+    def sample(self, chances: Callable[[Block], Floats]) -> "MemorySource":
+        def choose(start: int, block: Block) -> tuple[Integers, Floats]:
+            chance = chances(block)
+            kept = np.flatnonzero(draws(start, len(chance)) < chance)
+            return start + kept, chance[kept]
+
+        blocks = self._blocks.items
+        starts = accumulate((len(block.labels) for block in blocks[:-1]), initial=0)
+        chosen = in_parallel(lambda pair: choose(*pair), zip(starts, blocks, strict=True))
+        rows, chance = map(np.concatenate, zip(*chosen, strict=True))
+        return MemorySource(self.whole.take(rows).standing_for(chance))

@@ -1,0 +1,247 @@
+"""The rows of a fit: every column read, and nothing yet learnt from them."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import lgamma
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers, Mask
+from logitkit._utils.errors import named_rows
+from logitkit.backends.partitions import Parts
+from logitkit.columns.types import Column, Labels, Numbers
+from logitkit.core import ModelType, Sums
+from logitkit.core.weights import FrequencyWeights, SamplingWeights
+
+_FEWEST_ROWS = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """A column may be read both ways, if a formula uses it both ways."""
+
+    n_rows: int
+    numbers: dict[str, Numbers]
+    labels: dict[str, Labels]
+    row_numbers: Integers | None = None  # Places in the user's table, once rows have been chosen.
+    vectors: Any = None  # A sparse matrix, as in `Table`.
+    first_row: int = 0  # Where `row_numbers` count from, if this is a part of the user's table.
+
+    @classmethod
+    def of(
+        cls, n_rows: int, columns: Collection[Column], vectors: Any = None, first_row: int = 0
+    ) -> Self:
+        numbers = {column.name: column for column in columns if isinstance(column, Numbers)}
+        labels = {column.name: column for column in columns if isinstance(column, Labels)}
+        return cls(n_rows, numbers, labels, None, vectors, first_row)
+
+    def all(self) -> list[Column]:
+        return [*self.numbers.values(), *self.labels.values()]
+
+    def only(self, names: Collection[str]) -> "Columns":
+        numbers = {name: own for name, own in self.numbers.items() if name in names}
+        labels = {name: own for name, own in self.labels.items() if name in names}
+        return replace(self, numbers=numbers, labels=labels)
+
+    def missing(self) -> dict[str, Mask]:
+        return {c.name: mask for c in self.all() if (mask := c.missing) is not None}
+
+    def take(self, rows: Integers) -> "Columns":
+        return Columns(
+            len(rows),
+            {name: column.take(rows) for name, column in self.numbers.items()},
+            {name: column.take(rows) for name, column in self.labels.items()},
+            rows if self.row_numbers is None else self.row_numbers[rows],
+            None if self.vectors is None else self.vectors[rows],
+            self.first_row,
+        )
+
+    def table_rows(self) -> Integers:
+        """Each row's index in the user's whole table."""
+        own = np.arange(self.n_rows) if self.row_numbers is None else self.row_numbers
+        return own + self.first_row
+
+    def name_rows(self, mask: Mask) -> str:
+        """Say which rows these are, counting from 1 below the header."""
+        rows = np.unique(self.table_rows()[mask])
+        return named_rows(rows[:5].tolist(), len(rows))
+
+
+class Trials(NamedTuple):
+    """For rows that are the events or the failures of a row of trials."""
+
+    units: Integers  # Which row of trials.
+    copies: Floats  # That row's own weight.
+
+    def copies_by_unit(self) -> Floats:
+        return self.copies[np.unique(self.units, return_index=True)[1]]
+
+
+@dataclass(frozen=True, slots=True)
+class Observations:
+    columns: Columns
+    labels: Integers
+    model_type: ModelType
+    weights: Floats | None
+    offsets: Floats | None
+    clusters: Integers | None = None
+    trials: Trials | None = None
+    declared_weights: str | None = None  # The option `weight_type`.
+
+    @property
+    def n_classes(self) -> int:
+        return self.model_type.n_classes
+
+    @property
+    def may_be_frequencies(self) -> bool:
+        """Weights that are not whole numbers can only be sampling weights."""
+        weights = self.weights if self.trials is None else self.trials.copies
+        if weights is None:
+            return True
+        return self.declared_weights != "sampling" and bool((weights == weights.round()).all())
+
+    def clustered_by(self, codes: Integers) -> Self:
+        """A row with no code is a cluster of its own."""
+        if codes.min(initial=0) < 0:
+            codes = np.where(codes < 0, -1 - self.columns.table_rows(), codes)
+        return replace(self, clusters=codes)
+
+    @property
+    def groups(self) -> Integers | None:
+        """Which rows are not independent of each other."""
+        if self.clusters is None and self.trials:
+            return self.trials.units + self.columns.first_row
+        return self.clusters
+
+    def count(self, mask: Mask | None = None) -> int:
+        """How many of the user's rows these are."""
+        if self.trials is not None:
+            return len(np.unique(self.trials.units[slice(None) if mask is None else mask]))
+        return len(self.labels) if mask is None else int(np.count_nonzero(mask))
+
+    def take(self, rows: Integers) -> Self:
+        return replace(
+            self,
+            columns=self.columns.take(rows),
+            labels=self.labels[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            offsets=None if self.offsets is None else self.offsets[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
+            trials=self.trials and Trials(self.trials.units[rows], self.trials.copies[rows]),
+        )
+
+
+class Dataset:
+    """`outline` has the form of every part: its model type, its labels, whether it has weights."""
+
+    def __init__(self, parts: Parts[Observations]) -> None:
+        self.parts = parts
+        self.outline = (
+            parts.whole if parts.is_whole else parts.first(lambda rows: rows.take(np.arange(0)))
+        )
+        self.model_type, self.n_classes = self.outline.model_type, self.outline.n_classes
+        sizes, count, totals, copies, self._units, n_sampled = parts.reduce(_totals)
+        self.n_rows: int = sum(sizes)
+        self._sizes = sizes
+        self.count: int = count  # Of the user's rows.
+        self.class_totals: Floats = totals
+        self.mean_weight: float = copies / max(self.n_rows, 1)
+        self.weight_type = SamplingWeights() if n_sampled else FrequencyWeights()
+
+    @classmethod
+    def of(cls, rows: Observations) -> "Dataset":
+        return cls(Parts.of(rows))
+
+    @classmethod
+    def kept(cls, parts: Parts[Observations]) -> "Dataset":
+        return cls(parts.kept_unless_empty(lambda rows: len(rows.labels))[0])
+
+    def with_room_for(self, row_bytes: float) -> Parts[Observations]:
+        """The same rows, in parts that stay small though each row grows to this size."""
+        fitting = max(2 * self.parts.keeper.part_bytes / max(row_bytes, 1), _FEWEST_ROWS)
+        n_pieces = int(max(self._sizes) / fitting) + 1
+
+        def piece(rows: Observations, number: int) -> Observations:
+            return rows.take(np.array_split(np.arange(len(rows.labels)), n_pieces)[number])
+
+        return self.parts if n_pieces == 1 else self.parts.cut(n_pieces, piece)
+
+    def where(self, is_kept: Callable[[Observations], Mask]) -> "Dataset":
+        return Dataset.kept(self.parts.map(lambda rows: rows.take(is_kept(rows).nonzero()[0])))
+
+    def table_row(self, index: int) -> int:
+        """Where one of these rows lies in the user's table."""
+        ends = np.cumsum(self._sizes)
+        part = int(ends.searchsorted(index, "right"))
+        own = index - ends[part]  # Counted from the part's end.
+        return self.parts.numbered().reduce(
+            lambda pair: [int(pair[1].columns.table_rows()[own]) if pair[0] == part else 0]
+        )[0]
+
+    def without_columns(self, names: Collection[str]) -> "Dataset":
+        kept = {column.name for column in self.outline.columns.all()}.difference(names)
+        return Dataset(self.parts.map(lambda rows: replace(rows, columns=rows.columns.only(kept))))
+
+    @property
+    def unit_weight(self) -> float:
+        """The weight of one observation, against which a prior is measured."""
+        return 1.0 if self.weight_type.are_frequencies else self.mean_weight
+
+    @property
+    def sample_size(self) -> float:
+        """Trials and frequencies count, and sampling weights do not."""
+        return self.weight_type.n_observations(self.class_totals.sum(), self.n_rows)
+
+    @property
+    def n_observations(self) -> float:
+        """For BIC: the user's rows, each as often as its weight says."""
+        return float(self._units)
+
+    @cached_property
+    def cluster_codes(self) -> Integers | None:
+        if self.outline.clusters is None:
+            return None
+        return self.parts.reduce(lambda rows: [_Distinct(rows.clusters)])[0].values
+
+    @property
+    def n_clusters(self) -> int | None:
+        return None if self.cluster_codes is None else len(self.cluster_codes)
+
+    @cached_property
+    def trial_constants(self) -> tuple[float, float]:
+        """The log binomial coefficients of rows of trials, and the loglik of an exact fit."""
+        if self.outline.trials is None:
+            return 0.0, 0.0
+        constant, saturated = self.parts.reduce(_trial_constants)
+        return constant, saturated
+
+
+def _totals(rows: Observations) -> Sums:
+    n, weights = len(rows.labels), rows.weights
+    totals = np.bincount(rows.labels, weights, rows.n_classes) * 1.0
+    if weights is None:
+        return [n], n, totals, n, n, 0
+    copies = weights if rows.trials is None else rows.trials.copies
+    units = weights if rows.trials is None else rows.trials.copies_by_unit()
+    return [n], len(units), totals, copies.sum(), units.sum(), int(not rows.may_be_frequencies)
+
+
+def _trial_constants(rows: Observations) -> Sums:
+    assert rows.trials is not None
+    assert rows.weights is not None
+    counts = np.round(rows.weights / rows.trials.copies)
+    trials = np.bincount(rows.trials.units, counts)[rows.trials.units]
+    distinct, places = np.unique([trials, counts], return_inverse=True)
+    factorials = np.array([lgamma(count + 1) for count in distinct])[places.reshape(2, -1)]
+    constant = rows.trials.copies.dot(factorials[0] * counts / trials - factorials[1])
+    return float(constant), float(rows.weights.dot(np.log(counts / trials)))
+
+
+class _Distinct:
+    def __init__(self, values: Integers | None) -> None:
+        self.values = np.unique(np.asarray(values))
+
+    def __add__(self, other: "_Distinct") -> "_Distinct":
+        return _Distinct(np.append(self.values, other.values))

@@ -1,0 +1,233 @@
+"""Transforms that learn from a column's values: scales, polynomials, splines and bins.
+
+Each is a set of piecewise polynomials. Their columns are those of R's functions of the same names.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from math import factorial
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError
+from logitkit.backends.partitions import Parts
+from logitkit.backends.quantiles import Weighted, locate
+from logitkit.core import Sums
+from logitkit.design.dataset import Dataset, Observations
+from logitkit.design.spec.expressions import Expression, Piecewise, Value
+from logitkit.design.spec.terms import Numeric, Product, Recipe
+from logitkit.design.spec.transform import Replay, evaluate
+from logitkit.options import check_choice, check_number
+
+MAX_DEGREE = 10
+MAX_PIECES = 100
+
+Basis = tuple[list[Expression], list[str] | None]  # Columns, and their names if not numbers.
+
+
+class Sample:
+    def __init__(
+        self, expression: Expression, parts: Parts[Weighted], are_frequencies: bool
+    ) -> None:
+        self.expression, self._parts = expression, parts.kept()
+        self._n_rows, self.size, limits = self._parts.reduce(_extent)
+        self.low, negated_high, least_weight = np.min(limits, axis=0).tolist()
+        self.high = -negated_high
+        # The weight of one observation. The scale of sampling weights must not move a quantile.
+        self._unit = 1.0 if are_frequencies else least_weight
+
+    @classmethod
+    def of(cls, expression: Expression, name: str, inputs: Recipe, rows: Dataset) -> "Sample":
+        """From the rows that have values, not those that were filled in, unless all were."""
+        term = Product(name, [Numeric(name, [expression])])
+        replay = Replay(Recipe(inputs.numbers, inputs.labels, [term], False).with_terms({name}))
+        used = {node.column for node in expression.nodes() if isinstance(node, Value)}
+
+        def weighted(columns: set[str], part: Observations) -> Weighted:
+            prepared = replay.prepare(part.columns)
+            values = evaluate(expression, name, prepared, part.columns)
+            if not (filled := [prepared.missing[own] for own in columns & prepared.missing.keys()]):
+                return values, part.weights
+            kept = ~np.any(filled, axis=0)
+            return values[kept], None if part.weights is None else part.weights[kept]
+
+        def lacking_none_of(columns: set[str]) -> Sample:
+            return cls(
+                expression,
+                rows.parts.map(partial(weighted, columns)),
+                rows.weight_type.are_frequencies,
+            )
+
+        return sample if (sample := lacking_none_of(used)).size else lacking_none_of(set())
+
+    def mean(self, function: Callable[[Floats], Floats] = np.asarray) -> float:
+        def sums(part: Weighted) -> Sums:
+            values, weights = function(part[0]), part[1]
+            return [values.sum() if weights is None else values.dot(weights)]
+
+        return float(self._parts.reduce(sums)[0] / self.size)
+
+    def has_more_values_than(self, few: int) -> bool:
+        def some(part: Weighted) -> Sums:
+            distinct = np.unique(part[0][:10_000])
+            return [(distinct if len(distinct) > few else np.unique(part[0]))[: few + 1].tolist()]
+
+        return len(set(self._parts.reduce(some)[0])) > few
+
+    def quantiles(self, n_parts: int) -> Floats:
+        """Those that divide the rows, repeated by their weights, into so many equal parts."""
+        unit = self._unit
+        ranks = np.arange(1, n_parts) / n_parts * (self.size / unit - 1)
+        wanted = [(0, unit * rank) for rank in (*ranks, *(ranks + 1))]
+        found = locate(self._parts.map(lambda part: [part]), self._n_rows, wanted)
+        (at, following), (running, _) = np.reshape(found, (2, -1, 2)).transpose(2, 0, 1)
+        return at + (following - at) * np.clip(ranks + 1 - running / unit, 0, 1)
+
+    def rounded(self, edges: Floats) -> Floats:
+        """To six digits, or to as many more as leave every value on its side of each edge."""
+
+        def neighbours(part: Weighted) -> Sums:
+            bins, values = edges.searchsorted(part[0]), part[0]
+            tops, negated_bottoms = np.full((2, len(edges) + 1), -np.inf)
+            np.maximum.at(tops, bins, values)
+            np.maximum.at(negated_bottoms, bins, -values)
+            return [[(tops, negated_bottoms)]]
+
+        tops, negated_bottoms = np.max(self._parts.reduce(neighbours)[0], axis=0)
+        below = np.maximum.accumulate(tops)[:-1]
+        above = -np.maximum.accumulate(negated_bottoms[::-1])[-2::-1]
+        return np.array(
+            [
+                next(own for d in range(6, 18) if low <= (own := float(f"{edge:.{d}g}")) < high)
+                for edge, low, high in zip(edges, below, above, strict=True)
+            ]
+        )
+
+    def polynomial(self, centre: float, coefficients: Floats) -> Piecewise:
+        return Piecewise(self.expression, [], [centre], [coefficients.tolist()])
+
+
+def _extent(part: Weighted) -> Sums:
+    values, weights = part
+    size, least = (
+        (len(values), 1) if weights is None else (weights.sum(), weights.min(initial=np.inf))
+    )
+    limits = values.min(initial=np.inf), -values.max(initial=-np.inf), least
+    return len(values), float(size), [limits]
+
+
+def center(x: Sample) -> Basis:
+    return [x.polynomial(x.mean(), np.array([0.0, 1.0]))], None
+
+
+def scale(x: Sample) -> Basis:
+    mean = x.mean()
+    deviation = np.sqrt(x.mean(lambda values: (values - mean) ** 2) / (1 - 1 / max(x.size, 2)))
+    return [x.polynomial(mean, np.array([0.0, 1 / (deviation or 1)]))], None
+
+
+def poly(x: Sample, degree: Any = 1, raw: Any = False) -> Basis:
+    """Orthonormal over the training rows, by the three-term recurrence."""
+    check_number("The degree of poly", degree, whole=True, at_least=1, at_most=MAX_DEGREE)
+    check_choice("raw", raw, (True, False))
+    if raw:
+        return [x.polynomial(0.0, np.eye(power + 1)[-1]) for power in range(1, degree + 1)], None
+    if not x.has_more_values_than(degree):
+        raise InputError(f"A polynomial of degree {degree} needs more distinct values than that.")
+    centre, basis = x.mean(), [np.array([x.size**-0.5])]
+
+    def product(first: Floats, second: Floats, values: Floats) -> Floats:
+        centred = values - centre
+        return polynomial.polyval(centred, first) * polynomial.polyval(centred, second)
+
+    for _ in range(degree):
+        new = polynomial.polymulx(basis[-1])
+        for earlier in basis[:-3:-1]:
+            new = polynomial.polysub(new, x.mean(partial(product, new, earlier)) * x.size * earlier)
+        basis.append(new / np.sqrt(x.size * x.mean(partial(product, new, new))))
+    return [x.polynomial(centre, each) for each in basis[1:]], None
+
+
+def ns(x: Sample, df: Any = None, knots: Any = None) -> Basis:
+    """Natural cubic splines: straight beyond the least and the greatest training value."""
+    breaks, pieces = _cubic_pieces(x, df, knots, extra=1)
+    constraints = pieces[[0, -1], 2]
+    pieces = pieces @ np.asarray(np.linalg.qr(constraints.T, "complete")[0])[:, 2:]
+    pieces[[0, -1], 2:] = 0.0
+    return _splines(x, breaks, pieces)
+
+
+def bs(x: Sample, df: Any = None, knots: Any = None) -> Basis:
+    """Cubic B-splines."""
+    return _splines(x, *_cubic_pieces(x, 3 if df is None and knots is None else df, knots, extra=3))
+
+
+def _cubic_pieces(x: Sample, df: Any, knots: Any, extra: int) -> tuple[Floats, Floats]:
+    """The breaks, and (pieces, powers, splines) for all B-splines but the first."""
+    from scipy.interpolate import BSpline
+
+    if (df is None) == (knots is None):
+        raise InputError("A spline takes either df or knots, as in ns(x, df=3).")
+    low, high = x.low, x.high
+    if knots is None:
+        check_number("The df of a spline", df, whole=True, at_least=extra, at_most=MAX_PIECES)
+        inner = x.quantiles(df - extra + 1)
+    else:
+        inner = _ascending("knots", knots)
+        if not ((low < inner) & (inner < high)).any():
+            raise InputError(f"No knot lies within the values, which run from {low:g} to {high:g}.")
+    # Tied values can put knots on each other or on the ends, where they would add nothing.
+    breaks = np.unique([low, *inner[(low < inner) & (inner < high)], high])
+    if len(breaks) < 2:
+        raise InputError("A spline needs a column with more than one value.")
+    splines = BSpline(np.pad(breaks, 3, "edge"), np.eye(len(breaks) + 2)[:, 1:], 3)
+    origins = np.append(low, breaks)
+    return breaks, np.stack([splines(origins, power) / factorial(power) for power in range(4)], 1)
+
+
+def _splines(x: Sample, breaks: Floats, pieces: Floats) -> Basis:
+    origins = np.append(breaks[0], breaks).tolist()
+    by_column = pieces.transpose(2, 0, 1).tolist()
+    return [Piecewise(x.expression, breaks.tolist(), origins, each) for each in by_column], None
+
+
+def cut(x: Sample, breaks: Any = 4) -> Basis:
+    """Bins that include their upper edge, compared with the lowest. A number gives equal counts."""
+    if isinstance(breaks, Sequence):
+        edges = _ascending("breaks", breaks)
+    else:
+        check_number("The bins of cut", breaks, whole=True, at_least=2, at_most=MAX_PIECES)
+        edges = np.unique(x.rounded(np.unique(x.quantiles(breaks))))
+    edges = edges[(x.low <= edges) & (edges < x.high)]
+    if not len(edges):
+        raise InputError("cut has no break within the values of its column.")
+    written = [repr(edge).removesuffix(".0") for edge in (*edges.tolist(), np.inf)]
+    names = [f"T.({low}, {high}]" for low, high in pairwise(written)]
+    steps = np.eye(len(edges) + 1)[1:, :, None].tolist()
+    return [
+        Piecewise(x.expression, edges.tolist(), [0.0] * len(each), each) for each in steps
+    ], names
+
+
+def _ascending(name: str, given: Any) -> Floats:
+    if not isinstance(given, Sequence) or not 0 < len(given) <= MAX_PIECES:
+        raise InputError(f"{name} must be a list of 1 to {MAX_PIECES} numbers.")
+    for value in given:
+        check_number(f"Each of {name}", value, at_least=-1e300, at_most=1e300)
+    return np.unique(np.array(given, dtype=float))
+
+
+BASES: Mapping[str, Callable[..., Basis]] = {
+    "bs": bs,
+    "center": center,
+    "cr": ns,
+    "cut": cut,
+    "ns": ns,
+    "poly": poly,
+    "scale": scale,
+    "standardize": scale,
+}

@@ -1,0 +1,152 @@
+"""Columns that identify a row or a subject. Where one repeats, the rows are not independent."""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+from math import inf
+
+import numpy as np
+import polars as pl
+
+from logitkit._utils.arrays import Floats
+from logitkit.columns.raw import Cells
+from logitkit.columns.types import Labels, holds_dates, is_readable, probe
+from logitkit.core import Sums, WeightType
+from logitkit.design.dataset import Dataset, Observations
+from logitkit.design.learn.inputs import MANY_LEVELS
+from logitkit.design.learn.spec import RARE
+from logitkit.options import FitOptions
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)([\W_]|$))|[a-z](Id|ID)$|编号|序号")
+_SUBJECTS = (
+    "patient|subject|subj|participant|respondent|person|customer|client|borrower|member|employee"
+)
+_SHORT_SUBJECTS = "pat|pt|cust|emp|user|student|acct|account|household|hh|usubj|case|record|study"
+_NUMBER = r"[\W_]?(id|no|nr|nbr|num|number|key)\.?"
+_SUBJECT_NAME = re.compile(
+    rf"(?i)[peu]?id|seqn|mrn|ssn|({_SUBJECTS})({_NUMBER}|[\W_]?code)?"
+    rf"|({_SHORT_SUBJECTS}){_NUMBER}|id(code|{_NUMBER})"
+)
+# These are identifiers only if their values hardly ever repeat.
+_POSSIBLE_NAME = re.compile(
+    rf"(?i).+{_NUMBER}|(.*[\W_])?(serial|seq|ref|code)|no|nr|obs|key|case|ticket"
+)
+_WORD_IN_ID = re.compile(r"(?i).*(ac|lip|[pc]a|val|cov|flu|[aeiou].?o|hum|liqu|hybr|sol|\bb|_b)id")
+# An identifier shared by this many rows, such as a shop's, is a useful category.
+_ROWS_PER_LEVEL = 20
+# If fewer of its values repeat, they are slips, and too few to change an error.
+_REPEATING = 0.02
+# A bare name such as "patient" could also be that of a rating.
+_FEWEST_SUBJECTS = 12
+_NEARLY_ALL, _FEWEST_UNIQUE = 0.98, 20
+
+
+def is_named_as_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.search(name) or _SUBJECT_NAME.fullmatch(name))
+
+
+def may_be_identifier(name: str) -> bool:
+    return is_named_as_identifier(name) or bool(
+        _POSSIBLE_NAME.fullmatch(name) and not _WORD_IN_ID.fullmatch(name)
+    )
+
+
+def is_discrete(series: pl.Series) -> bool:
+    return not series.dtype.is_float() or bool((series == series.round()).all())
+
+
+def is_identifier(cells: Cells) -> bool:
+    series = cells.series
+    if not (may_be_identifier(cells.name) and is_readable(series) and is_discrete(series)):
+        return False
+    if _IDENTIFIER_NAME.search(cells.name):
+        return cells.n_distinct > 2
+    are_codes = probe(cells).cast(pl.String).str.contains("[0-9]").to_numpy()
+    if not _SUBJECT_NAME.fullmatch(cells.name):
+        # A measurement of so many rows would have repeated.
+        is_unique = cells.n_distinct >= max(_NEARLY_ALL * cells.n_present, _FEWEST_UNIQUE)
+        return is_unique and not series.cast(pl.String).str.contains(r"[.,]\d*[1-9]|^-").any()
+    is_many = cells.n_distinct >= _FEWEST_SUBJECTS
+    return is_many and float(are_codes.mean()) > 0.9 and not holds_dates(cells)
+
+
+def is_category(cells: Cells) -> bool:
+    return _ROWS_PER_LEVEL * cells.n_distinct <= cells.n_rows
+
+
+def repeating(columns: Iterable[Cells]) -> list[Cells]:
+    """The identifiers among these that repeat, from the fewest values to the most."""
+
+    def repeats(cells: Cells) -> bool:
+        if cells.counts is None:
+            counts = cells.series.drop_nulls().unique_counts().to_numpy()
+        else:
+            counts = cells.counts[cells.series.is_not_null().to_numpy()]
+        return int(np.count_nonzero(counts > 1)) > _REPEATING * len(counts)
+
+    found = (cells for cells in columns if is_identifier(cells) and repeats(cells))
+    return sorted(found, key=lambda cells: cells.n_distinct)
+
+
+def may_infer_cluster(options: FitOptions) -> bool:
+    """With a penalty there are no errors, so clusters matter only to folds and resamples."""
+    is_resampled = options.C == "cv" or options.validate is not None
+    is_open = options.cluster is None and options.cov is None
+    return is_open and (is_resampled or not options.is_penalised)
+
+
+def names_subjects(cells: Cells, options: FitOptions) -> bool:
+    """Whether it is a cluster rather than a category, whatever the other columns hold."""
+    if not is_category(cells):
+        return True
+    is_subject = _SUBJECT_NAME.fullmatch(cells.name) is not None
+    return is_subject and not options.is_penalised
+
+
+def cluster_fixing_a_column(rows: Dataset, names: list[str], options: FitOptions) -> str | None:
+    """One of these categories that would leave another column no effect of its own to estimate."""
+    candidates = () if options.is_penalised else names
+    return next((name for name in candidates if _fixes_another(rows, name)), None)
+
+
+def cluster_of_rare_labels(rows: Dataset, options: FitOptions) -> str | None:
+    """A category whose labels are all rare, so that it would be pooled into a constant."""
+    for name, column in rows.outline.columns.labels.items() if options.rare is None else ():
+        if len(column.labels) > MANY_LEVELS and name not in options.categorical:
+            (counts,) = rows.parts.reduce(partial(_counts, name, rows.weight_type))
+            if counts[:-1].max() < RARE:
+                return name
+    return None
+
+
+def _counts(name: str, weight_type: WeightType, rows: Observations) -> Sums:
+    return [rows.columns.labels[name].totals(weight_type.counts(rows.weights))]
+
+
+class _Limits:
+    """The greatest value and the negated least (2, columns, levels) within each level."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+
+    def __add__(self, other: "_Limits") -> "_Limits":
+        return _Limits(np.fmax(self.values, other.values))
+
+
+def _fixes_another(rows: Dataset, name: str) -> bool:
+    def sums(part: Observations) -> Sums:
+        levels = part.columns.labels[name]
+        others = [column for column in part.columns.all() if column is not levels]
+        limits = np.full((2, len(others), len(levels.labels) + 1), -inf)
+        for at, column in enumerate(others):
+            if isinstance(column, Labels):
+                values = np.where(column.codes < 0, np.nan, column.codes)
+            else:
+                values = column.values
+            np.fmax.at(limits[0, at], levels.codes, values)
+            np.fmax.at(limits[1, at], levels.codes, -values)
+        return [_Limits(limits[..., :-1])]
+
+    highs, negated_lows = rows.parts.reduce(sums)[0].values
+    varies = highs.max(axis=1) > -negated_lows.max(axis=1)
+    return bool(((highs <= -negated_lows).all(axis=1) & varies).any())

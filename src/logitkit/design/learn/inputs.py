@@ -1,0 +1,169 @@
+"""Learn what a model must know of each column: its fill, its levels, and where it is missing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from hashlib import blake2b
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from logitkit._utils.arrays import Floats, Mask
+from logitkit._utils.threads import in_parallel
+from logitkit.backends.quantiles import median, medians
+from logitkit.columns.types import Labels, Numbers
+from logitkit.core import Sums, WeightType
+from logitkit.design.dataset import Dataset, Observations
+from logitkit.design.spec.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
+
+MANY_LEVELS = 100
+# Fewer missing rows than this say too little about the effect of being missing.
+_ROWS_FOR_INDICATOR = 10
+
+
+class Gap(NamedTuple):
+    """The rows in which one column is missing."""
+
+    n_rows: int = 0
+    n_missing: int = 0  # Of the user's rows.
+    weight: float = 0.0
+    pattern: int = 0  # Equal for two columns only if they lack the same rows.
+    by_class: Floats = np.zeros(0)  # Observations.
+
+    @property
+    def is_marked(self) -> bool:
+        return bool(self.by_class.sum() >= _ROWS_FOR_INDICATOR)
+
+
+def gaps(rows: Dataset) -> list[Gap]:
+    """One for each of `columns.all()`."""
+    weight_type = rows.weight_type
+
+    def sums(part: Observations) -> Sums:
+        return [
+            own for column in part.columns.all() for own in _gap(part, column.missing, weight_type)
+        ]
+
+    found = rows.parts.reduce(sums)
+    return [Gap(*found[at : at + 5]) if found[at] else Gap() for at in range(0, len(found), 5)]
+
+
+def gaps_by_name(rows: Dataset) -> dict[str, Gap]:
+    """Of the columns that have any."""
+    pairs = zip(rows.outline.columns.all(), gaps(rows), strict=True)
+    return {column.name: gap for column, gap in pairs if gap.n_rows}
+
+
+def _gap(rows: Observations, missing: Mask | None, weight_type: WeightType) -> Sums:
+    if missing is None:
+        return 0, 0, 0.0, 0, 0.0
+    n_rows = int(missing.sum())
+    weights = None if rows.weights is None else rows.weights[missing]
+    digest = blake2b(np.packbits(missing).tobytes(), salt=rows.columns.first_row.to_bytes(8))
+    by_class = np.bincount(rows.labels[missing], weight_type.counts(weights), rows.n_classes)
+    weight = n_rows if weights is None else weights.sum()
+    return n_rows, rows.count(missing), weight, int.from_bytes(digest.digest()), by_class * 1.0
+
+
+def fills(
+    rows: Dataset, values: Callable[[Observations], list[Floats]], gaps: Sequence[Gap]
+) -> list[float]:
+    """The median of each of `values`, or 0 if it has none."""
+    is_light = rows.weight_type.are_frequencies and rows.class_totals.sum() <= 3 * rows.n_rows
+    if rows.parts.is_whole and is_light:
+        copies = None if rows.outline.weights is None else rows.outline.weights.astype(np.intp)
+
+        def middle(pair: tuple[Floats, Gap]) -> float:
+            own = pair[0] if copies is None else pair[0].repeat(copies)
+            return median(own[~np.isnan(own)] if pair[1].n_rows else own)
+
+        return list(in_parallel(middle, zip(values(rows.outline), gaps, strict=True)))
+    totals = [(rows.class_totals.sum() - gap.weight) * (gap.n_rows < rows.n_rows) for gap in gaps]
+    series = rows.parts.map(lambda part: [(own, part.weights) for own in values(part)])
+    return medians(series, rows.n_rows, totals)
+
+
+def number_inputs(rows: Dataset, gaps: Sequence[Gap]) -> list[NumberInput]:
+    def values(part: Observations) -> list[Floats]:
+        return [column.values for column in part.columns.numbers.values()]
+
+    columns = rows.outline.columns.numbers.values()
+    found = rows.parts.reduce(lambda part: [*in_parallel(extremes, values(part))])
+    return [
+        structs.replace(
+            number_input(column, fill, gap.n_missing),
+            limits=(min(own), max(own)) if own else None,
+            has_two_values=len(set(own)) == 2,
+        )
+        for column, fill, gap, own in zip(
+            columns, fills(rows, values, gaps), gaps, found, strict=True
+        )
+    ]
+
+
+def extremes(values: Floats) -> list[float]:
+    """The least and the greatest value, and one between them if there is any."""
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    for some in values[:100], values:
+        if (is_inner := (low < some) & (some < high)).any():
+            return [float(low), float(high), float(some[is_inner.argmax()])]
+    return [float(low), float(high)] if low <= high else []
+
+
+def number_input(column: Numbers, fill: float, n_missing: int = 0) -> NumberInput:
+    form = column.kind, column.decimal, column.is_percent, column.is_boolean
+    return NumberInput(column.name, fill, n_missing, *form, [*column.missing_values])
+
+
+def label_inputs(
+    rows: Dataset, gaps: Sequence[Gap], ignore_case: bool, rare: Mapping[str, int]
+) -> list[LabelInput]:
+    # Only frequencies say how many observations a row is.
+    columns = rows.outline.columns.labels.values()
+    are_counts = rows.weight_type.are_frequencies
+
+    def sums(part: Observations) -> Sums:
+        own = part.columns.labels.values()
+        weighed = [column.totals(part.weights) for column in own]
+        return weighed if are_counts else weighed + [column.totals() for column in own]
+
+    totals = rows.parts.reduce(sums) if columns else []
+    counts = totals if are_counts else totals[len(columns) :]
+    return [
+        label_input(column, own, ignore_case, gap, count[:-1] < rare.get(column.name, 0))
+        for column, own, count, gap in zip(columns, totals, counts, gaps, strict=False)
+    ]
+
+
+def label_input(
+    column: Labels, totals: Floats, ignore_case: bool, gap: Gap, is_rare: Mask | None = None
+) -> LabelInput:
+    """`totals` has the weight of each label, then that of the missing rows."""
+    present = np.flatnonzero(totals[:-1])
+    levels = [column.labels[place] for place in present]
+    shares = list(totals[present])
+    pooled: list[str] = []
+    if is_rare is not None and len(levels) > MANY_LEVELS and is_rare[present].sum() > 1:
+        is_pooled = is_rare[present] | (np.array(levels) == POOLED_LEVEL)
+        pooled = list(compress(levels, is_pooled))
+        levels = [*compress(levels, ~is_pooled), POOLED_LEVEL]
+        shares = [*compress(shares, ~is_pooled), sum(compress(shares, is_pooled))]
+    fill = int(np.argmax(shares or 0))
+    if gap.is_marked or not levels:
+        if MISSING_LEVEL not in levels:
+            levels, shares = [*levels, MISSING_LEVEL], [*shares, 0.0]
+        fill = levels.index(MISSING_LEVEL)
+    shares[fill] += totals[-1]
+    shares = (np.array(shares) / totals.sum()).tolist()
+    return LabelInput(
+        column.name,
+        levels,
+        shares,
+        fill,
+        gap.n_missing,
+        column.kind,
+        ignore_case,
+        pooled,
+        [*column.spellings],
+        [*column.missing_values],
+    )

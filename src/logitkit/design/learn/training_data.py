@@ -1,0 +1,284 @@
+"""From a table and the user's options to the rows and terms of a fit."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, NamedTuple, cast
+
+import numpy as np
+from msgspec import structs
+
+from logitkit._utils.errors import InputError, listing
+from logitkit.backends.partitions import Parts
+from logitkit.columns.raw import Table, check_columns
+from logitkit.columns.types import Labels
+from logitkit.core import Binomial, Sums
+from logitkit.core.families import choose_model_type
+from logitkit.design.dataset import Columns, Dataset, Observations
+from logitkit.design.learn import identifiers, screening
+from logitkit.design.learn.classes import choose_classes, counted_target, missing_as_written
+from logitkit.design.learn.column_types import Meaning, interpret, predictors, read_cells, roles_of
+from logitkit.design.learn.factors import columns_of
+from logitkit.design.learn.inputs import Gap, fills, gaps_by_name, number_input
+from logitkit.design.learn.missing import MissingPolicy, with_markers_alone
+from logitkit.design.learn.outcomes import Omissions, Outcomes
+from logitkit.design.learn.screening import is_unnamed
+from logitkit.design.learn.spec import Plan
+from logitkit.design.spec.inputs import NumberInput
+from logitkit.design.spec.target import Roles, Target
+from logitkit.design.spec.terms import Numbering
+from logitkit.formula import Formula, Piece, encoded, parse_formula
+from logitkit.io.partitioned import PartedTable
+from logitkit.options import FitOptions, split_commas
+
+
+@dataclass(frozen=True, slots=True)
+class Gathered:
+    plan: Plan
+    rows: Dataset
+    target: Target
+    roles: Roles
+    offset: NumberInput | None
+    left_out: dict[str, str]  # Columns, with the reason for each.
+    notes: list[str]
+    gaps: dict[str, Gap]
+    missing: MissingPolicy
+    mostly_empty: list[str]
+    is_event_guessed: bool
+    repeating: list[str]  # Identifiers that repeat, and that the fit takes no account of.
+    descriptions: Mapping[str, str]
+
+
+def gather(table: Table | PartedTable, text: str | None, options: FitOptions) -> Gathered:
+    options = with_names_split(options, table.names)
+    if table.vectors is not None:
+        if text is not None or options.select:
+            raise InputError("An svmlight file has no named terms, for a formula or for select.")
+        options = replace(options, target=table.names[0])
+    formula = choose_formula(table.names, text, options, table.index_names, table.hint)
+    options = with_named_markers_kept(options, formula)
+    meaning, readings = interpret(table, formula, options, screens=text is None)
+    roles, notes, left_out = meaning.outcomes.roles, list(table.notes), meaning.left_out
+    if text is None or formula.has_dot:
+        unused = set(table.index_names).difference(columns_of(formula.written), options.exclude)
+        left_out |= dict.fromkeys(
+            sorted(unused - {*roles.columns(), *options.categorical, formula.response.name}),
+            "a row index",
+        )
+    if options.missing == "drop":
+        complete = {column.name: isinstance(column, Labels) for column in meaning.columns.all()}
+        roles = structs.replace(roles, complete=complete)
+    rows, target, is_guess = _observed(
+        meaning, readings, formula.response, options, notes, table.names
+    )
+    roles = structs.replace(roles, weight_type=_weight_type(rows, options))
+    screens = text is None and table.vectors is None
+    if screens:
+        rows, roles = _clustered(rows, roles, meaning, options)
+        rows, formula = screening.without_constants(rows, formula, left_out)
+    gaps, mostly_empty = gaps_by_name(rows), list[str]()
+    if gaps and screens and options.missing == "auto" and not options.is_penalised:
+        formula, mostly_empty = with_markers_alone(formula, rows, gaps)
+    offset = None
+    if meaning.outcomes.offsets is not None:
+        (fill,) = fills(rows, lambda part: [np.asarray(part.offsets)], [Gap()])
+        offset = number_input(meaning.outcomes.offsets, fill)
+    used = {roles.cluster, *columns_of(formula.pieces())}
+    plan = Plan.of(formula, meaning.categories, options)
+    if table.vectors is not None:
+        plan = replace(plan, numbering=Numbering.of(table.vectors, table.zero_based))
+    return Gathered(
+        plan=plan,
+        rows=rows,
+        target=target,
+        roles=roles,
+        offset=offset,
+        left_out=left_out,
+        notes=notes,
+        gaps=gaps,
+        missing=MissingPolicy.of(formula, gaps, options),
+        mostly_empty=mostly_empty,
+        is_event_guessed=is_guess,
+        repeating=[name for name in meaning.repeating if name not in used],
+        descriptions=table.descriptions,
+    )
+
+
+def _weight_type(rows: Dataset, options: FitOptions) -> Literal["frequency", "sampling"] | None:
+    if options.weights is None:
+        return None
+    if options.weight_type == "frequency" and rows.weight_type.name != "frequency":
+        raise InputError(
+            f"Frequencies are whole numbers, and some in {options.weights!r} are not. Correct "
+            "them, or set weight_type to 'sampling'."
+        )
+    if options.weight_type is None and rows.weight_type.are_frequencies and rows.mean_weight > 1:
+        raise InputError(
+            f"The weights in {options.weights!r} are whole numbers, which can be read in two ways "
+            "with very different errors. Set weight_type to 'frequency' if each counts identical "
+            "rows, or to 'sampling' if the rows are a sample, as in a survey."
+        )
+    return rows.weight_type.name
+
+
+def _clustered(
+    rows: Dataset, roles: Roles, meaning: Meaning, options: FitOptions
+) -> tuple[Dataset, Roles]:
+    """Take a category for the cluster, if its content shows that it cannot be a term."""
+    if identifiers.may_infer_cluster(options):
+        names = [name for name in meaning.repeating if name in meaning.categories]
+        name = identifiers.cluster_fixing_a_column(rows, names, options)
+        if name is None and roles.cluster is None:
+            name = identifiers.cluster_of_rare_labels(rows, options)
+        if name is not None:
+            parts = rows.parts.map(lambda part: part.clustered_by(part.columns.labels[name].codes))
+            rows = Dataset(parts).without_columns([name])
+            roles = structs.replace(roles, cluster=name, is_cluster_inferred=True)
+    if roles.is_cluster_inferred and (asked := options.changed("ci", "select")):
+        raise InputError(
+            f"{roles.cluster!r} repeats, so the rows are in clusters, and {asked[0]} needs them "
+            f"to be independent. Remove {asked[0]}, or if they are, exclude that column."
+        )
+    return rows, roles
+
+
+def _observed(
+    meaning: Meaning,
+    readings: Parts[tuple[Outcomes, Columns]],
+    response: Piece,
+    options: FitOptions,
+    notes: list[str],
+    names: list[str],
+) -> tuple[Dataset, Target, bool]:
+    """The rows that can be used, with their classes, and whether the event is a guess."""
+    cells, outcome = meaning.cells[response.name], meaning.outcomes.target
+    is_expression = not isinstance(response.tree, ast.Name)
+    usable = readings.map(partial(_usable, options.missing)).kept()
+    omissions, *by_label = usable.reduce(_tallies)
+    omissions.markers = missing_as_written(cells, outcome)
+    notes += map(str, omissions.notices(response.name))
+    if not isinstance(outcome, Labels):
+        binary = choose_model_type(options.multiclass, 2)
+        rows = Dataset.kept(
+            usable.map(lambda own: own.outcomes.counted_observations(own.columns, binary))
+        )
+        return rows, counted_target(response.name, is_expression, rows.class_totals), False
+    totals, counts = by_label
+    target, places, is_guess = choose_classes(
+        cells, outcome, totals, counts, options, is_expression, notes, names
+    )
+    model_type = choose_model_type(options.multiclass, len(target.classes))
+
+    def classified(own: _Usable) -> Observations:
+        labels = cast(Labels, own.outcomes.target).recoded(places)
+        return own.outcomes.observations(own.columns, labels, model_type)
+
+    return Dataset.kept(usable.map(classified)), target, is_guess
+
+
+class _Usable(NamedTuple):
+    outcomes: Outcomes
+    columns: Columns
+    omissions: Omissions
+
+
+def _usable(missing: str, reading: tuple[Outcomes, Columns]) -> _Usable:
+    outcomes, columns = reading
+    kept, omissions = outcomes.usable_rows(columns, missing)
+    if kept is None:
+        return _Usable(outcomes, columns, omissions)
+    return _Usable(outcomes.take(kept), columns.take(kept), omissions)
+
+
+def _tallies(usable: _Usable) -> Sums:
+    target, weights = usable.outcomes.target, usable.outcomes.by_row
+    if not isinstance(target, Labels):
+        return [usable.omissions]
+    counts = target.totals()[:-1]
+    return (
+        usable.omissions,
+        counts.copy() if weights is None else target.totals(weights)[:-1],
+        counts,
+    )
+
+
+def choose_formula(
+    names: list[str],
+    text: str | None,
+    options: FitOptions,
+    index_names: Sequence[str] = (),
+    hint: str = "",
+) -> Formula:
+    if text is not None and not isinstance(text, str):
+        raise InputError(f"formula must be text like 'y ~ x', not {type(text).__name__}.")
+    if (text is None) == (options.target is None):
+        raise InputError("Give either a target column or a formula such as 'y ~ age + group'.")
+    roles = roles_of(options).columns()
+    check_columns([*roles, *options.exclude, *options.categorical], names, hint=hint)
+    skipped = {*roles, *options.exclude, *set(index_names).difference(options.categorical)}
+    if text is None:
+        target = str(options.target).strip()
+        check_columns([target], names, hint=hint)
+        terms = [(Piece.column(name),) for name in names if name not in skipped and name != target]
+        formula = Formula(Piece.column(target), list(terms))
+    else:
+        formula = parse_formula(text, ())
+        if formula.has_dot:
+            skipped.update(columns_of([formula.response]), filter(is_unnamed, names))
+            formula = parse_formula(text, tuple(name for name in names if name not in skipped))
+    in_response, in_terms = columns_of([formula.response]), set(columns_of(formula.pieces()))
+    check_columns(columns_of(formula.written), names, hint=hint)
+    if clash := sorted(in_terms.union(in_response).intersection(options.exclude)):
+        raise InputError(f"{listing(clash)} cannot be both used and excluded. Choose one.")
+    if isinstance(formula.response.tree, ast.Name) and formula.response.name in {*in_terms, *roles}:
+        raise InputError(
+            f"The target {formula.response.name!r} cannot also be a term or have another role."
+        )
+    return formula
+
+
+def with_names_split(options: FitOptions, names: list[str]) -> FitOptions:
+    """Also give each column the missing values that are named for all."""
+    exclude, categorical = (split_commas(n, names) for n in (options.exclude, options.categorical))
+    codes = dict(options.missing_values or {})
+    for_all = codes.pop(None, ())
+    check_columns(map(str, codes), names, ", which missing_values names")
+    codes |= {name: (*codes.get(name, ()), *for_all) for name in names if for_all}
+    return replace(options, exclude=exclude, categorical=categorical, missing_values=codes)
+
+
+def with_named_markers_kept(options: FitOptions, formula: Formula) -> FitOptions:
+    """A term such as I(region == 'NA') shows that in its column NA is a label."""
+    naming = (
+        piece
+        for piece in formula.written
+        if any(getattr(node, "value", None) in ("NA", ".") for node in ast.walk(piece.tree))
+    )
+    kept: dict[str | None, Sequence[str]] = dict.fromkeys(columns_of(naming), ())
+    return replace(options, missing_values=kept | dict(options.missing_values or {}))
+
+
+def gather_predictors(
+    table: Table, text: str | None, options: FitOptions, y: Any
+) -> tuple[Plan, Dataset, dict[str, str]]:
+    """Also return the columns left out, and why."""
+    options = with_names_split(options, table.names)
+    # A stand-in for the target lets the formula and the table be read as they are for a fit.
+    target = "_" * (1 + max(map(len, table.names), default=0))
+    if text is not None and "~" in encoded(text := text.strip().removeprefix("~")):
+        raise InputError("Give only the right side of the formula, and X without the target.")
+    whole = None if text is None else f"{target} ~ {text}"
+    options = replace(options, target=target if text is None else None)
+    formula = choose_formula([*table.names, target], whole, options, table.index_names)
+    options = with_named_markers_kept(options, formula)
+    n_rows, cells = read_cells(table, list(formula.pieces()), options)
+    columns, categories, left_out = predictors(formula, cells, n_rows, options, text is None)
+    if y is not None and len(np.ravel(y)) != n_rows:
+        raise InputError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(np.ravel(y))}."
+        )
+    rows = Dataset.of(Observations(columns, np.zeros(n_rows, np.int8), Binomial(), None, None))
+    if text is None:
+        rows, formula = screening.without_constants(rows, formula, left_out)
+    return Plan.of(formula, categories, options), rows, left_out

@@ -1,0 +1,122 @@
+"""Coefficients as tables of effects, which score rows by lookups and products alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import compress, product
+from operator import not_
+from typing import Any
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers
+from logitkit.design.dataset import Columns
+from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.terms import Categorical, Numeric, Product, Recipe
+from logitkit.design.spec.transform import Replay
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """Adds `table[:, level of each category]` times the numeric columns to the scores."""
+
+    term: str
+    categories: list[str]
+    numbers: list[tuple[str, int]]  # A factor's name, and which of its columns.
+    table: Floats  # (k, levels + 1, ...): the last of each axis is for unseen labels.
+
+    def at(
+        self, levels: dict[str, Integers], numeric: dict[str, list[Floats]], rows: slice
+    ) -> Floats:
+        """Return (k, n)."""
+        values = self.table.reshape(len(self.table), -1)
+        if self.categories:
+            cells = levels[self.categories[0]][rows]
+            for column, size in zip(self.categories[1:], self.table.shape[2:], strict=True):
+                cells = cells * size + levels[column][rows]
+            values = values.take(cells, axis=1)
+        for name, place in self.numbers:
+            values = values * numeric[name][place][rows]
+        return values
+
+
+class RowScores:
+    """The scores that coefficients (k, p), in the recipe's order, give to rows."""
+
+    def __init__(self, replay: Replay, coef: Floats) -> None:
+        self.replay = replay
+        self.effects = effects(replay.recipe, coef)
+        self._k = len(coef)
+        # With several scores, one product with all the plain columns beats one with each.
+        is_plain = [
+            len(coef) > 1 and not e.categories and len(e.numbers) == 1 for e in self.effects
+        ]
+        self._plain = list(compress(self.effects, is_plain))
+        self._others = list(compress(self.effects, map(not_, is_plain)))
+        self._table = np.transpose([effect.table for effect in self._plain])
+        self._by_vector = None if replay.recipe.vector is None else np.ascontiguousarray(coef.T)
+
+    def of(
+        self, columns: Columns, offsets: Floats | None, rows: Prepared | None = None
+    ) -> Callable[[slice], Floats]:
+        """Return a function from a run of the rows to its scores (k, n)."""
+        prepared = rows or self.replay.prepare(columns)
+        numeric = self.replay.numeric_factors(prepared, columns)
+
+        def of_block(block: slice) -> Floats:
+            scores = np.zeros((self._k, len(range(columns.n_rows)[block])))
+            if offsets is not None:
+                scores += offsets[block]
+            if self._by_vector is not None:
+                scores += (prepared.vectors[block] @ self._by_vector).T
+            if self._plain:
+                names = (effect.numbers[0] for effect in self._plain)
+                scores += self._table.dot([numeric[name][place][block] for name, place in names])
+            for effect in self._others:
+                scores += effect.at(prepared.levels, numeric, block)
+            return scores
+
+        return of_block
+
+
+def split_terms(values: Floats, n_columns: int, n_intercepts: int) -> tuple[Floats, Floats]:
+    """From (r, k, terms) to intercepts (r, m), zero if there are none, and coefficients."""
+    first = values.shape[2] - n_columns
+    if not first:
+        return np.zeros((len(values), n_intercepts)), values
+    return values[..., :first].reshape(len(values), -1), values[..., first:]
+
+
+def effects(recipe: Recipe, coef: Floats) -> list[Effect]:
+    """`coef` is (k, p), in the recipe's order."""
+    found = []
+    for each, span in zip(recipe.products, recipe.spans, strict=True):
+        table = _full_table(recipe, each, coef[:, span])
+        categories = [f.column for f in each.factors if isinstance(f, Categorical)]
+        axes: list[Any] = [
+            range(len(f.columns)) if isinstance(f, Numeric) else [slice(None)] for f in each.factors
+        ]
+        for choice in product(*axes):
+            numbers = [
+                (factor.name, place)
+                for factor, place in zip(each.factors, choice, strict=True)
+                if isinstance(place, int)
+            ]
+            chosen = np.ascontiguousarray(table[:, *choice])
+            found.append(Effect(each.term, categories, numbers, chosen))
+    return found
+
+
+def _full_table(recipe: Recipe, each: Product, coef: Floats) -> Floats:
+    """Give reference levels their zeros, and unseen labels the training average."""
+    table = coef.reshape([len(coef), *map(recipe.width, each.factors)], order="F")
+    for axis, factor in enumerate(each.factors, start=1):
+        if isinstance(factor, Categorical):
+            # `np.insert` and `np.average` would be a twentieth of a bootstrap's time.
+            by_level = table.swapaxes(axis, -1)
+            if (at := factor.reference) is not None:
+                zeros = np.zeros((*by_level.shape[:-1], 1))
+                by_level = np.concatenate([by_level[..., :at], zeros, by_level[..., at:]], -1)
+            shares = np.array(recipe.label_inputs[factor.column].shares)
+            average = by_level.dot(shares / shares.sum())
+            table = np.concatenate([by_level, average[..., None]], -1).swapaxes(axis, -1)
+    return table

@@ -1,0 +1,187 @@
+"""The few primitives that every numeric feature is made of. They are data, and cannot run code."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.polynomial import polynomial
+
+from logitkit._utils.arrays import Floats, Integers, Mask
+
+FUNCTIONS: Mapping[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "abs": np.abs,
+    "ceil": np.ceil,
+    "cos": np.cos,
+    "exp": np.exp,
+    "floor": np.floor,
+    "log": np.log,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "log2": np.log2,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "sin": np.sin,
+    "sqrt": np.sqrt,
+}
+
+# Each function's derivatives by its arguments. The others are steps, and flat wherever defined.
+_SLOPES: Mapping[str, Callable[..., tuple[Any, ...]]] = {
+    "+": lambda a, b: (1.0, 1.0),
+    "-": lambda a, b: (1.0, -1.0),
+    "*": lambda a, b: (b, a),
+    "/": lambda a, b: (1 / b, -a / b**2),
+    "**": lambda a, b: (b * a ** (b - 1), a**b * np.log(a)),
+    "abs": lambda a: (np.sign(a),),
+    "cos": lambda a: (-np.sin(a),),
+    "exp": lambda a: (np.exp(a),),
+    "log": lambda a: (1 / a,),
+    "log10": lambda a: (1 / (a * np.log(10)),),
+    "log1p": lambda a: (1 / (1 + a),),
+    "log2": lambda a: (1 / (a * np.log(2)),),
+    "maximum": lambda a, b: (a >= b, a < b),
+    "minimum": lambda a, b: (a <= b, a > b),
+    "sin": lambda a: (np.cos(a),),
+    "sqrt": lambda a: (0.5 / np.sqrt(a),),
+}
+
+
+@dataclass(slots=True)
+class Prepared:
+    """The inputs of some rows, with missing values filled and labels turned into level numbers."""
+
+    n_rows: int
+    numbers: dict[str, Floats]
+    levels: dict[str, Integers]  # One past the last level means a label not seen in training.
+    missing: dict[str, Mask]  # Only for columns that lack values.
+    vectors: Any = None  # A sparse matrix of the features that the recipe's `Vector` lists.
+
+
+class Node(Struct, frozen=True, tag_field="is", forbid_unknown_fields=True):
+    def evaluate(self, rows: Prepared) -> Any:
+        """Return a float for each row, or one for them all."""
+        raise NotImplementedError
+
+    def slope(self, rows: Prepared, column: str) -> Any:
+        """The derivative by a numeric column."""
+        return 0.0
+
+    def nodes(self) -> Iterator["Node"]:
+        yield self
+
+
+class Constant(Node, frozen=True, tag="constant"):
+    value: float
+
+    def evaluate(self, rows: Prepared) -> Any:
+        return np.float64(self.value)
+
+
+class Value(Node, frozen=True, tag="value"):
+    column: str
+
+    def evaluate(self, rows: Prepared) -> Any:
+        return rows.numbers[self.column]
+
+    def slope(self, rows: Prepared, column: str) -> Any:
+        return float(column == self.column)
+
+
+class Missing(Node, frozen=True, tag="missing"):
+    column: str
+
+    def evaluate(self, rows: Prepared) -> Any:
+        return rows.missing.get(self.column, np.False_) * 1.0
+
+
+class Lookup(Node, frozen=True, tag="lookup"):
+    column: str
+    values: list[float]  # One for each level, then one for unseen labels.
+
+    def evaluate(self, rows: Prepared) -> Any:
+        return np.take(self.values, rows.levels[self.column])
+
+
+class Call(Node, frozen=True, tag="call"):
+    function: str
+    arguments: "list[Expression]"
+
+    def __post_init__(self) -> None:
+        if self.function not in FUNCTIONS or FUNCTIONS[self.function].nin != len(self.arguments):
+            raise ValueError(f"no function {self.function!r} of {len(self.arguments)} arguments")
+
+    def evaluate(self, rows: Prepared) -> Any:
+        values = [argument.evaluate(rows) for argument in self.arguments]
+        result = FUNCTIONS[self.function](*values)
+        if result.dtype == bool:  # A comparison must not hide an undefined argument.
+            return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, result)
+        return result
+
+    def slope(self, rows: Prepared, column: str) -> Any:
+        inner = [argument.slope(rows, column) for argument in self.arguments]
+        if self.function not in _SLOPES or not any(map(np.any, inner)):
+            return 0.0
+        outer = _SLOPES[self.function](*(argument.evaluate(rows) for argument in self.arguments))
+        return sum(np.where(own == 0, 0.0, own * by) for own, by in zip(inner, outer, strict=True))
+
+    def nodes(self) -> Iterator[Node]:
+        yield self
+        for argument in self.arguments:
+            yield from argument.nodes()
+
+
+class Piecewise(Node, frozen=True, tag="piecewise"):
+    """On piece i, up to and with its upper break, a polynomial in the argument - `origins[i]`."""
+
+    argument: "Expression"
+    breaks: list[float]
+    origins: list[float]
+    coefficients: list[list[float]]  # For each piece, from the constant up.
+
+    def __post_init__(self) -> None:
+        lengths = {len(each) for each in self.coefficients}
+        is_sorted = self.breaks == sorted(self.breaks)
+        fits = len(self.breaks) + 1 == len(self.origins) == len(self.coefficients)
+        if not (fits and is_sorted and len(lengths) == 1 and min(lengths) > 0):
+            raise ValueError("the pieces of a polynomial are inconsistent")
+
+    def evaluate(self, rows: Prepared) -> Any:
+        return self._at(rows, np.transpose(self.coefficients))
+
+    def slope(self, rows: Prepared, column: str) -> Any:
+        inner = self.argument.slope(rows, column)
+        return (
+            inner * self._at(rows, polynomial.polyder(np.transpose(self.coefficients)))
+            if np.any(inner)
+            else 0.0
+        )
+
+    def _at(self, rows: Prepared, by_power: Floats) -> Any:
+        values = self.argument.evaluate(rows)
+        pieces = np.searchsorted(self.breaks, values) if self.breaks else 0
+        distances = values - np.take(self.origins, pieces)
+        result = 0.0 * distances
+        for coefficients in by_power[::-1]:
+            result = result * distances + coefficients[pieces]
+        return result
+
+    def nodes(self) -> Iterator[Node]:
+        yield self
+        yield from self.argument.nodes()
+
+
+Expression = Constant | Value | Missing | Lookup | Call | Piecewise

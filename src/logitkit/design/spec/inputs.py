@@ -1,0 +1,154 @@
+"""What a model knows of each column that it reads, and how new rows are held to that."""
+
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import BadRows, InputError
+from logitkit.columns.categorical import (
+    canonical_number,
+    matching_key,
+    missing_markers,
+    tidy,
+    truth,
+)
+from logitkit.columns.types import LabelKind, Labels, NumberKind, Numbers, numeric_codes
+
+MISSING_LEVEL = "(missing)"
+POOLED_LEVEL = "(other)"
+
+
+class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
+    column: str
+    fill: float | None  # None if a value is needed in every row.
+    n_missing: int  # In training.
+    kind: NumberKind
+    decimal: str | None = None  # How its text was read in training.
+    is_percent: bool = False
+    is_boolean: bool = False
+    missing_values: list[str] = []  # Codes that mean missing.
+    limits: tuple[float, float] | None = None  # The least and greatest value in training.
+    has_two_values: bool = False
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"the decimal mark of {self.column!r} is not one")
+
+    @property
+    def typical(self) -> float:
+        return self.fill or 0.0
+
+    def codes(self) -> list[float]:
+        return numeric_codes(self.missing_values, self.kind)
+
+    def words(self) -> list[str]:
+        """The texts that mean missing, and are not numbers."""
+        return [own for own in self.missing_values if not numeric_codes([own])]
+
+    def two_values(self, given: Floats) -> tuple[float, float] | None:
+        """If it has just two. The `given` values decide for a model that has kept no limits."""
+        if self.limits is not None:
+            return self.limits if self.has_two_values else None
+        distinct = np.unique(given).tolist()
+        return (distinct[0], distinct[1]) if len(distinct) == 2 else None
+
+    def filled(self, numbers: Numbers) -> Floats:
+        if numbers.kind != self.kind and not np.isnan(numbers.values).all():
+            raise InputError(
+                f"Column {self.column!r} holds {numbers.kind}s, but the model was fitted on "
+                f"{self.kind}s. Give it as it was in training."
+            )
+        if numbers.missing is None:
+            return numbers.values
+        if self.fill is None:
+            raise BadRows(
+                f"Column {self.column!r} has missing values, and a model that was made from an "
+                "estimator has nothing to fill them with.",
+                numbers.missing.nonzero()[0],
+                self.column,
+                f"{self.column} is missing",
+            )
+        return np.where(numbers.missing, self.fill, numbers.values)
+
+
+class LabelInput(Struct, frozen=True, forbid_unknown_fields=True):
+    column: str
+    levels: list[str]
+    shares: list[float]  # Of the training weight.
+    fill: int  # The level of a missing value.
+    n_missing: int
+    kind: LabelKind
+    ignore_case: bool
+    pooled: list[str] = []  # Rare labels, which all have the level `POOLED_LEVEL`.
+    spellings: list[str] = []  # Other ways in which labels were written in training.
+    missing_values: list[str] = []  # Labels that mean missing, beside the markers of the kind.
+
+    def __post_init__(self) -> None:
+        if self.pooled and POOLED_LEVEL not in self.levels:
+            raise ValueError(f"the pooled labels of {self.column!r} have no level")
+        if not (0 <= self.fill < len(self.levels) == len(self.shares) and min(self.shares) > 0):
+            raise ValueError(f"the levels of {self.column!r} are inconsistent")
+
+    @property
+    def unseen(self) -> int:
+        return len(self.levels)
+
+
+class LevelFinder:
+    """Matches labels, however they are spelled or typed, with the levels seen in training."""
+
+    def __init__(self, known: LabelInput) -> None:
+        self._known = known
+        self._markers = missing_markers(known.kind)
+        self._by_label = {level: place for place, level in enumerate(known.levels)}
+        self._by_label |= dict.fromkeys(known.pooled, self._by_label.get(POOLED_LEVEL, 0))
+
+    def places(self, labels: Labels) -> list[int]:
+        """The level of each label: -1 if it means missing, `unseen` if it is new."""
+        by_value = self._by_value if labels.kind == "number" else {}
+        exact = self._by_label
+        return [
+            exact[own] if own in exact else self._place(tidy(own), by_value)
+            for own in labels.labels
+        ]
+
+    def _key(self, label: str) -> str:
+        return matching_key(label, self._known.kind, self._known.ignore_case)
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {self._key(label): place for label, place in self._by_label.items()}
+
+    @cached_property
+    def _by_truth(self) -> dict[int | None, int]:
+        levels = enumerate(self._known.levels)
+        flags = {truth(level): place for place, level in levels if level != MISSING_LEVEL}
+        return {} if None in flags else flags
+
+    @cached_property
+    def _by_value(self) -> dict[str, int]:
+        """A frame may hold the code 007 as the number 7, which serves if only one level fits."""
+        places: dict[str, int] = {}
+        for label, place in self._by_label.items() if self._known.kind == "text" else ():
+            if value := canonical_number(label.lstrip("0") or "0"):
+                places[value] = place if places.get(value, place) == place else self._known.unseen
+        return places
+
+    @cached_property
+    def _missing_keys(self) -> set[str]:
+        return {canonical_number(own) or self._key(own) for own in self._known.missing_values}
+
+    def _is_missing_value(self, label: str) -> bool:
+        return (canonical_number(label) or self._key(label)) in self._missing_keys
+
+    def _place(self, label: str, by_value: dict[str, int]) -> int:
+        if (place := self._by_key.get(self._key(label))) is not None:
+            return place
+        if label.lower() in self._markers or self._is_missing_value(label):
+            return -1
+        if (said := truth(label)) in self._by_truth:
+            return self._by_truth[said]
+        value = canonical_number(label) or ""
+        return self._by_key.get(value, by_value.get(value, self._known.unseen))

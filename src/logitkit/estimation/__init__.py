@@ -1,0 +1,1 @@
+"""Estimate the coefficients: maximum likelihood, Firth's method, penalties and their tuning."""

@@ -1,0 +1,99 @@
+"""Choose the method of estimation."""
+
+from math import inf
+
+import numpy as np
+
+from logitkit._utils.errors import InputError, listing
+from logitkit.checks.sizes import small_groups
+from logitkit.design.learn.spec import MAX_COEFFICIENTS, Plan
+from logitkit.estimation.penalised import Penalised, check_named_terms
+from logitkit.estimation.problem import Method, Refit, Study
+from logitkit.estimation.unpenalised import FirthMethod, MaximumLikelihood, PartialRidge, maximise
+from logitkit.inference.covariance import choose_covariance
+
+# With so many more terms than rows, maximum likelihood is not even tried.
+_SURELY_TOO_MANY = 1000
+# Firth's method costs the square of the classes in each row, and a step on many
+# coefficients of rare classes can take minutes.
+_MAX_FIRTH_CLASSES = 50
+_MAX_FIRTH_COEFFICIENTS = 600
+_MAX_PROFILED = 1000
+# With no more rows to a level than this, estimates are too large by a quarter or more.
+_FEWEST_ROWS_PER_LEVEL = 5
+_TOO_MANY = "more terms than rows"
+
+
+def choose_method(study: Study, plan: Plan, refit: Refit | None, why_filled: str | None) -> Method:
+    """Without a penalty, that takes a search for the maximum likelihood, to test for separation."""
+    options, n_terms = study.options, len(study.terms)
+    if options.is_penalised:
+        check_named_terms(study)
+        return Penalised(options.C or inf, options.l1_ratio, plan, refit)
+    covariance = None if refit else choose_covariance(study.rows, options)
+    why_no_errors = why_filled or _too_many_levels(study)
+    obstacle = _obstacle_to_firth(study)
+    if options.method == "firth" and obstacle:
+        raise InputError(f"Firth's method cannot serve {obstacle}. Use a penalty: C='cv'.")
+    method: Method = Penalised("cv", 0.0, plan, refit)
+    instead = f"Firth's method cannot serve {obstacle or _TOO_MANY}, so "
+    method.notes.append(f"{instead}a cross-validated ridge is used.")
+    if n_terms > max(study.rows.n_rows, _SURELY_TOO_MANY) and options.method == "auto":
+        return method
+    _check_size(study)
+
+    maxima = [maximise(study, problem, refit) for problem in study.problems]
+    masks = [own.separation.terms for own in maxima if own.separation]
+    separated = [study.terms[place] for place in np.flatnonzero(np.any(masks, axis=0))]
+    is_complete = all(own.separation and own.separation.is_complete for own in maxima)
+    if separated and options.method == "ml":
+        raise InputError(
+            f"The classes are separated by {listing(separated)}, so maximum likelihood has no "
+            "finite estimates. Leave method at 'auto', leave out those terms, or merge rare levels."
+        )
+    if not separated and options.method != "firth":
+        method = MaximumLikelihood(maxima)
+    elif not obstacle:
+        method = FirthMethod(maxima, is_thorough=refit is None)
+    elif not (obstacle == _TOO_MANY or is_complete):
+        method = PartialRidge(maxima, notes=[instead + PartialRidge.remedy])
+    if method.is_maximum:
+        method.covariance = None if why_no_errors else covariance
+        method.notes += filter(None, [why_no_errors])
+    if separated:
+        method.separated = separated
+        method.separation = "complete" if is_complete else "quasi-complete"
+    return method
+
+
+def _too_many_levels(study: Study) -> str | None:
+    """Why errors are withheld, unless a kind of them is asked for."""
+    small = small_groups(study.recipe, study.rows, _FEWEST_ROWS_PER_LEVEL)
+    if not small or study.options.cov is not None:
+        return None
+    return (
+        f"{listing(small)} has a level for every few rows. That biases all the estimates, so they "
+        "have no errors or p-values: see the checks."
+    )
+
+
+def _check_size(study: Study) -> None:
+    if len(study.terms) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"With over {MAX_COEFFICIENTS:,} terms a fit needs a penalty. Set C to 'cv'."
+        )
+    if study.options.ci == "profile" and study.problems[0].objective().size > _MAX_PROFILED:
+        raise InputError(f"ci='profile' is limited to {_MAX_PROFILED:,} coefficients. Use 'wald'.")
+
+
+def _obstacle_to_firth(study: Study) -> str:
+    family, n_terms = study.problems[0].family, len(study.terms)
+    if n_terms > study.rows.sample_size:
+        return _TOO_MANY
+    if not family.supports("firth"):
+        return f"the {family.name} model"
+    if family.n_classes > _MAX_FIRTH_CLASSES:
+        return f"more than {_MAX_FIRTH_CLASSES} classes"
+    if family.n_scores > 1 and (family.n_classes - 1) * n_terms > _MAX_FIRTH_COEFFICIENTS:
+        return f"a multinomial model with over {_MAX_FIRTH_COEFFICIENTS} coefficients"
+    return ""

@@ -1,0 +1,187 @@
+"""A penalised problem: the penalty's shape, the strengths worth trying, and the fits at them."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers, Mask
+from logitkit._utils.errors import InputError
+from logitkit.core import ModelType, Objective, Penalty
+from logitkit.core.penalty import Kinks
+from logitkit.solvers import FULL_PRECISION, Solution, Status, check_finite, solve
+from logitkit.solvers.driver import Overflow
+from logitkit.solvers.settings import SolverSettings
+
+# No ridge zeroes everything, so its grid starts where this much L1 would.
+_LEAST_L1_RATIO = 0.01
+# Keeps rounding error from letting one coefficient in at the start of a grid.
+_MARGIN = 1e-7
+
+
+@dataclass(frozen=True, slots=True)
+class Shrinkage:
+    """With w = coef * scales, the penalty is factors * (r |w| + (1 - r) w^2 / 2) / C."""
+
+    factors: Floats
+    bounds: tuple[Floats, Floats] | None = None
+    scales: Floats | float = 1.0
+
+    def penalty(self, C: float, l1_ratio: float) -> Penalty:
+        l1 = self.factors * (self.scales / C)
+        l2 = l1 * (self.scales * (1 - l1_ratio))
+        if self.bounds is None and not (l1_ratio and l1.any()):
+            return Penalty(l2)
+        return Penalty(l2, Kinks(l1_ratio * l1, *self._limits))
+
+    @property
+    def _limits(self) -> tuple[Floats, Floats]:
+        shape = self.factors.shape
+        return self.bounds or (np.broadcast_to(-np.inf, shape), np.broadcast_to(np.inf, shape))
+
+    def largest_pull(self, objective: Objective) -> float:
+        """The least 1 / C at which a lasso holds every penalised coefficient at zero."""
+        lasso = self.penalty(1.0, 1.0)
+        if lasso.kinks is None or not lasso.kinks.l1.any():
+            raise InputError("No term has a penalty factor above 0, so there is nothing to choose.")
+        objective = objective.with_penalty(lasso)
+        start, kinks = objective.null_parameters(), objective.kinks
+        assert kinks is not None
+        columns = np.flatnonzero(kinks.clip(start)[-objective.n_columns :] + (lasso.kinks.l1 == 0))
+        if len(columns) or objective.source.has_offsets:
+            part = objective.with_columns(columns, objective.source.columns(columns))
+            start[objective.places(columns)] = solve(part, tolerance=FULL_PRECISION).parameters
+        pull = kinks.pull(start, objective.loss(start).gradient)
+        return float(np.max(pull[kinks.l1 > 0] / kinks.l1[kinks.l1 > 0]))
+
+    def rescaled(self, scale: Floats) -> "Shrinkage":
+        """The same for columns that have been divided by `scale`."""
+        bounds = self.bounds and (self.bounds[0] * scale, self.bounds[1] * scale)
+        return replace(self, bounds=bounds, scales=self.scales / scale)
+
+
+def checked_shrinkage(
+    factors: Floats, lower: Floats, upper: Floats, names: Sequence[object]
+) -> Shrinkage:
+    if (invalid := ~((factors >= 0) & (factors < np.inf))).any():
+        place = int(invalid.argmax())
+        raise InputError(
+            f"penalty_factors must be finite and at least 0, but {names[place]!r} has "
+            f"{factors[place]:g}."
+        )
+    if (invalid := ~((lower <= upper) & (lower < np.inf) & (upper > -np.inf))).any():
+        place = int(invalid.argmax())
+        raise InputError(
+            f"lower_bounds and upper_bounds leave no value for {names[place]!r}: they are "
+            f"{lower[place]:g} and {upper[place]:g}."
+        )
+    is_bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
+    return Shrinkage(factors, (lower.copy(), upper.copy()) if is_bounded else None)
+
+
+@dataclass(slots=True)
+class Fit:
+    """The coefficients at one penalty."""
+
+    intercepts: Floats
+    coef: Floats
+    solutions: Sequence[Solution]  # One for each subproblem.
+    present: Mask | None = None  # Which classes had rows, if not all.
+
+    @classmethod
+    def of(cls, objectives: Sequence[Objective], solutions: Sequence[Solution]) -> "Fit":
+        parts = [own.split(s.parameters) for own, s in zip(objectives, solutions, strict=True)]
+        joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        intercepts, coef = joined
+        return cls(intercepts, coef, solutions)
+
+    @property
+    def converged(self) -> bool:
+        return all(solution.status is Status.CONVERGED for solution in self.solutions)
+
+    @property
+    def n_iter(self) -> int:
+        return max(len(solution.trace) for solution in self.solutions)
+
+
+def starts(objectives: Sequence[Objective], start: Fit | None) -> Sequence[Floats | None]:
+    n = len(objectives)
+    if start is None or start.intercepts.size + start.coef.size != n * objectives[0].size:
+        return [None] * n
+    intercepts = start.intercepts * objectives[0].has_intercepts
+    return list(map(Objective.join, np.split(intercepts, n), np.split(start.coef, n)))
+
+
+@dataclass(slots=True)
+class PenalisedProblem:
+    """From here on, `fit` and the estimators take the same route."""
+
+    objectives: Sequence[Objective]  # One for each subproblem.
+    shrinkage: Shrinkage
+    settings: SolverSettings
+    uninformed: Container[int] = ()  # Subproblems whose rows say nothing of the coefficients.
+
+    def grid(self, size: int, l1_ratio: float) -> Floats:
+        """Values of C from where every coefficient is zero, evenly spaced in their logarithm."""
+        pulls = [self.shrinkage.largest_pull(objective) for objective in self.objectives]
+        if not np.isfinite(pulls).all():
+            raise Overflow
+        pull, first = (1 + _MARGIN) * max(pulls) or 1.0, self.objectives[0]
+        # With more columns than rows, a weak penalty only interpolates the data.
+        reach = 1e4 if first.n_rows > first.n_columns else 1e2
+        return np.geomspace((l1_ratio or _LEAST_L1_RATIO) / pull, reach / pull, size)
+
+    def solve(self, Cs: Sequence[float], l1_ratio: float, start: Fit | None = None) -> list[Fit]:
+        """Return a fit for each C, in the order given."""
+        order = sorted(range(len(Cs)), key=Cs.__getitem__)
+        penalties = [self.shrinkage.penalty(Cs[place], l1_ratio) for place in order]
+        objectives = [own.with_penalty(penalties[-1]) for own in self.objectives]
+        paths = [
+            [_at_zero(objective)] * len(Cs)
+            if at in self.uninformed
+            else self.settings.solve(objective, penalties, first)
+            for at, (objective, first) in enumerate(
+                zip(objectives, starts(objectives, start), strict=True)
+            )
+        ]
+        fits = {}
+        for place, solutions in zip(order, zip(*paths, strict=True), strict=True):
+            for objective, solution in zip(objectives, solutions, strict=True):
+                check_finite(solution)
+                if self.settings.solver == "auto":
+                    solution.parameters = objective.balanced(solution.parameters)
+            fits[place] = Fit.of(objectives, solutions)
+        return [fits[place] for place in range(len(Cs))]
+
+
+def _at_zero(objective: Objective) -> Solution:
+    parameters = objective.feasible(np.zeros(objective.size))
+    with np.errstate(all="ignore"):
+        is_finite = np.isfinite(objective.evaluate(parameters).gradient).all()
+    return Solution(parameters, Status.CONVERGED if is_finite else Status.NOT_FINITE, [0.0])
+
+
+def log_likelihoods(
+    link: ModelType, scores: Floats, intercepts: Floats, labels: Integers
+) -> Floats:
+    """Return (n, fits) from scores (fits * k, n) and intercepts (fits, m)."""
+    own = labels.astype(np.intp) * len(labels) + np.arange(len(labels))
+    by_fit = zip(np.split(scores, len(intercepts)), intercepts, strict=True)
+    return np.array([link.log_probabilities(*fit).take(own) for fit in by_fit]).T
+
+
+def standard_errors(scores: Floats) -> Floats:
+    """Of the means over folds, which are the first axis."""
+    return scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1))
+
+
+def best_place(scores: Floats, Cs: Floats, one_standard_error: bool) -> tuple[int, int]:
+    """The best ratio and C of scores (folds, ratios, Cs). A tie goes to the stronger penalty."""
+    scores = scores[~np.isnan(scores).all(axis=(1, 2))]
+    if not len(scores) or np.isnan(means := scores.mean(axis=0)).all():
+        raise InputError("scoring is undefined on these folds. Choose another scorer or cv.")
+    ratio, place = np.unravel_index(np.nanargmax(means), means.shape)
+    margin = standard_errors(scores)[ratio, place] if one_standard_error else 0.0
+    return int(ratio), int(
+        np.where(means[ratio] >= means[ratio, place] - margin, Cs, np.inf).argmin()
+    )

@@ -1,0 +1,151 @@
+"""A recipe on its training rows, set up as the problems that are to be solved."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers
+from logitkit._utils.errors import InputError, listing
+from logitkit.backends.source import source_of
+from logitkit.core import Block, Source, Sums
+from logitkit.design.dataset import Dataset, Observations
+from logitkit.design.spec.matrix import build_design, extremes, n_arrays
+from logitkit.design.spec.terms import Recipe
+from logitkit.inference.covariance import Covariance
+from logitkit.inference.results import FitResult, Problem
+from logitkit.model.record import Search
+from logitkit.options import FitOptions
+from logitkit.solvers.conditioning import Standard, needed_standard
+
+# Less than this share of a column's mean square is rounding error, not variance.
+_CONSTANT = 1e-13
+
+
+class Study:
+    """`source` holds the design's columns less `standard[0]`, divided by `standard[1]`."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        rows: Dataset,
+        options: FitOptions,
+        reference: int | None = None,
+        intercept_names: Sequence[str] = (),
+    ) -> None:
+        self.recipe, self.rows, self.options = recipe, rows, options
+        self.terms = [*intercept_names, *recipe.column_names]
+        designs = rows.with_room_for(8 * n_arrays(recipe)).map(
+            partial(_designed, recipe, rows.weight_type.are_frequencies)
+        )
+        designs, _ = designs.kept_unless_empty(lambda design: len(design[1].labels))
+        # The recipe's column for each of the source's.
+        self.order = designs.first(lambda design: design[0])
+        self._blocks = designs.map(lambda design: design[1])
+        self._raw = source_of(self._blocks, rows.n_classes)
+        self._conditioning = standard = needed_standard(self._raw, recipe.intercept)
+        if options.descent:
+            standard = self._scaling if options.standardize else None
+        self.standard, self.source = standard, self._standardised(standard)
+        self.problems = [
+            Problem(source, family, self.order, recipe.intercept, reference, standard)
+            for family, source in rows.model_type.subproblems(self.source)
+        ]
+
+    @property
+    def spreads(self) -> Floats:
+        """Each design column's standard deviation or range, or 1 if it has none."""
+        return self._scaling[1]
+
+    @property
+    def steps(self) -> Floats:
+        """In the units of `source`: 1 for an indicator, and else two standard deviations."""
+        means, deviations = self._moments
+        is_indicator = np.isclose(deviations**2, means * (1 - means), rtol=1e-6, atol=0)
+        scales = 1.0 if self.standard is None else self.standard[1]
+        return np.where(is_indicator, 1.0, 2 * deviations) / scales
+
+    @cached_property
+    def _scaling(self) -> Standard:
+        centre, spread = self._ranges() if self.options.scaling == "minmax" else self._moments
+        centre = centre.copy()
+        centre[self._raw.n_centrable if self.recipe.intercept else 0 :] = 0.0
+        return centre, np.where(spread > 0, spread, 1.0)
+
+    def _ranges(self) -> Standard:
+        (limits,) = self._blocks.reduce(lambda block: [[extremes(block.matrix)]])
+        return (low := np.min(limits, axis=(0, 2))), np.max(limits, axis=(0, 2)) - low
+
+    @cached_property
+    def _moments(self) -> Standard:
+        def sums(block: Block) -> Sums:
+            matrix = block.matrix.loaded()
+            weights = (
+                np.ones((1, len(block.labels))) if block.weights is None else block.weights[None]
+            )
+            return weights.sum(), matrix.rmatmul(weights)[0], matrix.squared().rmatmul(weights)[0]
+
+        standard = (
+            needed_standard(self._raw, True) if not self.recipe.intercept else self._conditioning
+        )
+        total, firsts, squares = self._standardised(standard).reduce(sums)
+        means, variances = firsts / total, squares / total - (firsts / total) ** 2
+        deviations = np.sqrt(np.where(variances > _CONSTANT * squares / total, variances, 0.0))
+        centre, scale = standard or (0.0, 1.0)
+        return centre + scale * means, scale * deviations
+
+    def _standardised(self, standard: Standard | None) -> Source:
+        return self._raw if standard is None else self._raw.standardised(*standard)
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A repeat of a fit on other rows. It is only scored, so it needs no errors."""
+
+    guesses: dict[str, float]  # Where it may start, by term of a single equation.
+
+
+@dataclass(kw_only=True)
+class Method(ABC):
+    """A way to estimate the coefficients. Once it has fitted, it holds what a summary tells."""
+
+    covariance: Covariance | None = None  # None if there are to be no errors.
+    notes: list[str] = field(default_factory=list)
+    separated: list[str] = field(default_factory=list)
+    separation: str | None = None
+    search: Search | None = None
+    C: float | None = None
+    l1_ratio: float | None = None
+    is_maximum = False  # Whether AIC applies.
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def fit(self, study: Study) -> list[FitResult]:
+        """Return a result for each subproblem."""
+
+
+def _designed(recipe: Recipe, are_frequencies: bool, rows: Observations) -> tuple[Integers, Block]:
+    design = build_design(recipe, rows.columns)
+    block = Block(design.matrix, rows.labels, rows.weights, rows.offsets, rows.groups)
+    if rows.trials is not None and rows.clusters is None and are_frequencies:
+        block.copies = rows.trials.copies
+    return design.order, block
+
+
+def check_terms(rows: Dataset, recipe: Recipe, terms: Sequence[str]) -> None:
+    if not terms:
+        raise InputError("The formula has no terms and no intercept. Add one.")
+    if not (recipe.intercept or rows.model_type.supports("no intercept")):
+        raise InputError(
+            f"The {rows.model_type.name} model needs its thresholds. Remove '- 1' or '0 +'."
+        )
+    if rows.model_type.n_scores > 1 and rows.outline.offsets is not None:
+        raise InputError("One offset cannot serve several classes. Remove it, or use two classes.")
+    if repeated := [term for term, count in Counter(terms).items() if count > 1]:
+        raise InputError(f"More than one term would be named {listing(repeated)}. Rename a column.")

@@ -1,0 +1,199 @@
+"""Set down what a fit found as the record of a model."""
+
+from collections.abc import Sequence
+from math import expm1, log
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from logitkit._utils.arrays import Floats, Rows
+from logitkit._utils.errors import counted
+from logitkit.core import Block, ModelType, Objective, Source, Sums
+from logitkit.design.dataset import Dataset
+from logitkit.design.learn.missing import Cases
+from logitkit.design.learn.training_data import Gathered
+from logitkit.design.spec.terms import Recipe
+from logitkit.estimation.paths import log_likelihoods
+from logitkit.estimation.problem import Method, Study
+from logitkit.inference.results import FitResult
+from logitkit.model.record import Equation, Record, Selection, Statistics
+from logitkit.model.uncertainty import MAX_KEPT, packed
+from logitkit.solvers import FULL_PRECISION, Status, solve
+from logitkit.solvers.driver import combined_trace
+
+_CURVE_POINTS = 200
+
+
+def record(
+    gathered: Gathered,
+    cases: Cases,
+    study: Study,
+    found: Method,
+    stages: list[FitResult],
+    selection: Selection | None,
+) -> Record:
+    options, recipe, covariance = study.options, study.recipe, found.covariance
+    aliased = {recipe.column_names[j]: 0 for each in stages for j in np.flatnonzero(each.aliased)}
+    measures = fit_measures(study.source, stages, study.rows, found.is_maximum)
+    statistics = Statistics(
+        **measures,
+        method=found.name,
+        cov=None if covariance is None else covariance.name,
+        df=None if covariance is None else covariance.df(study.rows),
+        ci=None if covariance is None else options.ci,
+        level=options.level,
+        C=found.C,
+        l1_ratio=found.l1_ratio,
+        converged=all(each.solution.status is Status.CONVERGED for each in stages),
+        separation=found.separation,
+        separated=found.separated,
+        aliased=list(aliased),
+    )
+    root = stages[0].root if len(stages) == 1 and stages[0].values.size <= MAX_KEPT else None
+    recipe, used = (
+        _without_zero_features(recipe, stages) if found.l1_ratio else (recipe, slice(None))
+    )
+    remarks = found.notes + _solver_notes(study, stages)
+    if n_zero := study.recipe.n_columns - recipe.n_columns:
+        remarks.append(
+            f"The penalty set {counted(n_zero, 'feature')} to zero. They are not listed."
+        )
+    target, roles = gathered.target, gathered.roles
+    if cases.incomplete is not None:
+        target = structs.replace(target, totals=study.rows.class_totals.tolist())
+        labels = study.rows.outline.columns.labels
+        roles = structs.replace(roles, complete={n: n in labels for n in gathered.missing.columns})
+    return Record(
+        target=target,
+        type_name=study.rows.model_type.name,
+        roles=roles,
+        recipe=recipe,
+        offset=gathered.offset,
+        equations=_equations(study, stages, used),
+        covariance_root=None if root is None else packed(root.reshape(len(root), -1)),
+        undetermined=None
+        if len(stages) > 1 or stages[0].undetermined is None
+        else stages[0].undetermined.ravel().tolist(),
+        statistics=statistics,
+        scaling=options.scaling if found.C and options.standardize else None,
+        search=found.search,
+        selection=selection,
+        loss_curve=_thinned(
+            combined_trace([each.solution for each in stages]) / measures["sum_weights"]
+        ),
+        descriptions={
+            name: gathered.descriptions[name]
+            for name in (target.name, *recipe.input_order)
+            if name in gathered.descriptions
+        },
+        left_out=gathered.left_out,
+        notes=gathered.notes,
+        log_loss=(study.rows.trial_constants[0] - measures["loglik"]) / measures["sum_weights"],
+        remarks=remarks,
+    )
+
+
+def _without_zero_features(recipe: Recipe, stages: list[FitResult]) -> tuple[Recipe, Rows]:
+    """Of very many numbered features a lasso keeps few. Also return the terms that are left."""
+    if recipe.vector is None:
+        return recipe, slice(None)
+    is_used = np.count_nonzero(np.vstack([each.values for each in stages]), axis=0) > 0
+    first = len(is_used) - recipe.n_columns
+    is_used[: first + (not is_used[first:].any())] = True
+    indices = np.array(recipe.vector.indices)[is_used[first:]]
+    vector = structs.replace(recipe.vector, indices=indices.tolist())
+    return Recipe([], [], [], True, vector), np.flatnonzero(is_used)
+
+
+def _equations(study: Study, stages: list[FitResult], used: Rows) -> list[Equation]:
+    k, reference = study.rows.model_type.n_scores, study.problems[0].reference
+    outcomes = iter([None] if k == 1 else [a for a in range(k) if a != reference])
+    return [
+        Equation.of(
+            next(outcomes),
+            each.values[place, used],
+            errors[used],
+            None if each.limits is None else each.limits[:, place, used],
+            [(term, p) for (own, term), p in each.lr_tests.items() if own == place],
+        )
+        for each in stages
+        for place, errors in enumerate(each.errors())
+    ]
+
+
+def _solver_notes(study: Study, stages: list[FitResult]) -> list[str]:
+    if (solver := study.options.descent) is None:
+        return []
+    diverges = any(each.solution.status is Status.OVERSHOT for each in stages)
+    passes = counted(max(len(each.solution.trace) for each in stages) - 1, "pass", "passes")
+    ending = " It diverges: lower its learning_rate." if diverges else ""
+    return [f"Fitted by {type(solver).__name__}, in {passes} over the rows.{ending}"]
+
+
+def _thinned(curve: Floats) -> list[tuple[int, float]]:
+    places = np.arange(len(curve))
+    if len(curve) > _CURVE_POINTS:
+        places = np.unique(np.geomspace(1, len(curve), _CURVE_POINTS).round().astype(int)) - 1
+    return list(zip(places.tolist(), curve[places].tolist(), strict=True))
+
+
+def null_loglik(objective: Objective) -> float:
+    """With the intercepts and the offset, if the model has them."""
+    if objective.source.has_offsets:
+        none = np.empty(0, dtype=np.intp)
+        null = objective.with_columns(none, objective.source.columns(none))
+        return -solve(null, tolerance=FULL_PRECISION).value
+    return _by_shares(objective.class_totals, objective.has_intercepts)
+
+
+def _by_shares(totals: Floats, has_intercepts: bool) -> float:
+    shares = totals / totals.sum() if has_intercepts else 1 / len(totals)
+    return float((totals * np.log(shares)).sum())
+
+
+def _combined_loglik(link: ModelType, source: Source, found: Sequence[FitResult]) -> float:
+    """One-vs-rest fits are rescaled to give probabilities, so their likelihoods do not add up."""
+    parameters = np.array([each.solution.parameters for each in found])
+
+    def sums(block: Block) -> Sums:
+        scores = block.matrix.matmul(parameters[:, 1:])
+        own = log_likelihoods(link, scores, parameters[None, :, 0], block.labels)[:, 0]
+        return [own.sum() if block.weights is None else own.dot(block.weights)]
+
+    return float(source.reduce(sums)[0])
+
+
+def fit_measures(
+    source: Source, found: Sequence[FitResult], rows: Dataset, is_maximum: bool
+) -> dict[str, Any]:
+    link, problems = rows.model_type, [each.problem for each in found]
+    total = float(problems[0].objective().class_totals.sum())
+    if not link.supports("likelihood"):
+        loglik = _combined_loglik(link, source, found)
+        null = _by_shares(rows.class_totals, problems[0].intercept)
+    else:
+        loglik = sum(each.loglik for each in found)
+        null = sum(null_loglik(problem.objective()) for problem in problems)
+    counts = (np.isfinite(e.values) if is_maximum else e.values != 0 for e in found)
+    n_parameters = sum(int(np.count_nonzero(count)) for count in counts)
+    # Weights that are not frequencies have no natural scale, so neither has their likelihood.
+    comparable = is_maximum and rows.weight_type.are_frequencies and link.supports("likelihood")
+    constant, saturated = rows.trial_constants
+    return {
+        "n": rows.count,
+        "sum_weights": total,
+        "n_clusters": rows.n_clusters,
+        "n_parameters": n_parameters,
+        "loglik": loglik + constant,
+        "aic": 2 * (n_parameters - loglik - constant) if comparable else None,
+        "bic": log(rows.n_observations) * n_parameters - 2 * (loglik + constant)
+        if comparable
+        else None,
+        "deviance": 2 * (saturated - loglik),
+        "null_deviance": 2 * (saturated - null),
+        "mcfadden_r2": 1 - loglik / null if null else None,
+        "nagelkerke_r2": expm1(2 * (null - loglik) / total) / expm1(2 * null / total)
+        if null
+        else None,
+    }

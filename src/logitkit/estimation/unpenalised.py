@@ -1,0 +1,178 @@
+"""Maximum likelihood, and the methods that stand in for it under separation."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitkit._utils.progress import announce
+from logitkit.core import Objective, Penalty
+from logitkit.estimation.problem import Method, Refit, Study
+from logitkit.inference.aliasing import Aliasing
+from logitkit.inference.firth import DISTINCT, FULL_STARTS, Firth
+from logitkit.inference.results import FitResult, Problem, Separation
+from logitkit.inference.separation import separating_candidates, separating_terms
+from logitkit.solvers import FLAT, FULL_PRECISION, Status, check_finite, solve
+from logitkit.solvers.settings import SolverSettings
+
+_PROBE_ROWS, _STILL = 32, 1e-6
+# The standard deviation of a separated term's prior, where Firth's cannot be had. It is for an
+# indicator, or for two standard deviations of a number.
+_PRIOR_DEVIATION = 2.5
+
+
+def maximise(study: Study, problem: Problem, refit: Refit | None) -> FitResult:
+    options, aliasing = study.options, Aliasing(problem)
+    aliased = aliasing.given()
+    objective = problem.objective(aliased)
+    # On the way to Firth's estimates, the maximum serves only to test for separation.
+    tolerance = FLAT if options.method == "firth" or refit else FULL_PRECISION
+    start = None
+    if refit and refit.guesses and not (aliased.any() or options.descent):
+        guess = np.array([refit.guesses.get(term, 0.0) for term in study.terms])
+        intercepts, coef = np.split(guess, [len(guess) - len(aliased)])
+        start = problem.parameters(intercepts if problem.intercept else np.zeros(1), coef[None])
+    (solution,) = SolverSettings(options.solver, tolerance, seed=options.seed).solve(
+        objective, [objective.penalty], start
+    )
+    check_finite(solution)
+    fit = FitResult(problem, objective, solution, -solution.value, aliased)
+    if aliased.any():
+        # A random mixture of the directions that change no score stands for them all.
+        vectors = aliasing.null_vectors(aliased)
+        mixed = (
+            np.random.default_rng(0).uniform(0.5, 1.5, (problem.family.n_scores, len(vectors)))
+            @ vectors
+        )
+        fit.undetermined = problem.reported(
+            Objective.join(problem.family.intercept_map @ mixed[:, 0], mixed[:, 1:])
+        )
+    if options.descent:
+        return fit
+    if (candidates := separating_candidates(objective, fit.last_point())) is not None:
+        announce("Testing for separation")
+        sizes = objective.column_sizes[problem.places]
+        importance = np.abs(problem.contrasts(solution.parameters) * sizes).max(axis=0)
+        importance[: len(importance) - len(aliased)] = np.inf
+        by_term = problem.contrasts(candidates.directions) * sizes
+        if (named := separating_terms(candidates, by_term, importance)) is not None:
+            unbounded = np.abs(by_term).max(axis=0) > 1e-9
+            fit.separation = Separation(
+                named, candidates.is_complete, candidates.directions, unbounded
+            )
+    if fit.separation is None and solution.status is Status.DIVERGING:
+        solution.status, fit.is_flat = Status.CONVERGED, True
+    return fit
+
+
+@dataclass
+class Unpenalised(Method):
+    """It goes on from the search for each subproblem's maximum likelihood."""
+
+    maxima: list[FitResult]
+    is_maximum = True
+
+    @abstractmethod
+    def estimate(self, study: Study, maximum: FitResult) -> FitResult: ...
+
+    def fit(self, study: Study) -> list[FitResult]:
+        fits = [self.estimate(study, maximum) for maximum in self.maxima]
+        self.notes += dict.fromkeys(note for fit in fits for note in self._caveats(study, fit))
+        return fits
+
+    def with_errors(self, study: Study, fit: FitResult) -> FitResult:
+        if fit.solution.status is Status.CONVERGED and self.covariance is not None:
+            announce("Finding standard errors")
+            point = fit.last_point()
+            factor = fit.objective.factor(point.parameters, np.asarray(point.hessian))
+            if factor.is_complete:
+                self.covariance.compute(fit, factor, study.rows, study.options)
+        return fit
+
+    def _caveats(self, study: Study, fit: FitResult) -> Iterator[str]:
+        options = study.options
+        if fit.is_flat and options.method != "firth":
+            yield (
+                "The likelihood is almost flat, from an outlier or near separation. Try "
+                "method='firth'."
+            )
+        if options.descent:
+            yield "Separation is not tested under gradient descent."
+        if fit.root is not None and self.covariance is not None:
+            yield from self.covariance.caveats(fit, study.rows)
+        if fit.limits is None:
+            return
+        if fit.restarts.is_cut_short:
+            yield (
+                "WARNING: Firth's likelihood has several maxima here, so some intervals may be too "
+                "narrow. ci='profile' searches longer. Fewer terms, or C='cv', would serve better."
+            )
+        if options.ci == "profile" and np.isnan(fit.limits[:, np.isfinite(fit.values)]).any():
+            yield "Some profile limits could not be found, and are null."
+        elif np.isnan(fit.limits[:, fit.is_separated]).any():
+            yield (
+                "Some separated terms have no interval or p-value, which would take long to find. "
+                "Set ci='profile' to get them."
+            )
+
+
+class MaximumLikelihood(Unpenalised):
+    name = "ml"
+
+    def estimate(self, study: Study, maximum: FitResult) -> FitResult:
+        solution, objective = maximum.solution, maximum.objective
+        if self.covariance is not None and solution.last is not None:
+            # A step that is negligible for the loss may still show in a weak term's error.
+            step = np.abs(objective.split(solution.parameters - solution.last.parameters)[1])
+            sizes = np.abs(objective.source.probe(_PROBE_ROWS)).max(axis=0)
+            if (step * np.maximum(sizes, 1.0) > _STILL).any():
+                solution.last = None
+        return self.with_errors(study, maximum)
+
+
+@dataclass
+class FirthMethod(Unpenalised):
+    is_thorough: bool = True  # Whether to try random starts.
+    name = "firth"
+
+    def estimate(self, study: Study, maximum: FitResult) -> FitResult:
+        announce("Finding Firth's estimates")
+        end = maximum.last_point()
+        firth = Firth(maximum.objective, study.rows.unit_weight, known=end)
+        is_finite = maximum.separation is None and maximum.solution.status is Status.CONVERGED
+        best, restarts = firth.highest_maximum(end.parameters, is_finite, self.is_thorough)
+        if restarts.is_cut_short and study.options.ci == "profile":
+            restarts.n_starts, restarts.is_cut_short = 2 * FULL_STARTS, False
+        start = replace(maximum, objective=firth, restarts=restarts)
+        while True:
+            fit = replace(start, solution=best, loglik=-firth.plain_loss(best))
+            self.with_errors(study, fit)
+            # A profile may have passed through a point above the supposed maximum.
+            lowest = restarts.found[0]
+            if not lowest.value < best.value - DISTINCT:
+                return fit
+            if (higher := restarts.try_start(firth, lowest.parameters, best)) is best:
+                return fit
+            best = higher
+
+
+class PartialRidge(Unpenalised):
+    """A weak normal prior on the separated columns alone leaves the other terms as they are."""
+
+    name = "partial_ridge"
+    remedy = (
+        "the separated terms have a normal prior with a standard deviation of "
+        f"{_PRIOR_DEVIATION}. The others have none."
+    )
+
+    def estimate(self, study: Study, maximum: FitResult) -> FitResult:
+        if maximum.separation is None:
+            return self.with_errors(study, maximum)
+        is_separated = maximum.separation.unbounded.max(axis=0)[-len(study.order) :][study.order]
+        precisions = study.rows.unit_weight * (study.steps / _PRIOR_DEVIATION) ** 2
+        objective = maximum.objective.with_penalty(Penalty(precisions * is_separated))
+        check_finite(solution := solve(objective, tolerance=FULL_PRECISION))
+        solution.last, loglik = None, -objective.loss(solution.parameters).value
+        fit = replace(maximum, objective=objective, solution=solution, loglik=loglik)
+        return self.with_errors(study, fit)

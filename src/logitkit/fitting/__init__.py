@@ -1,5 +1,0 @@
-"""From a table to a model."""
-
-from logitkit.fitting.pipeline import fit
-
-__all__ = ["fit"]

@@ -1,0 +1,151 @@
+"""Decide where data is worked on: in memory, from a disk, or on a cluster."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from logitkit._utils.arrays import is_dask
+from logitkit._utils.errors import InputError
+from logitkit._utils.files import expanded
+from logitkit._utils.progress import announce
+from logitkit._utils.threads import worker_threads
+from logitkit.backends.disk import Spool
+from logitkit.columns.raw import Table
+from logitkit.io.folders import find_files
+from logitkit.io.formats import STANDARD_INPUT, is_in_memory, open_table
+from logitkit.io.partitioned import DaskTable, FileTable, PartedTable
+from logitkit.io.streaming import WholeFile, open_in_parts
+from logitkit.options import ReadOptions
+
+if TYPE_CHECKING:
+    from logitkit.backends.distributed import Cluster
+
+# What Python and the libraries take of a limit.
+_OVERHEAD = 250e6
+# No more is gained by larger parts, and what is left serves the system as a cache of the spool.
+_AMPLE_ROOM = 1e9
+_SURELY_SMALL = 2**20
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+
+@contextmanager
+def open_data(
+    data: Any, options: ReadOptions, need: str = "", growth: float = 1.0
+) -> Iterator[Table | PartedTable]:
+    """`need` names what is asked of the data, if that takes all its rows in memory.
+
+    The work takes `growth` times the memory of a plain fit.
+    """
+    with ExitStack() as stack:
+        table = _parted(data, options, need, growth, stack) or open_table(data, options)
+        stack.enter_context(np.errstate(all="ignore"))
+        stack.enter_context(worker_threads() if table.is_large else nullcontext())
+        try:
+            yield table
+        except InputError:
+            _check_unchanged(table)  # That would be the cause.
+            raise
+        _check_unchanged(table)
+
+
+@contextmanager
+def open_whole(data: Any, options: ReadOptions, need: str) -> Iterator[Table]:
+    with open_data(data, options, need) as table:
+        assert isinstance(table, Table)
+        yield table
+
+
+def _check_unchanged(table: Table | PartedTable) -> None:
+    if isinstance(table, FileTable):
+        table.check_unchanged()
+
+
+def _parted(
+    data: Any, options: ReadOptions, need: str, growth: float, stack: ExitStack
+) -> PartedTable | None:
+    if isinstance(data, PartedTable | Table):
+        return data if isinstance(data, PartedTable) else None
+    if is_dask(data) and hasattr(data, "columns") and data.ndim == 2:
+        _refuse(need, "a Dask frame is in parts. Give it a sample, or frame.compute()")
+        announce("Reading the frame")
+        return DaskTable(stack.enter_context(keeping(options, for_dask=True)), data, options)
+    is_path = isinstance(data, str | os.PathLike) and str(data) != STANDARD_INPUT
+    members = find_files(data) if is_path else []
+    if not members or not expanded(members[0].path).is_file():
+        if not is_path or expanded(data).exists():
+            _check_needs_no_parts(data, options)
+        return None
+    is_asked = options.memory_limit is not None or options.scheduler is not None
+    size = sum(expanded(member.path).stat().st_size for member in members)
+    if not is_asked and (need or size < _SURELY_SMALL):
+        return None
+    files = [open_in_parts(member.path, options) for member in members]
+    if options.scheduler is None and not _must_stream(files, options.memory_limit, growth):
+        return None
+    _refuse(
+        need,
+        "a scheduler spreads them out. Remove it"
+        if options.scheduler
+        else f"{data} does not fit in memory_limit. Raise that, or use a sample",
+    )
+    announce(f"Reading {Path(data).name}")
+    return FileTable(stack.enter_context(keeping(options)), members, files)
+
+
+def _refuse(need: str, reason: str) -> None:
+    if need:
+        raise InputError(f"{need} needs all the rows in memory, and {reason}.")
+
+
+def _check_needs_no_parts(data: Any, options: ReadOptions) -> None:
+    if options.scheduler is not None:
+        raise InputError("scheduler needs files or a Dask frame. Remove it, or give those.")
+    if options.memory_limit is not None and not is_in_memory(data):
+        kind = "A lazy frame" if isinstance(data, pl.LazyFrame) else "A stream"
+        raise InputError(f"{kind} is read whole, so memory_limit cannot hold. Save it as a file.")
+
+
+def _must_stream(files: list[WholeFile], limit: float | None, growth: float) -> bool:
+    footprints = [growth * file.footprint() for file in files]
+    room = _available() / 2 if limit is None else _room(limit)
+    for file, footprint in zip(files, footprints, strict=True):
+        if not file.can_stream and footprint > room:
+            if limit is None:
+                return False
+            raise InputError(
+                f"{file.name} is too large for memory_limit, and only CSV and Parquet files are "
+                "read in parts. Convert it, or raise the limit."
+            )
+    return sum(footprints) > room
+
+
+def _room(limit: float) -> float:
+    return max(limit - _OVERHEAD, limit / 4)
+
+
+def _available() -> float:
+    import psutil
+
+    limits = [psutil.virtual_memory().available]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text("ascii")))
+    return min(limits)
+
+
+@contextmanager
+def keeping(options: ReadOptions, for_dask: bool = False) -> "Iterator[Spool | Cluster]":
+    """A cluster if there is one, and otherwise this machine's disk."""
+    with ExitStack() as stack:
+        cluster = None
+        if for_dask or options.scheduler is not None:
+            from logitkit.backends.distributed import connected
+
+            cluster = stack.enter_context(connected(options.scheduler, options.memory_limit))
+        room = min(_room(options.memory_limit or _available() / 2), _AMPLE_ROOM)
+        yield cluster or stack.enter_context(closing(Spool(room)))

@@ -1,0 +1,119 @@
+"""Excel and OpenDocument. A sheet becomes CSV, so that titles and blanks are handled once."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+import fastexcel
+import polars as pl
+
+from logitkit._utils.errors import InputError, listing, suggestion
+from logitkit.columns.number_text import are_missing
+from logitkit.columns.raw import Cells
+from logitkit.io.delimited import DelimitedTable
+from logitkit.options import ReadOptions
+
+# The other error cells are gaps, as they are in text.
+_ERRORS = {"Error(Ref)": "#REF!", "Error(Name)": "#NAME?"}
+# A duration comes as a date counted from Excel's epoch.
+_EPOCH, _NEAR_EPOCH = datetime(1899, 12, 31), r"^(1899|190[0-4])-\d\d-\d\d \d\d:"
+_MOMENT = "%F %T%.f"
+_DATA_OVER_NOTES = 5
+
+
+class WorkbookTable(DelimitedTable):
+    def __init__(self, content: bytes, source: str, options: ReadOptions) -> None:
+        try:
+            book = fastexcel.read_excel(content)
+            sheet = _chosen_sheet(book, source, options.sheet)
+            grid = _grid(book, sheet)
+        except fastexcel.FastExcelError as error:
+            raise _unreadable(source, error) from error
+        line = options.header_line
+        if line is not None:  # The user counts rows, and a cell may have several lines.
+            breaks = grid.head(line).select(pl.all().str.count_matches("\n").sum())
+            line += int(sum(breaks.row(0))) if grid.width else 0
+        as_csv = grid.write_csv(include_header=False).encode()
+        super().__init__(
+            as_csv, source, replace(options, encoding=None, delimiter=",", header_line=line)
+        )
+        if len(self.names) == 1:
+            self.hint = ""
+        if options.sheet is None and len(book.sheet_names) > 1:
+            note = f"Read sheet {sheet!r} of {listing(book.sheet_names)}. Set sheet for another."
+            self.notes.append(note)
+            self.hint = f" {note}"
+
+    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+        n_rows, cells = super().read(names, as_text)
+        return n_rows, list(map(_with_durations, cells))
+
+
+def _unreadable(source: str, error: Exception) -> InputError:
+    if "cell error value" in (reason := str(error).partition("\n")[0]):
+        return InputError(f"{source} has an error cell, {reason.split()[-1]}. Correct or empty it.")
+    return InputError(
+        f"{source} is not a workbook that can be read. If it is a zip archive, unpack it; if it "
+        "has a password, save it without."
+    )
+
+
+def _chosen_sheet(book: fastexcel.ExcelReader, source: str, given: str | None) -> str:
+    """The first with cells, unless it has no numbers and a later one is far larger."""
+    names = book.sheet_names
+    if given is not None and given not in names:
+        raise InputError(f"{source} has no sheet {given!r}. {suggestion(given, names)}")
+    if given is not None or len(names) == 1:
+        return given or names[0]
+    sheets = (book.load_sheet(name, header_row=None, dtypes="float") for name in names)
+    chosen, n_cells = names[0], 0
+    for sheet in sheets:
+        if sheet.height * sheet.width > _DATA_OVER_NOTES * n_cells:
+            chosen, n_cells = sheet.name, sheet.height * sheet.width
+            if sum(column.count() for column in sheet.to_polars()) >= sheet.height / 2 > 1:
+                break
+    return chosen
+
+
+def _grid(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
+    """Every cell as text, from the first row on."""
+    as_text, as_numbers = (
+        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
+        for kind in ("string", "float")
+    )
+    texts, unread = as_text.to_arrow_with_errors()
+    pairs = zip(pl.DataFrame(texts), as_numbers.to_polars(), strict=True)
+    columns = [_in_full(*pair) for pair in pairs]
+    if any(column.str.contains(_NEAR_EPOCH).any() for column in columns):
+        durations = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration")
+        columns = list(map(_without_leap_day, columns, durations.to_polars()))
+    for kind, written in _ERRORS.items():
+        cells = [
+            own.offset_position for own in (unread.errors if unread else ()) if kind in own.detail
+        ]
+        for index in {column for _, column in cells}:
+            columns[index].scatter([row for row, column in cells if column == index], written)
+    return pl.DataFrame(columns)
+
+
+def _in_full(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, numbers come rounded to nine decimals. A cell of text equals its own number."""
+    is_rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(is_rounded, texts).alias(texts.name)
+
+
+def _without_leap_day(texts: pl.Series, durations: pl.Series) -> pl.Series:
+    """Excel's dates count a 29 February 1900, which would put long durations out by a day."""
+    moments = pl.select(pl.lit(durations) + _EPOCH).to_series().dt.strftime(_MOMENT)
+    is_near = texts.str.contains(_NEAR_EPOCH) & moments.is_not_null()
+    return moments.zip_with(is_near.fill_null(False), texts).alias(texts.name)
+
+
+def _with_durations(cells: Cells) -> Cells:
+    """Durations and times of day, which are all that dates from before 1905 can be."""
+    text = cells.series
+    if text.dtype != pl.String or not (is_near := text.str.contains(_NEAR_EPOCH)).any():
+        return cells
+    if not (is_near | are_missing(text)).all():
+        return cells
+    return replace(cells, series=text.str.to_datetime(_MOMENT, strict=False) - _EPOCH)

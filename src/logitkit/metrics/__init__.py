@@ -1,0 +1,1 @@
+"""Measure how well a model predicts rows whose outcomes are known."""

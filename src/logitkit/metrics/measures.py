@@ -1,0 +1,145 @@
+"""The measures that `evaluate` returns."""
+
+from math import isnan, nan
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit._utils.arrays import Floats
+from logitkit._utils.distributions import critical_value
+from logitkit.backends.partitions import Parts
+from logitkit.backends.source import source_of
+from logitkit.core import Binomial, Block, DenseMatrix, Objective, Penalty, Sums
+from logitkit.metrics.predictions import Predictions, ranked_classes, rankings
+from logitkit.metrics.ranking import Ranking, best_threshold
+from logitkit.solvers import Status, solve
+from logitkit.solvers.newton import minimise_by_scoring
+
+_RANKING = ("auc", "auc_ci_low", "auc_ci_high", "gini", "ks", "average_precision")
+
+
+def measure(
+    predictions: Parts[Predictions], classes: list[Any], level: float, with_tables: bool = True
+) -> dict[str, Any]:
+    """An undefined value is None. With more than two classes, means are over the classes."""
+    confusion, logs, squares, expected = predictions.reduce(_totals)
+    ranked, total = rankings(predictions), confusion.sum()
+    by_class = [
+        _ranking_measures(ranking, level)
+        | _decision_measures(confusion, label)
+        | {"observed_over_expected": confusion[label].sum() / expected[label]}
+        for label, ranking in zip(ranked_classes(len(classes)), ranked, strict=True)
+    ]
+    scores = {
+        "accuracy": confusion.trace() / total,
+        "log_loss": -logs / total,
+        "brier": squares / total,
+    }
+    tables: dict[str, Any] = {"classes": classes, "confusion_matrix": confusion.tolist()}
+    if len(classes) == 2:
+        ranking = ranked[0]
+        specificity = confusion[0, 0] / confusion[0].sum()
+        scores |= by_class[0] | {"specificity": specificity} | _calibration(predictions, ranking)
+        scores["calibration_in_the_large"] = nan
+        tables["lift"] = tables["best_thresholds"] = None
+        if with_tables and ranking.is_defined:
+            scores["calibration_in_the_large"] = _shift(predictions, confusion, expected)
+            tables["lift"] = ranking.lift()
+            tables["best_thresholds"] = {
+                rule: best_threshold(ranking, rule) for rule in ("youden", "f1")
+            }
+    else:
+        scores |= _means(by_class) | {"observed_over_expected": nan}
+        tables["by_class"] = [
+            {"class": c} | _plain(each) for c, each in zip(classes, by_class, strict=True)
+        ]
+    return _plain(scores | {"auc_error": max(ranking.error for ranking in ranked)}) | tables
+
+
+def class_measures(confusion: NDArray[Any]) -> dict[str, float]:
+    """Those of `measure` that follow from the counts alone."""
+    by_class = [_decision_measures(confusion, label) for label in ranked_classes(len(confusion))]
+    return _means(by_class) | {"accuracy": confusion.trace() / confusion.sum()}
+
+
+def _totals(predictions: Predictions) -> Sums:
+    own = predictions.observed_logs
+    chances = predictions.probabilities
+    weights = predictions.weights
+    is_binary = chances.shape[1] == 2
+    squares = np.expm1(own) ** 2 if is_binary else np.vecdot(chances, chances) - 2 * np.exp(own) + 1
+    totals = (each.sum() if weights is None else each.dot(weights) for each in (own, squares))
+    expected = (np.ones(len(own)) if weights is None else weights).dot(chances)
+    return predictions.confusion.copy(), *totals, expected
+
+
+def _decision_measures(confusion: NDArray[Any], label: int) -> dict[str, float]:
+    right = confusion[label, label]
+    actual = confusion[label].sum()
+    predicted = confusion[:, label].sum()
+    precision = right / predicted if predicted else 0.0 if actual else nan
+    return {
+        "precision": precision,
+        "recall": right / actual,
+        "f1": 2 * right / (actual + predicted),
+    }
+
+
+def _means(by_class: list[dict[str, float]]) -> dict[str, float]:
+    defined = {
+        name: [own[name] for own in by_class if not isnan(own[name])] for name in by_class[0]
+    }
+    return {
+        name: sum(values) / len(values) if values and "_ci_" not in name else nan
+        for name, values in defined.items()
+    }
+
+
+def _plain(scores: dict[str, Any]) -> dict[str, Any]:
+    return {name: None if isnan(value) else float(value) for name, value in scores.items()}
+
+
+def _ranking_measures(ranking: Ranking, level: float) -> dict[str, float]:
+    if not ranking.is_defined:
+        return dict.fromkeys(_RANKING, nan)
+    area, error = ranking.auc()
+    margin = critical_value(level) * error
+    low = np.maximum(area - margin, 0)
+    high = np.minimum(area + margin, 1)
+    values = (
+        area,
+        low,
+        high,
+        2 * area - 1,
+        np.abs(ranking.separation()).max(),
+        ranking.average_precision(),
+    )
+    return dict(zip(_RANKING, values, strict=True))
+
+
+def _calibration(predictions: Parts[Predictions], ranking: Ranking) -> dict[str, float]:
+    """Cox's refit of the outcome on the predicted log-odds. Perfect is 0 and 1."""
+
+    def block(own: Predictions) -> Block:
+        return Block(DenseMatrix(own.logs[:, 1:] - own.logs[:, :1]), own.labels, own.weights)
+
+    found = nan, nan
+    if ranking.is_defined and len(ranking.thresholds) > 1:
+        source = source_of(predictions.map(block).kept(), 2)
+        solution = solve(Objective(source, Binomial(), Penalty.none(1)), np.array([0.0, 1.0]))
+        found = tuple(solution.parameters) if solution.status is Status.CONVERGED else found
+    return dict(zip(("calibration_intercept", "calibration_slope"), found, strict=True))
+
+
+def _shift(predictions: Parts[Predictions], confusion: NDArray[Any], expected: Floats) -> float:
+    """What must be added to every log-odds for as many events to be expected as were observed."""
+
+    def block(own: Predictions) -> Block:
+        log_odds = own.logs[:, 1] - own.logs[:, 0]
+        return Block(DenseMatrix(np.empty((len(log_odds), 0))), own.labels, own.weights, log_odds)
+
+    objective = Objective(source_of(predictions.map(block).kept(), 2), Binomial(), Penalty.none(0))
+    start = np.nan_to_num(np.diff(np.log(confusion.sum(axis=1) / expected)), posinf=0, neginf=0)
+    solution = minimise_by_scoring(objective, start, tolerance=1e-10)
+    return float(solution.parameters[0]) if solution.status is Status.CONVERGED else nan

@@ -1,0 +1,128 @@
+"""Read a table's outcomes as a fitted model knows them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitkit._utils.arrays import Mask
+from logitkit._utils.errors import InputError, listing
+from logitkit.columns.categorical import find_label, read_labels
+from logitkit.columns.raw import Cells, Table, check_columns
+from logitkit.columns.types import Labels, Numbers, read_numbers, read_without_codes
+from logitkit.design.dataset import Columns, Observations
+from logitkit.design.learn.classes import missing_as_written
+from logitkit.design.learn.column_types import target_cells
+from logitkit.design.learn.factors import uses
+from logitkit.design.learn.outcomes import Omissions, Outcomes
+from logitkit.design.spec.target import Roles, Target
+from logitkit.formula import Piece
+from logitkit.io.partitioned import PartedTable
+from logitkit.model import Model
+from logitkit.model.record import Record
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    table: Table
+    rows: Observations  # Those with an outcome. Their labels are places in the model's classes.
+    n_input_rows: int
+    omissions: Omissions
+
+
+def _response(target: Target) -> Piece:
+    return Piece.expression(target.name) if target.is_expression else Piece.column(target.name)
+
+
+def outcome_columns(
+    record: Record, table: Table | PartedTable, as_in_training: bool = False
+) -> tuple[list[str], list[str]]:
+    """The columns that say what happened, and those of them that are text."""
+    roles = record.roles
+    needs = list(uses(_response(record.target).tree))
+    needed = [*(name for name, _ in needs), roles.trials]
+    if as_in_training:
+        needed += [roles.weights, roles.cluster]
+    elif roles.weights in table.names:
+        needed.append(roles.weights)
+    names = list(dict.fromkeys(filter(None, needed)))
+    if table.vectors is None:
+        check_columns(names, table.names, ", which says what happened in each row")
+    is_text = record.target.kind == "text"
+    return names, [name for name, use in needs if use == "label" or (use == "either" and is_text)]
+
+
+def observe(model: Model, table: Table, as_in_training: bool = False) -> Observed:
+    """`as_in_training` needs the weights and clusters too, and drops the rows that the fit did."""
+    target, roles = model.record.target, model.record.roles
+    columns = model.scorer.read(table)
+    response = _response(target)
+    names, as_text = outcome_columns(model.record, table, as_in_training)
+    cells = read_without_codes(table, names, as_text, roles.missing_values)[1]
+
+    written = target_cells(response, cells, columns.n_rows, roles.case)
+    found = read_numbers(written) if roles.trials else _as_classes(written, target, roles.case)
+    outcomes = Outcomes.read(found, cells, roles)
+    if (offset := model.record.offset) is not None:
+        given = columns.numbers[offset.column]
+        filled = Numbers(offset.column, offset.filled(given), None)
+        outcomes = replace(outcomes, offsets=given if as_in_training else filled)
+    n_input_rows = columns.n_rows
+    needed = (
+        completeness(table, roles, n_input_rows)
+        if as_in_training
+        else Columns.of(n_input_rows, [], first_row=table.first_row)
+    )
+    kept, omissions = outcomes.usable_rows(needed, "drop" if roles.complete else "impute")
+    omissions.markers = missing_as_written(written, found)
+    if kept is not None:
+        columns, outcomes = columns.take(kept), outcomes.take(kept)
+    if isinstance(outcomes.target, Labels):
+        rows = outcomes.observations(columns, outcomes.target.codes, model.record.model_type)
+    else:
+        rows = outcomes.counted_observations(columns, model.record.model_type)
+    return Observed(table, rows, n_input_rows, omissions)
+
+
+def lacking_outcomes(record: Record, table: Table, n_rows: int) -> Mask | None:
+    """None if all rows have their target, or if the table is not one of outcomes at all."""
+    response = _response(record.target)
+    names = [name for name, _ in uses(response.tree)]
+    if not set(names) <= set(table.names):
+        return None
+    cells = read_without_codes(table, names, names, record.roles.missing_values)[1]
+    written = target_cells(response, cells, n_rows, record.roles.case)
+    missing = read_labels(written, "keep", is_target=True).missing
+    return None if missing is None or missing.all() else missing
+
+
+def complete_rows(record: Record, observed: Observed) -> Mask:
+    """Which of the rows a fit like this one would keep, if it dropped those with missing values."""
+    columns = observed.rows.columns
+    kept = np.ones(observed.n_input_rows, dtype=bool)
+    if record.roles.complete:
+        for mask in completeness(observed.table, record.roles, len(kept)).missing().values():
+            kept &= ~mask
+    return kept if columns.row_numbers is None else kept[columns.row_numbers]
+
+
+def _as_classes(cells: Cells, target: Target, case: str | None) -> Labels:
+    column = read_labels(cells, case or "keep", is_target=True)
+    classes = list(map(str, target.classes))
+    places = [find_label(label, classes, target.kind) for label in column.labels]
+    if unknown := [
+        label for label, place in zip(column.labels, places, strict=True) if place is None
+    ]:
+        raise InputError(
+            f"{target.name!r} holds {listing(unknown)}, but the model's classes are "
+            f"{listing(target.classes, 20)}. Correct or remove those rows."
+        )
+    return replace(column, codes=column.recoded([place or 0 for place in places]), labels=classes)
+
+
+def completeness(table: Table, roles: Roles, n_rows: int) -> Columns:
+    """Selection may have removed some of the columns whose missing values dropped rows."""
+    names = [name for name in roles.complete if name in table.names]
+    labels = [name for name in names if roles.complete[name]]
+    cells = read_without_codes(table, names, labels, roles.missing_values)[1] if names else {}
+    read = [read_labels(c, "keep") if n in labels else read_numbers(c) for n, c in cells.items()]
+    return Columns.of(n_rows, read, first_row=table.first_row)

@@ -1,0 +1,122 @@
+"""How well a score ranks events above other rows. One sort serves every measure."""
+
+from collections.abc import Sequence
+from math import nan, sqrt
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Mask
+
+_LIFT_GROUPS = 10
+
+
+class Ranking:
+    """The distinct scores from highest to lowest, with the weight of events and others at each.
+
+    `sums` are those two, then their squared weights, or their weights again for frequencies.
+    """
+
+    error = 0.0  # The most by which the AUC may be off, if a threshold stands for several scores.
+
+    def __init__(self, thresholds: Floats, sums: Sequence[Floats]) -> None:
+        self.thresholds, self.sums = thresholds, sums
+        self.events, self.others, *self._squares = sums
+        self.hits = self.events.cumsum()
+        self.alarms = self.others.cumsum()
+        self.n_events, self.n_others = float(self.hits[-1]), float(self.alarms[-1])
+
+    @classmethod
+    def of(
+        cls, scores: Floats, is_event: Mask, weights: Floats | None, are_frequencies: bool
+    ) -> "Ranking":
+        order = np.argsort(scores)[::-1]
+        ranked, is_event = scores[order], is_event[order]
+        firsts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
+
+        def by_score(values: Floats) -> tuple[Floats, Floats]:
+            events = values * is_event
+            if len(firsts) == len(order):
+                return events, values - events
+            return np.add.reduceat(events, firsts), np.add.reduceat(values - events, firsts)
+
+        weights = np.ones(len(order)) if weights is None else weights[order]
+        totals = by_score(weights)
+        return cls(
+            ranked[firsts], (*totals, *(totals if are_frequencies else by_score(weights**2)))
+        )
+
+    def binned(self, edges: Floats) -> Floats:
+        """The sums (4, bins) below the first of ascending `edges`, at it, above it, and so on."""
+        bins = edges.searchsorted(self.thresholds) + edges.searchsorted(self.thresholds, "right")
+        return np.array([np.bincount(bins, own, 2 * len(edges) + 1) for own in self.sums], float)
+
+    @classmethod
+    def from_bins(cls, edges: Floats, sums: Floats) -> "Ranking":
+        """The rows between two edges count as tied."""
+        thresholds = np.interp(np.arange(-1, 2 * len(edges)) / 2, np.arange(len(edges)), edges)
+        used = np.flatnonzero(sums[:2].any(axis=0))[::-1]
+        ranking = cls(thresholds[used], list(sums[:, used]))
+        if ranking.is_defined:
+            tied = sums[0, ::2].dot(sums[1, ::2])
+            ranking.error = float(tied / ranking.n_events / ranking.n_others / 2)
+        return ranking
+
+    @property
+    def is_defined(self) -> bool:
+        return self.n_events > 0 and self.n_others > 0
+
+    def auc(self) -> tuple[float, float]:
+        """The area under the ROC curve with ties as halves, and DeLong's standard error."""
+        beaten = 1 - (self.alarms - self.others / 2) / self.n_others
+        beating = (self.hits - self.events / 2) / self.n_events
+        area = float(self.events.dot(beaten)) / self.n_events
+        variance = 0.0
+        for shares, squares, total in zip(
+            (beaten, beating), self._squares, (self.n_events, self.n_others), strict=True
+        ):
+            pairs = total**2 - squares.sum()
+            variance += (
+                squares.dot(np.square(shares - area)) / pairs if pairs > 1e-9 * total**2 else nan
+            )
+        return area, sqrt(variance)
+
+    def average_precision(self) -> float:
+        return float(self.events.dot(self.hits / (self.hits + self.alarms))) / self.n_events
+
+    def separation(self) -> Floats:
+        """Youden's index: the share of events less that of others, at or above each threshold."""
+        return self.hits / self.n_events - self.alarms / self.n_others
+
+    def lift(self) -> list[dict[str, float]]:
+        """Equal groups from the highest scores down. Tied rows are shared out between groups."""
+        total = self.n_events + self.n_others
+        reached = np.append(0, self.hits + self.alarms)
+        ends = np.linspace(0, total, _LIFT_GROUPS + 1)
+        found = np.interp(ends, reached, np.append(0, self.hits)) / self.n_events
+        lowest = self.thresholds[
+            np.minimum(reached[1:].searchsorted(ends[1:]), len(self.thresholds) - 1)
+        ]
+        return [
+            {
+                "top_share": (group + 1) / _LIFT_GROUPS,
+                "lowest_probability": float(lowest[group]),
+                "event_rate": float(share) * _LIFT_GROUPS * self.n_events / total,
+                "lift": float(share) * _LIFT_GROUPS,
+                "events_found": float(found[group + 1]),
+            }
+            for group, share in enumerate(np.diff(found))
+        ]
+
+
+def best_threshold(ranking: Ranking, rule: str | float) -> float:
+    """Midway between two rows' probabilities. A number is a miss's cost over a false alarm's."""
+    if rule == "youden":
+        merit = ranking.separation()
+    elif rule == "f1":
+        merit = 2 * ranking.hits / (ranking.hits + ranking.alarms + ranking.n_events)
+    else:
+        merit = float(rule) * ranking.hits - ranking.alarms
+    # Flagging no row has a merit of zero by every rule.
+    place = int(np.argmax(np.append(0, merit)))
+    edges = np.concatenate([[1], ranking.thresholds, [0]])
+    return float(edges[place] + edges[place + 1]) / 2

@@ -1,0 +1,1 @@
+"""The textbook methods: gradient descent, on all rows or stochastic."""

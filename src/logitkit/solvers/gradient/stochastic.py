@@ -1,0 +1,115 @@
+"""One pass of per-row descent over rows in memory."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats, Integers
+from logitkit._utils.threads import in_parallel
+from logitkit.core import Binomial, DenseMatrix, MemorySource, Multinomial, Objective, Ordinal
+from logitkit.core.matrix.sparse import SparseMatrix
+from logitkit.options import StochasticGradientDescent
+from logitkit.solvers.gradient import row_kernel
+
+_FAMILIES = {
+    Binomial: row_kernel.BINOMIAL,
+    Multinomial: row_kernel.MULTINOMIAL,
+    Ordinal: row_kernel.ORDINAL,
+}
+_CHUNK_ENTRIES = 2**21
+
+
+class Epochs:
+    def __init__(
+        self, objective: Objective, solver: StochasticGradientDescent, seed: object
+    ) -> None:
+        assert isinstance(objective.source, MemorySource)
+        self._objective, self._solver, self._whole = objective, solver, objective.source.whole
+        weights = self._whole.weights
+        self._rows = np.arange(objective.n_rows) if weights is None else np.flatnonzero(weights)
+        self._random = np.random.default_rng(seed)  # type: ignore[arg-type]
+        self.batch_size = min(solver.batch_size, len(self._rows))
+        matrix = self._whole.matrix
+        self._in_place = isinstance(matrix, SparseMatrix) or (
+            isinstance(matrix, DenseMatrix) and matrix.is_plain
+        )
+        rows = len(self._rows) if self._in_place else _CHUNK_ENTRIES // objective.size
+        self._chunk = self.batch_size * (rows // self.batch_size + 1)
+        self._upcoming: Iterator[tuple[Integers, Any]] = map(self._order, [None])
+        self._step_penalty = lru_cache(1)(self._penalty_at)
+
+    def run(self, parameters: Floats, rate: float, max_steps: int) -> tuple[Floats, int, bool]:
+        """Return the parameters, the steps taken, and whether a step's own gradient ended it."""
+        objective, solver = self._objective, self._solver
+        rows, located = next(self._upcoming)
+        self._upcoming = (
+            in_parallel(self._order, [None]) if self._in_place else map(self._order, [None])
+        )
+        if (limit := max_steps * self.batch_size) < len(rows):
+            rows, located = rows[:limit], None
+        intercepts, coef = objective.split(parameters := parameters.copy())
+        penalty, is_uniform = self._step_penalty(rate)
+        if not (penalty[:, 0] > 0).all():  # The penalty alone would overshoot zero.
+            return parameters * np.nan, 0, False
+        least_norm = float(solver.tol if solver.stop == "step" else 0)
+        mode = _FAMILIES[type(objective.family)], int(self.batch_size), is_uniform, least_norm
+        rates = float(rate), float(rate * objective.has_intercepts)
+        settings: Any = (
+            intercepts,
+            coef,
+            penalty,
+            *rates,
+            None if mode == row_kernel.USUAL_MODE else mode,
+        )
+        steps = 0
+        for first in range(0, len(rows), self._chunk):
+            chunk = located or self._located(rows[first : first + self._chunk])
+            taken, stopped = row_kernel.descend_rows(*chunk, *settings)
+            steps += taken
+            if stopped:
+                break
+        return parameters, steps, stopped
+
+    def _order(self, _: None) -> tuple[Integers, Any]:
+        """The rows of a pass. Another thread can get them ready during the pass before."""
+        rows = self._random.permutation(self._rows) if self._solver.shuffle else self._rows
+        return rows, self._located(rows) if self._in_place else None
+
+    def _penalty_at(self, rate: float) -> tuple[Floats, bool]:
+        objective, l2 = self._objective, self._objective.penalty.l2
+        share = rate / objective.class_totals.sum()
+        kinks = objective.penalty.kinks
+        penalty = np.empty((len(l2), 4))
+        penalty[:, 0] = 1 - share * l2
+        penalty[:, 1:] = 0, -np.inf, np.inf
+        if kinks is not None:
+            penalty[:, 1:] = np.transpose(kinks) * [share, 1, 1]
+        held = (
+            np.zeros(0, bool) if objective.free is None else ~objective.split(objective.free)[1][0]
+        )
+        penalty[np.flatnonzero(held), 2:] = 0
+        return penalty, kinks is None and not held.any() and len(l2) > 0 and bool(np.ptp(l2) == 0)
+
+    def _located(self, rows: Integers) -> tuple[Any, ...]:
+        """The kernel's first arguments: where these rows' entries lie, and what goes with them."""
+        whole, n = self._whole, len(rows)
+        # Weights of mean 1 leave a step as long as it would be without them.
+        mean_weight = self._objective.class_totals.sum() / len(self._rows)
+        weights = np.ones(n) if whole.weights is None else whole.weights[rows] / mean_weight
+        offsets = np.zeros(n) if whole.offsets is None else whole.offsets[rows]
+        by_row = (whole.labels[rows].astype(np.intp), weights, offsets)
+        matrix = whole.matrix
+        if isinstance(matrix, SparseMatrix):
+            return (
+                matrix.entries,
+                matrix.indices,
+                matrix.starts[rows],
+                matrix.starts[1:][rows],
+                *by_row,
+            )
+        if not self._in_place:
+            matrix, rows = matrix.take(rows), np.arange(n)
+        starts = (rows * matrix.shape[1]).view(np.uint64)
+        return matrix.to_array().ravel(), None, starts, starts + matrix.shape[1], *by_row

@@ -1,0 +1,43 @@
+"""Run the solver that a user has chosen."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit._utils.arrays import Floats
+from logitkit._utils.errors import InputError
+from logitkit._utils.threads import worker_threads
+from logitkit.core import Objective, Penalty
+from logitkit.options import MAX_STEPS, TOLERANCE, Solver, textbook_solver
+from logitkit.solvers.default import solve_path
+from logitkit.solvers.driver import Solution, Status
+from logitkit.solvers.gradient.descent import descend
+
+
+class SolverSettings(NamedTuple):
+    solver: Solver = "auto"
+    tolerance: float = TOLERANCE
+    max_steps: int = MAX_STEPS
+    threads: int | None = None
+    seed: object = 0
+
+    def solve(
+        self, objective: Objective, penalties: Sequence[Penalty], start: Floats | None = None
+    ) -> list[Solution]:
+        """A textbook solver has its own limits, and starts afresh at each penalty."""
+        if (textbook := textbook_solver(self.solver)) is None:
+            return solve_path(objective, penalties, start, *self[1:4])
+        with np.errstate(all="ignore"), worker_threads(self.threads):
+            objectives = map(objective.with_penalty, penalties)
+            solutions = [descend(own, textbook, start, self.seed) for own in objectives]
+        if any(solution.status is Status.BLOWN_UP for solution in solutions):
+            raise diverged(textbook.learning_rate)
+        return solutions
+
+
+def diverged(rate: float | None) -> InputError:
+    return InputError(
+        f"The descent diverges at learning_rate={rate}. Lower it, scale the columns, or leave it "
+        "as None to have a safe one chosen."
+    )
