@@ -9,11 +9,11 @@ from logitkit._utils.errors import InputError
 from logitkit._utils.progress import begin
 from logitkit.checks import find_checks
 from logitkit.design.dataset import Dataset
-from logitkit.design.learn.spec import learn_recipe
-from logitkit.design.learn.training_data import Gathered, gather
+from logitkit.design.learn.spec import learn_spec
+from logitkit.design.learn.training_data import TrainingData, training_data
 from logitkit.design.spec.target import Target
 from logitkit.estimation.choice import choose_method
-from logitkit.estimation.problem import Refit, Study, check_terms
+from logitkit.estimation.problem import Problem, Refit, check_terms
 from logitkit.estimation.recording import record
 from logitkit.estimation.selection import select_terms
 from logitkit.estimation.shifts import with_shifts
@@ -36,9 +36,9 @@ def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
     settings = FitOptions.checked(**options)
     growth = _growth(formula, settings)
     with open_data(data, settings, settings.in_memory_only, growth) as table:
-        gathered = gather(table, formula, settings)
-        model = _procedure(gathered, settings)
-        return model if settings.validate is None else _validated(model, gathered, settings)
+        training = training_data(table, formula, settings)
+        model = _procedure(training, settings)
+        return model if settings.validate is None else _validated(model, training, settings)
 
 
 document(fit, FitOptions)
@@ -50,14 +50,14 @@ def _growth(formula: object, options: FitOptions) -> int:
     return (1 + 2 * has_transforms) * (1 + (options.C == "cv") + bool(options.validate))
 
 
-def _validated(model: Model, gathered: Gathered, options: FitOptions) -> Model:
-    plan = replace(gathered.plan, lenient=True)
+def _validated(model: Model, training: TrainingData, options: FitOptions) -> Model:
+    plan = replace(training.plan, lenient=True)
     refit = Refit(_guesses(model))
 
     def repeated(rows: Dataset) -> Model:
-        return _procedure(replace(gathered, plan=plan, rows=rows), options, refit)
+        return _procedure(replace(training, plan=plan, rows=rows), options, refit)
 
-    found = validate(model, gathered.rows, repeated, options)
+    found = validate(model, training.rows, repeated, options)
     return Model(structs.replace(model.record, validation=found))
 
 
@@ -68,43 +68,43 @@ def _guesses(model: Model) -> dict[str, float]:
     return dict(model.coefficients().select("term", "estimate").drop_nulls().iter_rows())
 
 
-def _procedure(gathered: Gathered, options: FitOptions, refit: Refit | None = None) -> Model:
+def _procedure(training: TrainingData, options: FitOptions, refit: Refit | None = None) -> Model:
     """All that is learnt from the rows, so all that validation repeats."""
-    model = Model(_estimate(gathered, options, refit))
+    model = Model(_estimate(training, options, refit))
     rule = options.threshold if options.cost_ratio is None else options.cost_ratio
     if rule is None:
         return model
     if isinstance(options.threshold, float):
         return model.with_threshold(options.threshold)
-    ranking = rankings(all_predictions(model, gathered.rows))[0]
+    ranking = rankings(all_predictions(model, training.rows))[0]
     return model.with_threshold(best_threshold(ranking, rule))
 
 
-def _estimate(gathered: Gathered, options: FitOptions, refit: Refit | None) -> Record:
+def _estimate(training: TrainingData, options: FitOptions, refit: Refit | None) -> Record:
     begin("Preparing the terms")
-    cases, target, plan = gathered.missing.cases(gathered.rows), gathered.target, gathered.plan
+    cases, target, plan = training.missing.cases(training.rows), training.target, training.plan
     rows = cases.fitted
-    recipe = learn_recipe(plan, rows)
+    spec = learn_spec(plan, rows)
     reference = _reference(target, options)
-    intercepts = rows.model_type.intercept_names(target.classes, recipe.intercept)
-    check_terms(rows, recipe, intercepts + recipe.column_names)
-    study = Study(recipe, rows, options, reference, intercepts)
+    intercepts = rows.model_type.intercept_names(target.classes, spec.intercept)
+    check_terms(rows, spec, intercepts + spec.column_names)
+    problem = Problem(spec, rows, options, reference, intercepts)
     selection = None
     if options.select is not None:
-        kept, selection = select_terms(study)
+        kept, selection = select_terms(problem)
         plan = replace(plan, kept_terms=kept)
         if not (kept or intercepts):
             raise InputError(
                 "No term improves on nothing, and the formula has no intercept. Add one."
             )
-        study = Study(recipe.with_terms(kept), rows, options, reference, intercepts)
+        problem = Problem(spec.with_terms(kept), rows, options, reference, intercepts)
     begin("Fitting")
-    method = choose_method(study, plan, refit, cases.why_filled)
-    fits = method.fit(study)
-    fitted = record(gathered, cases, study, method, fits, selection)
+    method = choose_method(problem, plan, refit, cases.why_filled)
+    fits = method.fit(problem)
+    fitted = record(training, cases, problem, method, fits, selection)
     if refit is None:
         begin("Checking")
-        checks = find_checks(fitted, gathered, rows, fits[0])
+        checks = find_checks(fitted, training, rows, fits[0])
         fitted = structs.replace(fitted, checks=checks)
     return fitted if cases.incomplete is None else with_shifts(fitted, cases.incomplete)
 

@@ -37,35 +37,37 @@ MAX_EXPANDED_TERMS = 50_000
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class ParsedFactor:
     """One factor as written, such as `log(age)`. Each Name in the tree is a column's name."""
 
     name: str
     tree: ast.expr = field(compare=False)
 
     @classmethod
-    def column(cls, name: str) -> "Piece":
+    def column(cls, name: str) -> "ParsedFactor":
         return cls(name, ast.Name(name))
 
     @classmethod
-    def marker(cls, column: str) -> "Piece":
+    def marker(cls, column: str) -> "ParsedFactor":
         return cls(f"missing({column})", ast.Call(ast.Name("missing"), [ast.Name(column)], []))
 
     @classmethod
-    def expression(cls, text: str) -> "Piece":
+    def expression(cls, text: str) -> "ParsedFactor":
         return cls(text, _parse_expression(text))
 
 
 @dataclass(frozen=True, slots=True)
 class Formula:
-    response: Piece
-    terms: list[tuple[Piece, ...]]  # Main effects first, then interactions by degree, as in R.
+    response: ParsedFactor
+    terms: list[
+        tuple[ParsedFactor, ...]
+    ]  # Main effects first, then interactions by degree, as in R.
     intercept: bool = True
-    written: Sequence[Piece] = ()  # Including those that are only removed.
+    written: Sequence[ParsedFactor] = ()  # Including those that are only removed.
     has_dot: bool = False
 
-    def pieces(self) -> Iterator[Piece]:
-        return iter(dict.fromkeys(piece for term in self.terms for piece in term))
+    def factors(self) -> Iterator[ParsedFactor]:
+        return iter(dict.fromkeys(factor for term in self.terms for factor in term))
 
 
 @lru_cache(16)  # A simulation fits one formula many times, and parsing is a third of a small fit.
@@ -113,12 +115,12 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     if ("in", "operator") in tokens:
         raise InputError("In place of a %in% b, write a:b, or b / a for a term of b as well.")
     _check_intercept(tokens)
-    responses = [piece for term in left for piece in _pieces(term)]
+    responses = [factor for term in left for factor in _pieces(term)]
     if len(responses) != 1:
         raise InputError("The left side of a formula must be one column, or one I(...) expression.")
     terms = [_pieces(term) for term in right]
     written = [
-        Piece.column(decoded_name(name)) if kind == "name" else Piece.expression(name)
+        ParsedFactor.column(decoded_name(name)) if kind == "name" else ParsedFactor.expression(name)
         for name, kind in tokens
         if kind in ("name", "python")
     ]
@@ -137,18 +139,18 @@ def _check_intercept(tokens: list[tuple[str, str]]) -> None:
             raise InputError("Remove the intercept outside any parentheses, as in 'y ~ x + z - 1'.")
 
 
-def _pieces(term: Any) -> tuple[Piece, ...]:
-    pieces = []
+def _pieces(term: Any) -> tuple[ParsedFactor, ...]:
+    factors = []
     for factor in term.factors:
         if factor.eval_method.value == "lookup":
-            pieces.append(Piece.column(decoded_name(factor.expr)))
+            factors.append(ParsedFactor.column(decoded_name(factor.expr)))
         elif factor.eval_method.value == "python":
-            pieces.append(Piece.expression(factor.expr))
+            factors.append(ParsedFactor.expression(factor.expr))
         elif factor.expr != "1":
             raise InputError(
                 f"Arithmetic in a formula goes inside I(), as in I({factor.expr} * x)."
             )
-    return tuple(pieces)
+    return tuple(factors)
 
 
 def _parse_expression(text: str) -> ast.expr:

@@ -39,7 +39,7 @@ def exact_probabilities(family, scores, intercepts):
 @each_family
 @given(st.lists(st.floats(-900, 900) | st.floats(-40, 40), min_size=3, max_size=3))
 def test_values_are_accurate_far_out(family, drawn):
-    scores, intercepts = np.array(drawn[: family.n_scores]), np.array(INTERCEPTS[type(family)])
+    scores, intercepts = np.array(drawn[: family.n_etas]), np.array(INTERCEPTS[type(family)])
     with mpmath.workdps(1000):
         exact = exact_probabilities(family, scores, intercepts)
         logs = [float(mpmath.log(p)) for p in exact]
@@ -59,7 +59,7 @@ def test_derivatives(family):
     weights, offsets = rng.uniform(0.5, 2, 8), rng.normal(size=8)
     source = MemorySource(Block(DenseMatrix(X), labels, weights, offsets))
     objective = Objective(source, family, Penalty(np.array([0.5, 2.0])))
-    at = np.concatenate([INTERCEPTS[type(family)], rng.normal(size=2 * family.n_scores)])
+    at = np.concatenate([INTERCEPTS[type(family)], rng.normal(size=2 * family.n_etas)])
 
     def exact(*parameters):
         intercepts = parameters[: family.n_intercepts]
@@ -86,5 +86,5 @@ def test_derivatives(family):
 @each_family
 def test_null_intercepts_give_the_class_shares(family):
     totals = np.arange(1.0, family.n_classes + 1) ** 3
-    shares = family.probabilities(np.zeros((family.n_scores, 1)), family.null_intercepts(totals))
+    shares = family.probabilities(np.zeros((family.n_etas, 1)), family.null_intercepts(totals))
     assert_allclose(shares[:, 0], totals / totals.sum())

@@ -69,11 +69,11 @@ def test_products(part, k):
     assert_allclose(matrix.rmatmul(values), values @ array, atol=1e-13)
 
 
-@pytest.mark.parametrize(("rough", "error"), [(False, 1e-13), (True, 1e-4)])
-def test_gram(part, rough, error):
+@pytest.mark.parametrize(("float32", "error"), [(False, 1e-13), (True, 1e-4)])
+def test_gram(part, float32, error):
     matrix, array = part
     weights = RNG.random(len(array))
-    assert_allclose(matrix.gram(weights, rough), array.T * weights @ array, atol=error)
+    assert_allclose(matrix.gram(weights, float32), array.T * weights @ array, atol=error)
 
 
 def test_standardising_leaves_the_original(whole):

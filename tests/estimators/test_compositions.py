@@ -21,8 +21,8 @@ def peer(C):
 
 def cascade_by_hand(X, y, order, C):
     reach, chances = np.ones(len(y)), np.zeros((len(y), len(order)))
-    for place, label in enumerate(order[:-1]):
-        rows = np.isin(y, order[place:])
+    for index, label in enumerate(order[:-1]):
+        rows = np.isin(y, order[index:])
         passes = peer(C).fit(X[rows], y[rows] != label).predict_proba(X)[:, 1]
         chances[:, label], reach = reach * (1 - passes), reach * passes
     chances[:, order[-1]] = reach

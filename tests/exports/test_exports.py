@@ -72,7 +72,7 @@ def new_rows(model):
         "day": [None, date(1950, 1, 1)],
         "shift": [None],
     }
-    for factor in model.record.recipe.numerics.values():
+    for factor in model.record.spec.numerics.values():
         node = factor.columns[0]
         if isinstance(node, Piecewise) and hasattr(node.argument, "column"):
             edges = [np.nextafter(at, way) for at in node.breaks for way in (-np.inf, at, np.inf)]
@@ -135,7 +135,7 @@ def test_agreement(score, name):
 
 def test_every_function_is_covered():
     columns = (
-        c for factor in fitted("functions").record.recipe.numerics.values() for c in factor.columns
+        c for factor in fitted("functions").record.spec.numerics.values() for c in factor.columns
     )
     used = {getattr(node, "function", "+") for column in columns for node in column.nodes()}
     assert used == set(FUNCTIONS)
@@ -183,7 +183,7 @@ def test_a_row_that_python_refuses_gets_no_score(score, formula):
 
 def test_many_columns_and_classes(score):
     X, y = samples.arrays(n=2400, p=1010)
-    rows = pl.DataFrame(X[:5], [f"x{place}" for place in range(1010)])
+    rows = pl.DataFrame(X[:5], [f"x{index}" for index in range(1010)])
     assert_agrees(score, LogisticRegression().fit(X, y).to_model(), rows)
     assert_agrees(score, LogisticRegression().fit(X[:, :2], np.arange(2400) % 130).to_model(), rows)
 
@@ -263,7 +263,7 @@ def test_a_large_sparse_model_stays_compact(run_sql, tmp_path):
     assert_allclose(model.predict_proba(X[:5]), expected, rtol=1e-12)
     session = onnxruntime.InferenceSession(logitkit.to_onnx(model).SerializeToString())
     assert_allclose(session.run(None, {"features": X[:5].toarray()})[1], expected, rtol=1e-10)
-    used = model.record.recipe.vector.indices
+    used = model.record.spec.vector.indices
     rows = pl.DataFrame(X[:5][:, used].toarray(), [f"x{index}" for index in used])
     assert_allclose(run_sql(model, rows)[:, 1:], expected, rtol=1e-10)
 
@@ -326,7 +326,7 @@ def test_the_command(tmp_path):
 )
 def test_every_training_label_is_matched(score, labels, options):
     values = np.random.default_rng(0).choice(len(labels), 900)
-    rows = training().with_columns(c=pl.Series(labels).gather(values))
+    rows = training().with_columns(c=pl.Series(labels).training_data(values))
     rows = pl.concat([rows, rows[:1].with_columns(c=pl.lit(None, rows["c"].dtype))])
     assert_agrees(score, logitkit.fit(rows, "grade ~ C(c) + C(c):flag", C=1, **options), rows)
 

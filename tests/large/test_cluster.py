@@ -48,9 +48,9 @@ def client(cluster):
         yield connection
 
 
-def parted(frame, n_parts=4):
+def parted(frame, n_partitions=4):
     """One partition is empty."""
-    cuts = np.linspace(0, len(frame), n_parts).astype(int).tolist()
+    cuts = np.linspace(0, len(frame), n_partitions).astype(int).tolist()
     bounds = [(0, 0), *itertools.pairwise(cuts)]
     return dd.from_map(lambda pair: frame[slice(*pair)], bounds, meta=frame[:0])
 

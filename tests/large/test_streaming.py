@@ -23,8 +23,8 @@ import logitkit
 from logitkit import InputError
 from logitkit._utils.progress import announcing_to
 from logitkit.backends import quantiles
-from logitkit.backends.disk import Spool
-from logitkit.backends.partitions import Parts
+from logitkit.backends.disk import DiskBackend
+from logitkit.backends.partitions import Partitions
 from tests.large.conftest import (
     FITS,
     OTHERS,
@@ -147,13 +147,15 @@ def test_columns_are_judged_by_all_their_rows(frame, tmp_path):
     ).to_csv(tmp_path / "mixed.csv", index=False)
     model = both_ways(tmp_path / "mixed.csv", target="late")
     assert set(model.record.left_out) == {"id", "serial", "name", "day", "same", "blank"}
-    assert model.record.recipe.label_inputs["rooms"].levels == ["1", "2", "5+"]
+    assert model.record.spec.categorical_inputs["rooms"].levels == ["1", "2", "5+"]
 
 
 def test_types_that_differ_between_files(frame, tmp_path):
     ranked = pl.Enum(["low", "mid", "high"])
     whole = pl.from_pandas(frame).with_columns(
-        rank=pl.Series(["low", "mid", "high"], dtype=ranked).gather(frame["grade"].to_numpy())
+        rank=pl.Series(["low", "mid", "high"], dtype=ranked).training_data(
+            frame["grade"].to_numpy()
+        )
     )
     whole[:3000].write_parquet(tmp_path / "a.parquet")
     whole[3000:].cast({"age": pl.Float64, "year": pl.Int16}).write_parquet(tmp_path / "b.parquet")
@@ -163,7 +165,7 @@ def test_types_that_differ_between_files(frame, tmp_path):
 
 
 def test_more_clusters_than_a_census_or_a_pass_holds(tmp_path, monkeypatch):
-    monkeypatch.setattr("logitkit.inference.covariance._ANY_ROOM", 1e6)
+    monkeypatch.setattr("logitkit.inference.sandwich._ANY_ROOM", 1e6)
     frame = customers(20_000)
     frame.assign(shop=frame["id"] // 3).to_csv(tmp_path / "shops.csv", index=False)
     assert (
@@ -184,7 +186,7 @@ def test_medians_are_exact(seed, n_values, kind, is_sorted):
     counts = {"none": np.ones(n), "counts": rng.integers(1, 4, n), "heavy": rng.zipf(2, n)}[kind]
     counts = np.minimum(counts, 10**5) * 1.0
     pieces = zip(np.array_split(values, 7), np.array_split(counts, 7), strict=True)
-    parts = Parts(Spool(1e4), [[(v, None if kind == "none" else w)] for v, w in pieces])
+    parts = Partitions(DiskBackend(1e4), [[(v, None if kind == "none" else w)] for v, w in pieces])
     expected = np.median(values.repeat(counts.astype(int)))
     assert quantiles.medians(parts, n, [counts.sum()]) == [expected]
 

@@ -124,8 +124,8 @@ def test_multinomial(births, reference):
     assert table["class"].unique(maintain_order=True).to_list() == order[1:]
     assert_allclose(table["estimate"], peer.params.T.to_numpy().ravel(), rtol=1e-7)
     assert_allclose(table["std_error"], peer.bse.T.to_numpy().ravel(), rtol=1e-6)
-    places = [model.classes.index(label) for label in order]
-    assert_allclose(model.predict_proba(births)[:, places], peer.predict())
+    indices = [model.classes.index(label) for label in order]
+    assert_allclose(model.predict_proba(births)[:, indices], peer.predict())
 
 
 def test_ordinal(births):

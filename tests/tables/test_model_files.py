@@ -61,11 +61,11 @@ def test_other_files_are_refused(saved, change, message):
         logitkit.load(saved)
 
 
-def places(node):
+def indices(node):
     for key in node if isinstance(node, dict) else range(len(node)):
         yield node, key
         if isinstance(node[key], dict | list):
-            yield from places(node[key])
+            yield from indices(node[key])
 
 
 @pytest.mark.filterwarnings("ignore::logitkit.DataNotice")
@@ -73,7 +73,7 @@ def places(node):
 @given(st.randoms(use_true_random=False), st.sampled_from([None, -1, 0, 99, "x", [], 0.5]))
 def test_an_edited_file_works_or_is_refused(saved, loans, random, value):
     document = json.loads(saved.read_text())
-    node, key = random.choice(list(places(document)))
+    node, key = random.choice(list(indices(document)))
     node[key] = value
     edited = saved.with_name("edited.json")
     edited.write_text(json.dumps(document))

@@ -48,7 +48,7 @@ class _File:
         try:
             self.opened = tempfile.TemporaryFile(prefix="logitkit-")  # noqa: SIM115
         except OSError as error:
-            raise _cannot_spool(error) from error
+            raise _cannot_write(error) from error
         self.close = weakref.finalize(self, _discard, self.opened)
         self._lock, self._end = threading.Lock(), 0
 
@@ -65,7 +65,7 @@ class _File:
                     length += self.opened.write(piece)
                 self.opened.flush()
             except OSError as error:
-                raise _cannot_spool(error) from error
+                raise _cannot_write(error) from error
             self._end = start + length
         return _Region(self, start, length), starts
 
@@ -75,7 +75,7 @@ def _discard(file: Any) -> None:
         file.close()
 
 
-def _cannot_spool(error: OSError) -> InputError:
+def _cannot_write(error: OSError) -> InputError:
     return InputError(
         f"Cannot keep the rows in {tempfile.gettempdir()}: {error.strerror}. They need about 8 "
         "bytes a cell, and up to four times that. Make room, or set TMPDIR to a larger disk."
@@ -91,11 +91,11 @@ class _Opened:
     """A part, and the mapped regions that its arrays lie in."""
 
     def __init__(self, handle: Any) -> None:
-        self.part = handle
+        self.partition = handle
         self._maps = list[tuple[_Region, memoryview]]()
         if isinstance(handle, _Stored):
             self._maps = [(region, region.mapped()) for region in handle.regions]
-            self.part = unpacked(
+            self.partition = unpacked(
                 [self._maps[at][1][start : start + n] for at, start, n in handle.pieces.tolist()]
             )
 
@@ -111,7 +111,7 @@ class _Opened:
                 regions.append(region)
                 table[inside, 0], table[inside, 1] = len(regions), starts[inside]
         new = np.flatnonzero(table[:, 0] == 0)
-        region, table[new, 1] = file.append([pieces[place] for place in new])
+        region, table[new, 1] = file.append([pieces[index] for index in new])
         return _Stored([region, *regions], table)
 
 
@@ -119,30 +119,30 @@ def _address(view: memoryview) -> int:
     return int(np.frombuffer(view, np.uint8).ctypes.data)
 
 
-class Spool:
+class DiskBackend:
     """Besides those that it has kept, a handle may be the part itself."""
 
     nanoseconds_per_byte = 1.0
 
     def __init__(self, room: float) -> None:
-        self.room, self.part_bytes = room, room / _COPIES / (_AT_ONCE + 1)
+        self.room, self.partition_bytes = room, room / _COPIES / (_AT_ONCE + 1)
         self.sample_bytes = min(room / _COPIES, _AMPLE_SAMPLE)
         self._files = weakref.WeakSet[_File]()
 
     def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:
-        return self._pass(handles, lambda place, opened: task(place, opened.part))
+        return self._pass(handles, lambda index, opened: task(index, opened.partition))
 
     def add_up(self, handles: Iterable[Any], task: Task[Sums]) -> Sums:
         return add_up(self.each(handles, task))
 
     def keep(self, handles: Iterable[Any], task: Task[Any]) -> list[Any]:
         file = self._new_file()
-        return list(self._pass(handles, lambda at, own: own.stored(task(at, own.part), file)))
+        return list(self._pass(handles, lambda at, own: own.stored(task(at, own.partition), file)))
 
     def sink(self) -> Any:
         """A function that keeps a part and returns its handle. Any thread may call it."""
         file = self._new_file()
-        return lambda part: _Opened(None).stored(part, file)
+        return lambda partition: _Opened(None).stored(partition, file)
 
     def close(self) -> None:
         for file in list(self._files):

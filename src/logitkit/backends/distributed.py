@@ -20,8 +20,8 @@ import numpy as np
 
 from logitkit._utils.errors import InputError, needing
 from logitkit._utils.progress import counting_down
-from logitkit.backends.disk import Spool
-from logitkit.backends.partitions import Parts, Result, Task, size_of
+from logitkit.backends.disk import DiskBackend
+from logitkit.backends.partitions import Partitions, Result, Task, size_of
 from logitkit.core import Sums, add_up
 from logitkit.options import LOCAL
 
@@ -35,19 +35,19 @@ _BRANCHES = 8
 _INLINE_BYTES = 50_000
 _MALLOC_OPTIONS = {-1: 2**25, -3: 2**24}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 _IDLE_WORKER, _LEAST_WORKER = 200e6, 450e6  # Bytes
-_PART_BYTES, _COPIES = (2e6, 64e6), 40
+_PARTITION_BYTES, _COPIES = (2e6, 64e6), 40
 _CONNECT_SECONDS = 10
 
 
 class _Held:
     """Its size tells Dask when to spill it, and to bring tasks to it and not it to tasks."""
 
-    def __init__(self, part: Any) -> None:
-        self.part = part
+    def __init__(self, partition: Any) -> None:
+        self.partition = partition
 
     @cached_property
     def _size(self) -> int:
-        return size_of(self.part)
+        return size_of(self.partition)
 
     def __sizeof__(self) -> int:
         return self._size
@@ -61,10 +61,10 @@ def _let_temporaries_be_reused() -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
-def _run(handle: Any, place: int, task: bytes) -> Any:
+def _run(handle: Any, index: int, task: bytes) -> Any:
     _let_temporaries_be_reused()
     with np.errstate(all="ignore"):
-        return pickle.loads(task)(place, handle.part if isinstance(handle, _Held) else handle)
+        return pickle.loads(task)(index, handle.partition if isinstance(handle, _Held) else handle)
 
 
 def _merged(branches: list[Sums]) -> Sums:
@@ -72,14 +72,14 @@ def _merged(branches: list[Sums]) -> Sums:
     return add_up([pickle.loads(pickle.dumps(branches[0])), *branches[1:]])
 
 
-class Cluster:
+class DaskBackend:
     room, sample_bytes, nanoseconds_per_byte = 1e9, 16e6, 0.05
 
     def __init__(self, client: Any) -> None:
         self.client = client
         workers = client.scheduler_info()["workers"].values()
         rooms = (((own["memory_limit"] or inf) - _IDLE_WORKER) / own["nthreads"] for own in workers)
-        self.part_bytes = float(np.clip(min(rooms, default=inf) / _COPIES, *_PART_BYTES))
+        self.partition_bytes = float(np.clip(min(rooms, default=inf) / _COPIES, *_PARTITION_BYTES))
 
     def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:
         futures = self._submitted(handles, task, "each")[::-1]
@@ -97,7 +97,9 @@ class Cluster:
         return _result(level[0])
 
     def keep(self, handles: Iterable[Any], task: Task[Any]) -> list[Any]:
-        futures = self._submitted(handles, lambda place, part: _Held(task(place, part)), "part")
+        futures = self._submitted(
+            handles, lambda index, partition: _Held(task(index, partition)), "part"
+        )
         self._wait(futures)
         return futures
 
@@ -128,7 +130,7 @@ def _result(future: Any) -> Any:
 
 
 @contextmanager
-def connected(scheduler: str | None, memory_limit: float | None) -> Iterator[Cluster | None]:
+def connected(scheduler: str | None, memory_limit: float | None) -> Iterator[DaskBackend | None]:
     """With no `scheduler`, use the current client if there is one."""
     with ExitStack() as stack:
         if scheduler is None:
@@ -139,7 +141,7 @@ def connected(scheduler: str | None, memory_limit: float | None) -> Iterator[Clu
         else:
             address = stack.enter_context(_local(memory_limit)) if scheduler == LOCAL else scheduler
             client = stack.enter_context(_client(address))
-        yield client and Cluster(client)
+        yield client and DaskBackend(client)
 
 
 @contextmanager
@@ -182,20 +184,22 @@ def _client(address: Any) -> Any:
 
 
 def computed(
-    keeper: Cluster | Spool, function: Callable[..., Result], *partitions: Iterable[Any]
-) -> Parts[Result]:
+    backend: DaskBackend | DiskBackend, function: Callable[..., Result], *partitions: Iterable[Any]
+) -> Partitions[Result]:
     """A function of the matching partitions of Dask collections, with their graph run once."""
     tasks = [dask.delayed(function, pure=False)(*own) for own in zip(*partitions, strict=True)]
-    if isinstance(keeper, Cluster):
-        return Parts(keeper, keeper.client.compute([dask.delayed(_Held)(task) for task in tasks]))
-    sink, handles = keeper.sink(), {}
+    if isinstance(backend, DaskBackend):
+        return Partitions(
+            backend, backend.client.compute([dask.delayed(_Held)(task) for task in tasks])
+        )
+    sink, handles = backend.sink(), {}
 
-    def keep(place: int, part: Result) -> None:
-        handles[place] = sink(part)
+    def keep(index: int, partition: Result) -> None:
+        handles[index] = sink(partition)
 
     stores = [dask.delayed(keep, name="keep", pure=False)(*pair) for pair in enumerate(tasks)]
     dask.compute(*stores, scheduler="threads")
-    return Parts(keeper, [handles[place] for place in range(len(tasks))])
+    return Partitions(backend, [handles[index] for index in range(len(tasks))])
 
 
 def by_rows(data: Any) -> Any:

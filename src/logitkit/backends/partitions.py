@@ -18,11 +18,11 @@ _AS_ARRAYS = pl.Float64, pl.Float32, pl.Int64, pl.Int32
 _SMALL = 2**14
 
 
-class Keeper(Protocol):
+class Backend(Protocol):
     """Runs a task on each of some parts. A handle is the keeper's own note of where one lies."""
 
     room: float  # The bytes that this process may hold at once.
-    part_bytes: float  # The size that a part should have.
+    partition_bytes: float  # The size that a part should have.
     sample_bytes: float  # The most that a sample of the rows may take.
     nanoseconds_per_byte: float  # What it roughly costs to come by a part.
 
@@ -33,8 +33,8 @@ class Keeper(Protocol):
     def keep(self, handles: Iterable[Any], task: Task[Any]) -> list[Any]: ...
 
 
-class _Memory:
-    room, part_bytes, sample_bytes, nanoseconds_per_byte = inf, inf, inf, 0.0
+class _MemoryBackend:
+    room, partition_bytes, sample_bytes, nanoseconds_per_byte = inf, inf, inf, 0.0
 
     def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:
         return (task(*pair) for pair in enumerate(handles))
@@ -46,7 +46,7 @@ class _Memory:
         return list(self.each(handles, task))
 
 
-_MEMORY = _Memory()
+_MEMORY = _MemoryBackend()
 
 
 class StaysHere:
@@ -56,74 +56,80 @@ class StaysHere:
         return type(None), ()
 
 
-def _as_it_is(place: int, part: Any) -> Any:
-    return part
+def _as_it_is(index: int, partition: Any) -> Any:
+    return partition
 
 
-class Parts(StaysHere, Generic[Item]):
+class Partitions(StaysHere, Generic[Item]):
     """Changes are made anew in each pass, until they are `kept`."""
 
     def __init__(
-        self, keeper: Keeper, handles: Iterable[Any], change: Task[Item] = _as_it_is
+        self, backend: Backend, handles: Iterable[Any], change: Task[Item] = _as_it_is
     ) -> None:
-        self.keeper, self._handles, self._change = keeper, handles, change
+        self.backend, self._handles, self._change = backend, handles, change
 
     @staticmethod
-    def of(whole: Result) -> "Parts[Result]":
-        return Parts(_MEMORY, [whole])
+    def of(whole: Result) -> "Partitions[Result]":
+        return Partitions(_MEMORY, [whole])
 
     @property
     def is_whole(self) -> bool:
         """Whether there is one part, and it is in memory."""
-        return self.keeper is _MEMORY
+        return self.backend is _MEMORY
 
     @property
     def whole(self) -> Item:
         assert self.is_whole
-        return self.first(lambda part: part)
+        return self.first(lambda partition: partition)
 
-    def map(self, function: Callable[[Item], Result]) -> "Parts[Result]":
-        return Parts(self.keeper, self._handles, self._then(function))
+    def map(self, function: Callable[[Item], Result]) -> "Partitions[Result]":
+        return Partitions(self.backend, self._handles, self._then(function))
 
-    def numbered(self) -> "Parts[tuple[int, Item]]":
+    def numbered(self) -> "Partitions[tuple[int, Item]]":
         change = self._change
-        return Parts(self.keeper, self._handles, lambda place, part: (place, change(place, part)))
+        return Partitions(
+            self.backend, self._handles, lambda index, partition: (index, change(index, partition))
+        )
 
-    def cut(self, n_pieces: int, piece: Callable[[Item, int], Result]) -> "Parts[Result]":
+    def cut(self, n_pieces: int, piece: Callable[[Item, int], Result]) -> "Partitions[Result]":
         """Each part becomes so many, of which `piece` makes the one with a given number."""
         change = self._change
         handles = [own for own in self._handles for _ in range(n_pieces)]
-        return Parts(
-            self.keeper,
+        return Partitions(
+            self.backend,
             handles,
-            lambda at, part: piece(change(at // n_pieces, part), at % n_pieces),
+            lambda at, partition: piece(change(at // n_pieces, partition), at % n_pieces),
         )
 
-    def kept(self) -> "Parts[Item]":
-        return Parts(self.keeper, self.keeper.keep(self._handles, self._change))
+    def kept(self) -> "Partitions[Item]":
+        return Partitions(self.backend, self.backend.keep(self._handles, self._change))
 
-    def kept_unless_empty(self, size: Callable[[Item], int]) -> tuple["Parts[Item]", Sequence[int]]:
+    def kept_unless_empty(
+        self, size: Callable[[Item], int]
+    ) -> tuple["Partitions[Item]", Sequence[int]]:
         """Also return the size of each part that is left."""
-        handles = self.keeper.keep(self._handles, self._change)
-        (sizes,) = Parts[Item](self.keeper, handles).reduce(lambda part: [[size(part)]])
+        handles = self.backend.keep(self._handles, self._change)
+        (sizes,) = Partitions[Item](self.backend, handles).reduce(
+            lambda partition: [[size(partition)]]
+        )
         left = [handle for handle, own in zip(handles, sizes, strict=True) if own]
-        return Parts(self.keeper, left or handles[:1]), [own for own in sizes if own] or [0]
+        return Partitions(self.backend, left or handles[:1]), [own for own in sizes if own] or [0]
 
     def each(self, function: Callable[[Item], Result]) -> Iterator[Result]:
         """In order, with only a few results in memory at a time."""
-        return self.keeper.each(self._handles, self._then(function))
+        return self.backend.each(self._handles, self._then(function))
 
     def first(self, function: Callable[[Item], Result]) -> Result:
-        (result,) = self.keeper.each([next(iter(self._handles))], self._then(function))
+        (result,) = self.backend.each([next(iter(self._handles))], self._then(function))
         return result
 
     def reduce(self, function: Callable[[Item], Sums]) -> Sums:
         """Add up, place by place and in a fixed order, the fresh values made from each part."""
-        return self.keeper.add_up(self._handles, self._then(function))
+        return self.backend.add_up(self._handles, self._then(function))
 
     def _then(self, function: Callable[[Item], Result]) -> Task[Result]:
         change = self._change
-        return lambda place, part: function(change(place, part))
+        return lambda index, partition: function(change(index, partition))
 
 
 class _Pickler(pickle.Pickler):
@@ -133,7 +139,7 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def packed(part: Any) -> list[memoryview]:
+def packed(partition: Any) -> list[memoryview]:
     """The pickle, then the bytes of each array, which are not copied."""
     stream, arrays = io.BytesIO(), list[memoryview]()
 
@@ -143,7 +149,7 @@ def packed(part: Any) -> list[memoryview]:
         arrays.append(array.raw())
         return False
 
-    _Pickler(stream, 5, buffer_callback=stays_inside).dump(part)
+    _Pickler(stream, 5, buffer_callback=stays_inside).dump(partition)
     return [stream.getbuffer(), *arrays]
 
 
@@ -151,5 +157,5 @@ def unpacked(pieces: list[memoryview]) -> Any:
     return pickle.loads(pieces[0], buffers=pieces[1:])
 
 
-def size_of(part: Any) -> int:
-    return sum(piece.nbytes for piece in packed(part))
+def size_of(partition: Any) -> int:
+    return sum(piece.nbytes for piece in packed(partition))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Mask
-from logitkit.backends.partitions import Parts
+from logitkit.backends.partitions import Partitions
 from logitkit.core import Sums
 
 Weighted = tuple[Floats, Floats | None]  # Values, of which NaN is none, and their weights.
@@ -45,15 +45,15 @@ class _Search:
 
 
 def locate(
-    parts: Parts[Sequence[Weighted]], n_rows: int, wanted: Sequence[tuple[int, float]]
+    partitions: Partitions[Sequence[Weighted]], n_rows: int, wanted: Sequence[tuple[int, float]]
 ) -> list[Located]:
     """Each of `wanted` is one of a part's series, and a position below its total weight."""
     searches = [_Search(at, own := _Range(series, -inf, inf, n_rows), own) for series, at in wanted]
     rounds = 0
     while ranges := list(dict.fromkeys(s.tried for s in searches if s.found is None)):
-        held = np.clip(min(_HELD, parts.keeper.room / 128) / len(ranges), *_HELD_BY_RANGE)
+        held = np.clip(min(_HELD, partitions.backend.room / 128) / len(ranges), *_HELD_BY_RANGE)
         rates = [min(held / max(own.size, 1), 1.0) for own in ranges]
-        surveys = _surveyed(parts, ranges, rates, rounds := rounds + 1)
+        surveys = _surveyed(partitions, ranges, rates, rounds := rounds + 1)
         by_range = dict(zip(ranges, surveys, strict=True))
         for search in searches:
             if search.found is None:
@@ -107,7 +107,7 @@ class _Survey:
 
 
 def _surveyed(
-    parts: Parts[Sequence[Weighted]], ranges: list[_Range], rates: list[float], seed: int
+    partitions: Partitions[Sequence[Weighted]], ranges: list[_Range], rates: list[float], seed: int
 ) -> list[_Survey]:
     def sums(numbered: tuple[int, Sequence[Weighted]]) -> Sums:
         random = np.random.default_rng([seed, numbered[0]])
@@ -117,7 +117,7 @@ def _surveyed(
         ]
         return np.array([totals for totals, _ in found]), *([sample] for _, sample in found)
 
-    totals, *samples = parts.numbered().reduce(sums)
+    totals, *samples = partitions.numbered().reduce(sums)
     return list(map(_Survey, totals, samples, rates))
 
 
@@ -147,7 +147,9 @@ def _survey(
     return np.append(np.cumsum(totals), size) * 1.0, sample
 
 
-def medians(parts: Parts[Sequence[Weighted]], n_rows: int, totals: Sequence[float]) -> list[float]:
+def medians(
+    partitions: Partitions[Sequence[Weighted]], n_rows: int, totals: Sequence[float]
+) -> list[float]:
     """With whole-number weights, those of the rows repeated. `totals` are the series' weights."""
     # Which side of a half a sum of fractions falls on would depend on the order of adding them.
     wanted = [
@@ -156,7 +158,7 @@ def medians(parts: Parts[Sequence[Weighted]], n_rows: int, totals: Sequence[floa
         for side in (-1, 1)
         if total
     ]
-    halves = (located.value / 2 for located in locate(parts, n_rows, wanted))
+    halves = (located.value / 2 for located in locate(partitions, n_rows, wanted))
     return [next(halves) + next(halves) if total else 0.0 for total in totals]
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
-from logitkit.backends.partitions import Parts, StaysHere, size_of
+from logitkit.backends.partitions import Partitions, StaysHere, size_of
 from logitkit.core import Block, MemorySource, Source, Sums, add_up
 from logitkit.core.matrix import RowCosts
 from logitkit.core.source import Blocks, Result, draws
@@ -16,28 +16,28 @@ _PILOT_ROWS, _PILOT_ROWS_PER_COLUMN = 4000, 40
 _FEWEST_ROWS = 1000
 
 
-def source_of(blocks: Parts[Block], n_classes: int) -> Source:
+def source_of(blocks: Partitions[Block], n_classes: int) -> Source:
     """`blocks` have been kept, and none is empty."""
     if blocks.is_whole:
         return MemorySource(blocks.whole)
 
     def sums(block: Block) -> Sums:
-        n = len(block.labels)
-        totals = np.bincount(block.labels, block.weights, n_classes) * 1.0
+        n = len(block.y)
+        totals = np.bincount(block.y, block.weights, n_classes) * 1.0
         return n, size_of(block), n * np.array(block.matrix.row_costs), totals, [block.matrix.shape]
 
     n_rows, size, costs, totals, shapes = blocks.reduce(sums)
-    most = max(int(blocks.keeper.sample_bytes * n_rows / size), _FEWEST_ROWS)
+    most = max(int(blocks.backend.sample_bytes * n_rows / size), _FEWEST_ROWS)
     step = -(-n_rows // min(most, max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * shapes[0][1])))
 
     def spread(numbered: tuple[int, Block]) -> Sums:
-        place, block = numbered
-        return [[block.take(np.arange(place * len(block.labels) % step, len(block.labels), step))]]
+        index, block = numbered
+        return [[block.take(np.arange(index * len(block.y) % step, len(block.y), step))]]
 
     pilot = Block.joined(blocks.numbered().reduce(spread)[0])
     products, gram = costs / n_rows
-    fetch = blocks.keeper.nanoseconds_per_byte * size / n_rows
-    return PartedSource(blocks, pilot, n_rows, RowCosts(products + fetch, gram), most, totals)
+    fetch = blocks.backend.nanoseconds_per_byte * size / n_rows
+    return PartitionedSource(blocks, pilot, n_rows, RowCosts(products + fetch, gram), most, totals)
 
 
 @dataclass
@@ -60,18 +60,18 @@ class _Drawn:
     def thinned(self) -> Self:
         while sum(np.count_nonzero(ratios < self.scale) for ratios in self.ratios) > self.most:
             self.scale /= 2
-        for place, ratios in enumerate(self.ratios):
+        for index, ratios in enumerate(self.ratios):
             if len(kept := np.flatnonzero(ratios < self.scale)) < len(ratios):
-                self.blocks[place] = self.blocks[place].take(kept)
-                self.chances[place], self.ratios[place] = self.chances[place][kept], ratios[kept]
+                self.blocks[index] = self.blocks[index].take(kept)
+                self.chances[index], self.ratios[index] = self.chances[index][kept], ratios[kept]
         return self
 
 
 @dataclass
-class PartedSource(StaysHere):
+class PartitionedSource(StaysHere):
     """`pilot` holds a few evenly spread rows, which answer questions that need no pass."""
 
-    parts: Parts[Block]
+    partitions: Partitions[Block]
     pilot: Block
     n_rows: int
     row_costs: RowCosts
@@ -94,33 +94,37 @@ class PartedSource(StaysHere):
 
     def class_totals(self, n_classes: int) -> Floats:
         if self.totals is None:
-            sums = self.parts.reduce(lambda block: [MemorySource(block).class_totals(n_classes)])
+            sums = self.partitions.reduce(
+                lambda block: [MemorySource(block).class_totals(n_classes)]
+            )
             self.totals = sums[0]
         return self.totals
 
     def reduce(self, function: Callable[[Block], Sums]) -> Sums:
         min_rows = self.min_rows
-        return self.parts.reduce(
-            lambda part: add_up(map(function, part.pieces(max(part.matrix.block_rows, min_rows))))
+        return self.partitions.reduce(
+            lambda partition: add_up(
+                map(function, partition.pieces(max(partition.matrix.block_rows, min_rows)))
+            )
         )
 
     def map(self, function: Callable[[Block], Result]) -> Blocks[Result]:
-        return self.parts.map(function)
+        return self.partitions.map(function)
 
-    def with_blocks_of(self, min_rows: int) -> "PartedSource":
+    def with_blocks_of(self, min_rows: int) -> "PartitionedSource":
         return replace(self, min_rows=min_rows)
 
-    def standardised(self, centre: Floats, scale: Floats) -> "PartedSource":
+    def standardised(self, centre: Floats, scale: Floats) -> "PartitionedSource":
         return self._with(lambda b: replace(b, matrix=b.matrix.standardised(centre, scale)))
 
-    def columns(self, chosen: Integers) -> "PartedSource":
+    def columns(self, chosen: Integers) -> "PartitionedSource":
         return self._with(lambda block: replace(block, matrix=block.matrix.columns(chosen)))
 
-    def changed(self, function: Callable[[Block], Block]) -> "PartedSource":
+    def changed(self, function: Callable[[Block], Block]) -> "PartitionedSource":
         return replace(self._with(function), totals=None)
 
-    def _with(self, change: Callable[[Block], Block]) -> "PartedSource":
-        return replace(self, parts=self.parts.map(change), pilot=change(self.pilot))
+    def _with(self, change: Callable[[Block], Block]) -> "PartitionedSource":
+        return replace(self, partitions=self.partitions.map(change), pilot=change(self.pilot))
 
     def probe(self, size: int) -> Floats:
         has_weight = self.pilot.weights is None or self.pilot.weights.any()
@@ -135,12 +139,12 @@ class PartedSource(StaysHere):
         most = self.max_sample * 5 // 4
 
         def draw(numbered: tuple[int, Block]) -> Sums:
-            place, part = numbered
-            chance = np.concatenate([*map(chances, part.pieces(part.matrix.block_rows))])
-            ratios = draws(place, len(chance)) / chance
+            index, partition = numbered
+            chance = np.concatenate([*map(chances, partition.pieces(partition.matrix.block_rows))])
+            ratios = draws(index, len(chance)) / chance
             kept = np.flatnonzero(ratios < 1)
-            return [_Drawn(most, [part.take(kept)], [chance[kept]], [ratios[kept]]).thinned()]
+            return [_Drawn(most, [partition.take(kept)], [chance[kept]], [ratios[kept]]).thinned()]
 
-        drawn = self.parts.numbered().reduce(draw)[0].thinned()
+        drawn = self.partitions.numbered().reduce(draw)[0].thinned()
         chance = drawn.scale * np.concatenate(drawn.chances)
         return MemorySource(Block.joined(drawn.blocks).standing_for(chance))

@@ -24,11 +24,11 @@ def cluster_checks(record: Record, rows: Dataset) -> Iterator[Check]:
     if record.statistics.cov is None or (codes := rows.cluster_codes) is None:
         return
 
-    def sums(part: Observations) -> Sums:
-        cells = codes.searchsorted(np.asarray(part.clusters)) * rows.n_classes + part.labels
-        return [np.bincount(cells, part.weights, len(codes) * rows.n_classes)]
+    def sums(partition: Observations) -> Sums:
+        cells = codes.searchsorted(np.asarray(partition.clusters)) * rows.n_classes + partition.y
+        return [np.bincount(cells, partition.weights, len(codes) * rows.n_classes)]
 
-    totals = rows.parts.reduce(sums)[0].reshape(len(codes), -1)
+    totals = rows.partitions.reduce(sums)[0].reshape(len(codes), -1)
     name, sizes = record.roles.cluster, totals.sum(axis=1)
     if rows.n_classes == 2 and len(codes) >= _FEWEST_SETS and (totals == 1).all(axis=0).any():
         yield Check(
@@ -66,12 +66,12 @@ def _levels_in_few_clusters(
 ) -> Iterator[tuple[str | None, str]]:
     """A level's error rests on the clusters that have it, however many others there are."""
     fewest = np.clip(len(sizes) / 6, *_FEWEST_BY_LEVEL[str(record.statistics.cov)])
-    for column, (levels, high) in level_names(record.recipe, rows).items():
-        (totals,) = rows.parts.reduce(partial(_by_level, column, high, len(levels)))
+    for column, (levels, high) in level_names(record.spec, rows).items():
+        (totals,) = rows.partitions.reduce(partial(_by_level, column, high, len(levels)))
         is_small = (totals > 0) & (totals < fewest * sizes.max())
         if not is_small.any():
             continue
-        (found,) = rows.parts.reduce(partial(_small_cells, column, high, is_small))
+        (found,) = rows.partitions.reduce(partial(_small_cells, column, high, is_small))
         level, cluster, weights = (np.concatenate(own) for own in zip(*found, strict=True))
         cells, cell = np.unique(cluster * len(levels) + level, return_inverse=True)
         squares = np.bincount(cells % len(levels), np.bincount(cell, weights) ** 2, len(levels))
@@ -83,12 +83,15 @@ def _levels_in_few_clusters(
             )
 
 
-def _by_level(column: str, high: float | None, n_levels: int, part: Observations) -> Sums:
-    return [np.bincount(level_codes(column, high, part) + 1, part.weights, n_levels + 1)[1:] * 1.0]
+def _by_level(column: str, high: float | None, n_levels: int, partition: Observations) -> Sums:
+    return [
+        np.bincount(level_codes(column, high, partition) + 1, partition.weights, n_levels + 1)[1:]
+        * 1.0
+    ]
 
 
-def _small_cells(column: str, high: float | None, is_small: Mask, part: Observations) -> Sums:
-    levels = level_codes(column, high, part)
+def _small_cells(column: str, high: float | None, is_small: Mask, partition: Observations) -> Sums:
+    levels = level_codes(column, high, partition)
     chosen = np.append(is_small, False)[levels]
-    weights = np.ones(len(levels)) if part.weights is None else part.weights
-    return [[(levels[chosen], np.asarray(part.clusters, np.int64)[chosen], weights[chosen])]]
+    weights = np.ones(len(levels)) if partition.weights is None else partition.weights
+    return [[(levels[chosen], np.asarray(partition.clusters, np.int64)[chosen], weights[chosen])]]

@@ -12,7 +12,7 @@ from logitkit._utils.errors import counted
 from logitkit.core import Sums
 from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.learn.inputs import extremes
-from logitkit.design.spec.terms import Recipe
+from logitkit.design.spec.terms import DesignSpec
 from logitkit.model.record import Check, Record
 
 Limits = dict[str, tuple[float, float]]
@@ -37,41 +37,43 @@ class _Apart(NamedTuple):
     others_high: float
 
 
-def limits_in(recipe: Recipe, rows: Dataset | None) -> Limits:
+def limits_in(spec: DesignSpec, rows: Dataset | None) -> Limits:
     """The least and greatest of each number in these rows, or else in those that were fitted."""
-    limits = {known.column: known.limits for known in recipe.numbers if known.limits}
+    limits = {known.column: known.limits for known in spec.numbers if known.limits}
     if rows is None:
         return limits
-    found = rows.parts.reduce(lambda p: [extremes(p.columns.numbers[n].values) for n in limits])
+    found = rows.partitions.reduce(
+        lambda p: [extremes(p.columns.numbers[n].values) for n in limits]
+    )
     return {name: (min(own), max(own)) for name, own in zip(limits, found, strict=True)}
 
 
-def stray_numbers(recipe: Recipe, rows: Dataset, limits: Limits) -> Iterator[Check]:
-    if rows.n_rows < _FEWEST_ROWS or not recipe.numbers:
+def stray_numbers(spec: DesignSpec, rows: Dataset, limits: Limits) -> Iterator[Check]:
+    if rows.n_rows < _FEWEST_ROWS or not spec.numbers:
         return
-    for known, inner in zip(recipe.numbers, _inner_ranges(recipe, rows), strict=True):
+    for known, inner in zip(spec.numbers, _inner_ranges(spec, rows), strict=True):
         ends = limits.get(known.column)
         is_measured = known.kind == "number" and not (known.has_two_values and ends == known.limits)
-        if ends is None or not is_measured or known.column not in recipe.value_columns:
+        if ends is None or not is_measured or known.column not in spec.value_columns:
             continue
         for sign, end, near in zip((-1, 1), ends, inner, strict=True):
             check = _code(known.column, sign, end, rows)
             # The others' range is at least the inner one, which spares most columns a pass.
             is_far = sign * (end - near) > _OUTLIER_GAP * (inner[1] - inner[0])
-            if check is None and is_far and known.column in recipe.plain_columns:
+            if check is None and is_far and known.column in spec.plain_columns:
                 check = _outlier(known.column, sign, end, rows)
             if check is not None:
                 yield check
 
 
-def _inner_ranges(recipe: Recipe, rows: Dataset) -> list[list[float]]:
+def _inner_ranges(spec: DesignSpec, rows: Dataset) -> list[list[float]]:
     """Of each column, the second least and the second greatest of a few rows."""
-    step, names = rows.n_rows // _PROBE_ROWS + 1, [*recipe.number_inputs]
+    step, names = rows.n_rows // _PROBE_ROWS + 1, [*spec.numeric_inputs]
 
-    def sums(part: Observations) -> Sums:
-        return [[np.array([part.columns.numbers[name].values[::step] for name in names])]]
+    def sums(partition: Observations) -> Sums:
+        return [[np.array([partition.columns.numbers[name].values[::step] for name in names])]]
 
-    probe = np.sort(np.hstack(rows.parts.reduce(sums)[0]), axis=1)
+    probe = np.sort(np.hstack(rows.partitions.reduce(sums)[0]), axis=1)
     counts = np.count_nonzero(~np.isnan(probe), axis=1, keepdims=True)
     return np.take_along_axis(
         probe, np.clip(counts * [0, 1] + [1, -2], 0, probe.shape[1] - 1), axis=1
@@ -79,14 +81,14 @@ def _inner_ranges(recipe: Recipe, rows: Dataset) -> list[list[float]]:
 
 
 def _apart(column: str, sign: int, least: float, rows: Dataset) -> _Apart:
-    def sums(part: Observations) -> Sums:
-        values = sign * part.columns.numbers[column].values
+    def sums(partition: Observations) -> Sums:
+        values = sign * partition.columns.numbers[column].values
         is_apart = values >= least
         others = values[values < least]
         ends = values[is_apart].min(initial=inf), others.min(initial=inf), -others.max(initial=-inf)
-        return part.count(is_apart), [ends]
+        return partition.count(is_apart), [ends]
 
-    count, ends = rows.parts.reduce(sums)
+    count, ends = rows.partitions.reduce(sums)
     return _Apart(count, *(np.min(ends, axis=0) * [1, 1, -1]))
 
 
@@ -131,8 +133,8 @@ def _span(*ends: float) -> str:
 
 
 def stray_spellings(record: Record) -> Iterator[Check]:
-    target, recipe = record.target, record.recipe
-    columns = [(k.column, k.levels, k.shares) for k in recipe.labels if k.kind == "text"]
+    target, spec = record.target, record.spec
+    columns = [(k.column, k.levels, k.shares) for k in spec.categoricals if k.kind == "text"]
     if target.kind == "text" and len(target.classes) > 2:
         columns.append((target.name, list(map(str, target.classes)), target.totals))
     for name, levels, shares in columns:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
-from logitkit.columns.types import Column, Labels
+from logitkit.columns.types import CategoricalColumn, Column
 from logitkit.core import Sums
 from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.learn.factors import columns_of
-from logitkit.design.learn.training_data import Gathered
+from logitkit.design.learn.training_data import TrainingData
 from logitkit.model.record import Check, Record
 
 _LEAK = 0.92  # Balanced accuracy.
@@ -35,9 +35,9 @@ def likely_leaks(record: Record, rows: Dataset) -> Iterator[Check]:
         return
     labels, weights, *values = _sample_of_each_class(rows)
     for column, own in zip(rows.outline.columns.all(), values, strict=True):
-        if column.name not in record.recipe.value_columns:
+        if column.name not in record.spec.value_columns:
             continue
-        bins = own + 1 if isinstance(column, Labels) else _binned(own)
+        bins = own + 1 if isinstance(column, CategoricalColumn) else _binned(own)
         if (accuracy := _balanced_accuracy(bins, labels, weights, rows.n_classes)) >= _LEAK:
             yield Check(
                 "leak",
@@ -50,21 +50,21 @@ def likely_leaks(record: Record, rows: Dataset) -> Iterator[Check]:
 def _sample_of_each_class(rows: Dataset) -> list[Any]:
     """The labels, the weights, then each column. It matters not how the rows are divided."""
     k = rows.n_classes
-    (sizes,) = rows.parts.reduce(lambda part: [[np.bincount(part.labels, minlength=k)]])
+    (sizes,) = rows.partitions.reduce(lambda partition: [[np.bincount(partition.y, minlength=k)]])
     steps = np.sum(sizes, axis=0) * k // _SAMPLE_ROWS + 1
     firsts = -(np.cumsum(sizes, axis=0) - sizes) % steps
 
     def values(column: Column) -> Floats | Integers:
-        return column.codes if isinstance(column, Labels) else column.values
+        return column.codes if isinstance(column, CategoricalColumn) else column.values
 
     def sums(numbered: tuple[int, Observations]) -> Sums:
-        at, part = numbered
-        by_class = [np.flatnonzero(part.labels == c)[firsts[at, c] :: steps[c]] for c in range(k)]
-        part = part.take(np.concatenate(by_class))
-        weights = np.ones(len(part.labels)) if part.weights is None else part.weights
-        return [[own] for own in (part.labels, weights, *map(values, part.columns.all()))]
+        at, partition = numbered
+        by_class = [np.flatnonzero(partition.y == c)[firsts[at, c] :: steps[c]] for c in range(k)]
+        partition = partition.take(np.concatenate(by_class))
+        weights = np.ones(len(partition.y)) if partition.weights is None else partition.weights
+        return [[own] for own in (partition.y, weights, *map(values, partition.columns.all()))]
 
-    return [np.concatenate(own) for own in rows.parts.numbered().reduce(sums)]
+    return [np.concatenate(own) for own in rows.partitions.numbered().reduce(sums)]
 
 
 def _binned(values: Floats) -> Integers:
@@ -86,13 +86,13 @@ def _balanced_accuracy(bins: Integers, labels: Integers, weights: Floats, k: int
     return float(shares.dot(own > table.max(axis=1) + 1e-12) / k)
 
 
-def gaps_by_class(record: Record, gathered: Gathered) -> Iterator[Check]:
-    rows, classes = gathered.rows, record.target.classes
-    used = set(columns_of(gathered.plan.formula.pieces())) if gathered.gaps else set()
+def gaps_by_class(record: Record, training: TrainingData) -> Iterator[Check]:
+    rows, classes = training.rows, record.target.classes
+    used = set(columns_of(training.plan.formula.factors())) if training.gaps else set()
     totals = rows.class_totals
-    if gathered.gaps and not rows.weight_type.are_frequencies:
-        (totals,) = rows.parts.reduce(lambda p: [np.bincount(p.labels, minlength=p.n_classes)])
-    for name, gap in gathered.gaps.items():
+    if training.gaps and not rows.weight_type.are_frequencies:
+        (totals,) = rows.partitions.reduce(lambda p: [np.bincount(p.y, minlength=p.n_classes)])
+    for name, gap in training.gaps.items():
         lacking, having = gap.by_class, totals - gap.by_class
         if name not in used or _chance_of(lacking, having) > _CHANCE:
             continue

@@ -8,14 +8,14 @@ from logitkit._utils.errors import listing
 from logitkit.checks.columns import Limits
 from logitkit.core import Sums
 from logitkit.design.dataset import Dataset, Observations
-from logitkit.design.learn.training_data import Gathered
+from logitkit.design.learn.training_data import TrainingData
 from logitkit.model.record import Check, Record
 
 _COUNTS = {"freq", "frequency", "count", "counts", "n"}
 
 
-def guessed_event(record: Record, gathered: Gathered) -> Iterator[Check]:
-    if gathered.is_event_guessed:
+def guessed_event(record: Record, training: TrainingData) -> Iterator[Check]:
+    if training.is_event_guessed:
         other, event = record.target.classes
         yield Check(
             "event",
@@ -25,8 +25,8 @@ def guessed_event(record: Record, gathered: Gathered) -> Iterator[Check]:
         )
 
 
-def repeating_identifiers(record: Record, gathered: Gathered) -> Iterator[Check]:
-    for name in gathered.repeating if record.statistics.cov is not None else ():
+def repeating_identifiers(record: Record, training: TrainingData) -> Iterator[Check]:
+    for name in training.repeating if record.statistics.cov is not None else ():
         cluster = record.roles.cluster
         taken = "as independent" if cluster is None else f"in clusters of {cluster}"
         yield Check(
@@ -37,11 +37,13 @@ def repeating_identifiers(record: Record, gathered: Gathered) -> Iterator[Check]
         )
 
 
-def lost_levels(record: Record, gathered: Gathered, rows: Dataset) -> Iterator[Check]:
-    for known in record.recipe.labels if rows is not gathered.rows else ():
+def lost_levels(record: Record, training: TrainingData, rows: Dataset) -> Iterator[Check]:
+    for known in record.spec.categoricals if rows is not training.rows else ():
         kept = {*known.levels, *known.pooled}
-        lost = [own for own in rows.outline.columns.labels[known.column].labels if own not in kept]
-        if lost and known.column in record.recipe.value_columns:
+        lost = [
+            own for own in rows.outline.columns.categoricals[known.column].levels if own not in kept
+        ]
+        if lost and known.column in record.spec.value_columns:
             yield Check(
                 "no_complete_row",
                 known.column,
@@ -51,7 +53,7 @@ def lost_levels(record: Record, gathered: Gathered, rows: Dataset) -> Iterator[C
 
 
 def lost_numbers(record: Record, limits: Limits) -> Iterator[Check]:
-    for known in record.recipe.numbers:
+    for known in record.spec.numbers:
         if (
             known.limits
             and known.limits[0] == known.limits[1]
@@ -67,17 +69,23 @@ def lost_numbers(record: Record, limits: Limits) -> Iterator[Check]:
 
 def counts_as_terms(record: Record, rows: Dataset) -> Iterator[Check]:
     """A table of counts has a row for each cell, and its counts are no predictor."""
-    names, roles = [*record.recipe.plain_columns], record.roles
+    names, roles = [*record.spec.plain_columns], record.roles
 
-    def mismatches(part: Observations) -> Sums:
-        assert part.trials is not None
-        failures = (np.asarray(part.weights) / part.trials.copies).round() * (part.labels == 0)
-        by_row = np.bincount(part.trials.units, failures)[part.trials.units]
-        return [np.count_nonzero(part.columns.numbers[name].values != by_row) for name in names]
+    def mismatches(partition: Observations) -> Sums:
+        assert partition.trials is not None
+        failures = (np.asarray(partition.weights) / partition.trials.frequencies).round() * (
+            partition.y == 0
+        )
+        by_row = np.bincount(partition.trials.units, failures)[partition.trials.units]
+        return [
+            np.count_nonzero(partition.columns.numbers[name].values != by_row) for name in names
+        ]
 
     if roles.trials and names:
         for name in (
-            n for n, count in zip(names, rows.parts.reduce(mismatches), strict=True) if not count
+            n
+            for n, count in zip(names, rows.partitions.reduce(mismatches), strict=True)
+            if not count
         ):
             yield Check("leak", name, f"{name} is the trials less the events. Leave it out.")
     elif roles.weights is None and len(names) == 1 and names[0].casefold() in _COUNTS:
@@ -89,9 +97,9 @@ def counts_as_terms(record: Record, rows: Dataset) -> Iterator[Check]:
         )
 
 
-def mostly_empty(gathered: Gathered) -> Iterator[Check]:
-    for name in gathered.mostly_empty:
-        share = gathered.gaps[name].weight / gathered.rows.class_totals.sum()
+def mostly_empty(training: TrainingData) -> Iterator[Check]:
+    for name in training.mostly_empty:
+        share = training.gaps[name].weight / training.rows.class_totals.sum()
         yield Check(
             "mostly_empty",
             name,

@@ -29,18 +29,23 @@ def overdispersion(record: Record, rows: Dataset) -> Iterator[Check]:
         return
     scorer = Scorer(record)
 
-    def sums(part: Observations) -> Sums:
-        assert part.trials is not None
-        scores = scorer.row_scores.of(part.columns, part.offsets)
-        chances = scorer.by_class(scorer.link.probabilities, scores, part.columns)
-        _, firsts, units = np.unique(part.trials.units, return_index=True, return_inverse=True)
-        counts, copies = np.asarray(part.weights) / part.trials.copies, part.trials.copies[firsts]
-        residuals = np.bincount(units, counts * (part.labels - chances[:, 1]))
+    def sums(partition: Observations) -> Sums:
+        assert partition.trials is not None
+        scores = scorer.linear_predictors.of(partition.columns, partition.offsets)
+        chances = scorer.by_class(scorer.model_type.probabilities, scores, partition.columns)
+        _, firsts, units = np.unique(partition.trials.units, return_index=True, return_inverse=True)
+        counts, frequencies = (
+            np.asarray(partition.weights) / partition.trials.frequencies,
+            partition.trials.frequencies[firsts],
+        )
+        residuals = np.bincount(units, counts * (partition.y - chances[:, 1]))
         spreads = np.maximum(chances[firsts].prod(axis=1), 1e-12)
         variances = np.bincount(units, counts) * spreads
-        return copies.dot(residuals**2 / variances), copies.dot(2 + (1 - 6 * spreads) / variances)
+        return frequencies.dot(residuals**2 / variances), frequencies.dot(
+            2 + (1 - 6 * spreads) / variances
+        )
 
-    statistic, variance = rows.parts.reduce(sums)
+    statistic, variance = rows.partitions.reduce(sums)
     if statistic > max(_OVERDISPERSED * df, df + _LEAST_Z * sqrt(max(variance, 0))):
         yield Check(
             "overdispersion",
@@ -52,25 +57,25 @@ def overdispersion(record: Record, rows: Dataset) -> Iterator[Check]:
 
 def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iterator[Check]:
     """By DFBETAS of the numeric terms. A level that one row decides is found as sparse."""
-    problem, point, fit = estimates.problem, estimates.solution.last, record.statistics
+    subproblem, point, fit = estimates.subproblem, estimates.solution.last, record.statistics
     if (
         fit.cov is None
         or fit.separation
-        or problem.family.n_classes < rows.n_classes
+        or subproblem.family.n_classes < rows.n_classes
         or rows.outline.trials
     ):
         return
     if point is None or point.hessian is None or not (terms := _numeric_terms(record, rows)):
         return
-    objective = problem.objective(estimates.aliased)
+    objective = subproblem.objective(estimates.aliased)
     root = objective.factor(point.parameters, point.hessian).inverse_root()
-    by_term = problem.reported(root)[..., terms].reshape(len(root), -1)
+    by_term = subproblem.reported(root)[..., terms].reshape(len(root), -1)
     # Unequal weights make the true errors larger than the model's.
     unit = rows.class_totals.sum() / effective_counts(rows).sum()
     rays = (by_term / np.maximum(np.hypot.reduce(by_term), 1e-300)).T @ root / sqrt(unit)
-    m, k = objective.family.n_intercepts, objective.family.n_scores
+    m, k = objective.family.n_intercepts, objective.family.n_etas
     by_coef, inverse = rays[:, m:].reshape(len(rays) * k, -1), root.T @ root
-    shifts = objective.score_shifts(rays)
+    shifts = objective.eta_shifts(rays)
 
     def largest(block: Block) -> Sums:
         """The move, its ray and row, and the rows of the block."""
@@ -82,10 +87,10 @@ def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iter
         )
         if not len(chosen := np.flatnonzero(reach * weights > _GREAT / 10)):
             return [[(0.0, 0, 0, len(reach))]]
-        by_intercept, by_score = _left_out_residuals(
+        by_intercept, by_eta = _left_out_residuals(
             objective, block.take(chosen), point.parameters, inverse, rows.weight_type
         )
-        moves = np.abs(rays[:, :m] @ by_intercept + (changes[..., chosen] * by_score).sum(axis=1))
+        moves = np.abs(rays[:, :m] @ by_intercept + (changes[..., chosen] * by_eta).sum(axis=1))
         ray, row = np.unravel_index(moves.argmax(), moves.shape)
         return [[(moves[ray, row], ray, chosen[row], len(reach))]]
 
@@ -93,7 +98,7 @@ def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iter
     piece = int(np.argmax([own[0] for own in found]))
     move, ray, row, _ = found[piece]
     if move > _GREAT:
-        term = record.recipe.column_names[terms[ray % len(terms)] - len(record.intercept_names())]
+        term = record.spec.column_names[terms[ray % len(terms)] - len(record.intercept_names())]
         number = rows.table_row(row + sum(own[3] for own in found[:piece])) + 1
         yield Check(
             "influence",
@@ -107,25 +112,25 @@ def _left_out_residuals(
     objective: Objective, block: Block, at: Floats, inverse: Floats, weight_type: WeightType
 ) -> tuple[Floats, Floats]:
     """Of one observation in each row, by intercept and by score. Ordinal rows have no leverage."""
-    copies = 1.0 if (counts := weight_type.counts(block.weights)) is None else counts
+    frequencies = 1.0 if (counts := weight_type.counts(block.weights)) is None else counts
     if not objective.family.supports("leverage"):
         own = objective.at_rows(block, at)[1]
-        return own.intercept_residuals() / copies, own.residuals / copies
+        return own.intercept_residuals() / frequencies, own.residuals / frequencies
     rows = rows_of(objective, at, inverse, block)
-    decides = np.einsum("naa->n", rows.hats()) / copies > SURE_LEVERAGE
-    residuals = rows.left_out_residuals(np.where(decides, np.inf, copies)) / copies
+    decides = np.einsum("naa->n", rows.hats()) / frequencies > SURE_LEVERAGE
+    residuals = rows.left_out_residuals(np.where(decides, np.inf, frequencies)) / frequencies
     return residuals, residuals
 
 
 def _numeric_terms(record: Record, rows: Dataset) -> list[int]:
     """Among many rows, one can matter only to a column in which it is extreme, or by its weight."""
-    recipe, first = record.recipe, len(record.intercept_names())
+    spec, first = record.spec, len(record.intercept_names())
     errors = np.max([each.errors() for each in record.equations], axis=0)
     if len(record.equations) > _MAX_EQUATIONS:
         return []
     if rows.n_rows > _ALWAYS_SEARCHED and rows.weight_type.are_frequencies:
         limits = (
-            (recipe.number_inputs[c].limits or (0, 0), at) for c, at in recipe.plain_columns.items()
+            (spec.numeric_inputs[c].limits or (0, 0), at) for c, at in spec.plain_columns.items()
         )
         return [
             first + at
@@ -134,6 +139,6 @@ def _numeric_terms(record: Record, rows: Dataset) -> list[int]:
         ][:_MAX_TERMS]
     return [
         first + span.start
-        for each, span in zip(recipe.products, recipe.spans, strict=True)
+        for each, span in zip(spec.products, spec.spans, strict=True)
         if all(isinstance(f, Numeric) and len(f.columns) == 1 for f in each.factors)
     ][:_MAX_TERMS]

@@ -9,7 +9,7 @@ from logitkit._utils.arrays import Floats, Integers
 from logitkit._utils.errors import counted, listing
 from logitkit.core import Sums, WeightType
 from logitkit.design.dataset import Dataset, Observations
-from logitkit.design.spec.terms import Categorical, Recipe
+from logitkit.design.spec.terms import Categorical, DesignSpec
 from logitkit.inference.covariance import FEW_CLUSTERS
 from logitkit.model.record import Check, Record
 
@@ -26,20 +26,20 @@ SMALL_GROUPS_REMEDY = (
 )
 
 
-def small_groups(recipe: Recipe, rows: Dataset, most_rows: float) -> list[str]:
+def small_groups(spec: DesignSpec, rows: Dataset, most_rows: float) -> list[str]:
     """The categories with many levels, and on average no more rows than this in each."""
     return [
         known.column
-        for known in recipe.labels
+        for known in spec.categoricals
         if max(_MANY_LEVELS, rows.sample_size / most_rows) <= len(known.levels)
-        and any(isinstance(f, Categorical) and f.column == known.column for f in recipe.factors())
+        and any(isinstance(f, Categorical) and f.column == known.column for f in spec.factors())
     ]
 
 
 def levels_of_few_rows(record: Record, rows: Dataset) -> Iterator[Check]:
-    for name in small_groups(record.recipe, rows, _ROWS_PER_LEVEL):
+    for name in small_groups(record.spec, rows, _ROWS_PER_LEVEL):
         if record.statistics.C is None:
-            n_levels = len(record.recipe.label_inputs[name].levels)
+            n_levels = len(record.spec.categorical_inputs[name].levels)
             yield Check(
                 "small_groups",
                 name,
@@ -54,12 +54,12 @@ def effective_counts(rows: Dataset) -> Floats:
     if rows.weight_type.are_frequencies:
         return rows.class_totals
 
-    def squares(part: Observations) -> Sums:
-        weights = np.asarray(part.weights)
-        own = weights if part.trials is None else part.trials.copies
-        return [np.bincount(part.labels, weights * own, part.n_classes)]
+    def squares(partition: Observations) -> Sums:
+        weights = np.asarray(partition.weights)
+        own = weights if partition.trials is None else partition.trials.frequencies
+        return [np.bincount(partition.y, weights * own, partition.n_classes)]
 
-    return rows.class_totals**2 / rows.parts.reduce(squares)[0]
+    return rows.class_totals**2 / rows.partitions.reduce(squares)[0]
 
 
 def few_events(record: Record, rows: Dataset) -> Iterator[Check]:
@@ -105,34 +105,34 @@ def uneven_weights(record: Record, rows: Dataset) -> Iterator[Check]:
         )
 
 
-def level_names(recipe: Recipe, rows: Dataset) -> dict[str, tuple[list[str], float | None]]:
+def level_names(spec: DesignSpec, rows: Dataset) -> dict[str, tuple[list[str], float | None]]:
     """The labels of each category or flag that is a term, with a flag's higher value.
 
     A pooled label is blank.
     """
     found: dict[str, tuple[list[str], float | None]] = {}
-    for factor in (each.factors[0] for each in recipe.products if len(each.factors) == 1):
+    for factor in (each.factors[0] for each in spec.products if len(each.factors) == 1):
         if isinstance(factor, Categorical):
-            pooled = set(recipe.label_inputs[factor.column].pooled)
-            labels = rows.outline.columns.labels[factor.column].labels
+            pooled = set(spec.categorical_inputs[factor.column].pooled)
+            labels = rows.outline.columns.categoricals[factor.column].levels
             found[factor.column] = ["" if own in pooled else own for own in labels], None
-    for known in (recipe.number_inputs[name] for name in recipe.plain_columns):
+    for known in (spec.numeric_inputs[name] for name in spec.plain_columns):
         if known.has_two_values and known.limits:
             found[known.column] = [f"{value:g}" for value in known.limits], known.limits[1]
     return found
 
 
-def level_codes(column: str, high: float | None, part: Observations) -> Integers:
-    columns = part.columns
+def level_codes(column: str, high: float | None, partition: Observations) -> Integers:
+    columns = partition.columns
     return (
-        columns.labels[column].codes
+        columns.categoricals[column].codes
         if high is None
         else 1 * (columns.numbers[column].values == high)
     )
 
 
 def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
-    recipe = record.recipe
+    spec = record.spec
     if (
         record.statistics.cov is None
         or rows.n_classes > _MAX_CLASSES
@@ -141,14 +141,14 @@ def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
         return
     errors = np.max([each.errors() for each in record.equations], axis=0)
     errors = errors[len(record.intercept_names()) :]
-    names = level_names(recipe, rows)
-    for each, span in zip(recipe.products, recipe.spans, strict=True):
+    names = level_names(spec, rows)
+    for each, span in zip(spec.products, spec.spans, strict=True):
         name = getattr(each.factors[0], "column", each.term)
         if len(each.factors) > 1 or name not in names or (errors[span] < _LARGE_ERROR).all():
             continue
         labels, high = names[name]
         tally = partial(_counts_by_class, name, high, len(labels), rows.weight_type)
-        (counts,) = rows.parts.reduce(tally)
+        (counts,) = rows.partitions.reduce(tally)
         is_sparse = (counts.min(axis=1) < _EVENTS_PER_LEVEL) & counts.any(axis=1)
         if few := [labels[at] for at in is_sparse.nonzero()[0] if labels[at]]:
             yield Check(
@@ -160,10 +160,10 @@ def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
 
 
 def _counts_by_class(
-    name: str, high: float | None, n_levels: int, weight_type: WeightType, part: Observations
+    name: str, high: float | None, n_levels: int, weight_type: WeightType, partition: Observations
 ) -> Sums:
     """(levels, classes)."""
-    k = part.n_classes
-    cells = (level_codes(name, high, part) + 1) * k + part.labels
-    counts = np.bincount(cells, weight_type.counts(part.weights), (n_levels + 1) * k)
+    k = partition.n_classes
+    cells = (level_codes(name, high, partition) + 1) * k + partition.y
+    counts = np.bincount(cells, weight_type.counts(partition.weights), (n_levels + 1) * k)
     return [counts.reshape(-1, k)[1:] * 1.0]

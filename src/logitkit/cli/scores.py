@@ -14,7 +14,7 @@ from logitkit._utils.errors import InputError, listing
 from logitkit._utils.files import replacing
 from logitkit.columns.raw import Table
 from logitkit.design.spec.transform import Notices
-from logitkit.io.partitioned import PartedTable
+from logitkit.io.partitioned import PartitionedTable
 from logitkit.model import Model
 from logitkit.model.batch import Batch
 from logitkit.options import Label
@@ -31,15 +31,15 @@ def write_table(parts: Iterable[pl.DataFrame], path: Path | None) -> int:
     n_rows = 0
     with ExitStack() as stack:
         file = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
-        for place, part in enumerate(parts):
+        for index, part in enumerate(parts):
             n_rows += len(part)
             if suffix != ".parquet":
                 separator = "\t" if suffix == ".tsv" else ","
                 text = io.BytesIO()
-                _inert(part).write_csv(text, separator=separator, include_header=not place)
+                _inert(part).write_csv(text, separator=separator, include_header=not index)
                 file.write(text.getbuffer())
                 continue
-            if not place:
+            if not index:
                 from pyarrow.parquet import ParquetWriter
 
                 writer = stack.enter_context(
@@ -102,7 +102,7 @@ class _LateError(Exception):
 
 
 def write_scores(
-    model: Model, table: Table | PartedTable, layout: ScoreTable, out: Path | None
+    model: Model, table: Table | PartitionedTable, layout: ScoreTable, out: Path | None
 ) -> tuple[int, Notices]:
     """Return the number of rows. The column of errors is written only if there is one.
 

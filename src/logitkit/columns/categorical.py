@@ -13,8 +13,8 @@ import polars as pl
 from logitkit._utils.arrays import Integers
 from logitkit._utils.errors import InputError, listing
 from logitkit.columns import number_text
-from logitkit.columns.raw import FEW_ROWS, Cells
-from logitkit.columns.types import TRUTHS, LabelKind, Labels, check_readable
+from logitkit.columns.raw import FEW_ROWS, RawColumn
+from logitkit.columns.types import TRUTHS, CategoricalColumn, LabelKind, check_readable
 
 _PAIRS = ({"yes", "no"}, {"true", "false"}, {"y", "n"}, {"t", "f"})
 _CASELESS = {"yes", "no", "true", "false"}
@@ -22,7 +22,7 @@ _SMALL_RANGE = 1000
 _BROKEN_CELL = re.compile(r"#(REF!|NAME\?|SPILL!|CALC!|GETTING_DATA)")
 
 
-def as_spelled(cells: Cells) -> Labels:
+def as_spelled(cells: RawColumn) -> CategoricalColumn:
     """Number a column's distinct values. Nothing is merged, and only nulls are missing."""
     check_readable(cells)
     series = cells.series.fill_nan(None) if cells.series.dtype.is_float() else cells.series
@@ -36,11 +36,11 @@ def as_spelled(cells: Cells) -> Labels:
         codes = series.to_physical()
     elif len(series) <= FEW_ROWS and (series.dtype == pl.String or series.dtype.is_integer()):
         values = series.to_list()
-        places = {
+        indices = {
             value: at for at, value in enumerate(dict.fromkeys(v for v in values if v is not None))
         }
-        numbered = np.array([places.get(value, -1) for value in values], dtype=np.int32)
-        return Labels(cells.name, numbered, list(map(str, places)), kind)
+        numbered = np.array([indices.get(value, -1) for value in values], dtype=np.int32)
+        return CategoricalColumn(cells.name, numbered, list(map(str, indices)), kind)
     elif series.dtype.is_numeric():
         return _numbers_as_spelled(cells.name, series)
     else:
@@ -51,7 +51,7 @@ def as_spelled(cells: Cells) -> Labels:
         for code, label in zip(distinct.to_physical(), distinct, strict=True):
             labels[code] = label
         codes = coded.to_physical()
-    return Labels(cells.name, _as_array(codes), labels, kind)
+    return CategoricalColumn(cells.name, _as_array(codes), labels, kind)
 
 
 def _as_array(codes: pl.Series) -> Integers:
@@ -60,28 +60,30 @@ def _as_array(codes: pl.Series) -> Integers:
     return codes.to_numpy().astype(np.int32, copy=False)
 
 
-def _numbers_as_spelled(name: str, series: pl.Series) -> Labels:
+def _numbers_as_spelled(name: str, series: pl.Series) -> CategoricalColumn:
     if series.dtype.is_integer() and series.count():
         low, high = int(str(series.min())), int(str(series.max()))
         if high - low < min(_SMALL_RANGE, len(series)) and abs(low) < 2**31:
             codes = _as_array(series.cast(pl.Int64) - low if low else series)
-            return Labels(name, codes, [str(n) for n in range(low, high + 1)], "number")
+            return CategoricalColumn(name, codes, [str(n) for n in range(low, high + 1)], "number")
     distinct = series.unique().drop_nulls().sort()
     codes = _as_array(distinct.search_sorted(series).set(series.is_null(), None))
-    return Labels(name, codes, distinct.cast(pl.String).to_list(), "number")
+    return CategoricalColumn(name, codes, distinct.cast(pl.String).to_list(), "number")
 
 
-def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) -> Labels:
+def read_categorical(
+    cells: RawColumn, case: str | None = None, is_target: bool = False
+) -> CategoricalColumn:
     """Merge the spellings of each label, and sort: by declared order, value or code point."""
     spelled = as_spelled(cells)
     counts = spelled.totals(cells.counts)[:-1]
-    present = {tidy(label) for label, count in zip(spelled.labels, counts, strict=True) if count}
+    present = {tidy(label) for label, count in zip(spelled.levels, counts, strict=True) if count}
     codes = {label for label in present if label.lower() in number_text.MISSING_CODES}
     kind = _kind(present - codes, cells.decimal)
     markers = missing_markers(kind) | (number_text.MISSING_LABELS if is_target else frozenset())
     missing_values = _missing_values(cells, present - codes, codes, kind)
     for broken in sorted(filter(_BROKEN_CELL.fullmatch, present.difference(missing_values))):
-        row = int(np.argmax(spelled.codes == [*map(tidy, spelled.labels)].index(broken)))
+        row = int(np.argmax(spelled.codes == [*map(tidy, spelled.levels)].index(broken)))
         raise InputError(
             f"{cells.where(row)}, which is a spreadsheet's error. Correct it, or name it in "
             "missing_values."
@@ -90,7 +92,7 @@ def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) 
 
     groups: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     keys = []
-    for label, count in zip(map(tidy, spelled.labels), counts, strict=True):
+    for label, count in zip(map(tidy, spelled.levels), counts, strict=True):
         key = matching_key(label, kind, case == "merge") if count else ""
         is_label = count and label.lower() not in markers and key not in missing_keys
         keys.append(key if is_label else "")
@@ -104,14 +106,18 @@ def read_labels(cells: Cells, case: str | None = None, is_target: bool = False) 
     if cells.series.dtype != pl.Enum:
         ranks: dict[str, Any] = {"number": Decimal, "yes_no": str, "text": names.get}
         order.sort(key=ranks[kind])
-    places = {key: place for place, key in enumerate(order)}
-    recoded = spelled.recoded([places.get(key, -1) for key in keys])
-    written = (label.strip(" ") for label, key in zip(spelled.labels, keys, strict=True) if key)
+    indices = {key: index for index, key in enumerate(order)}
+    recoded = spelled.recoded([indices.get(key, -1) for key in keys])
+    written = (label.strip(" ") for label, key in zip(spelled.levels, keys, strict=True) if key)
     others = [] if kind == "number" else sorted(set(written).difference(names.values()))
-    return Labels(cells.name, recoded, [names[key] for key in order], kind, others, missing_values)
+    return CategoricalColumn(
+        cells.name, recoded, [names[key] for key in order], kind, others, missing_values
+    )
 
 
-def _missing_values(cells: Cells, present: set[str], codes: set[str], kind: LabelKind) -> list[str]:
+def _missing_values(
+    cells: RawColumn, present: set[str], codes: set[str], kind: LabelKind
+) -> list[str]:
     """R writes a gap as NA, and SAS and Stata as a dot. Naming no codes keeps both as labels."""
     named = cells.missing_values
     if kind == "number" or (named is not None and not named):
@@ -122,15 +128,15 @@ def _missing_values(cells: Cells, present: set[str], codes: set[str], kind: Labe
     return [*(named or ()), *sorted({".", *codes}), *["NA"] * (kind == "text" and not is_namibia)]
 
 
-def read_groups(cells: Cells) -> Labels:
+def read_groups(cells: RawColumn) -> CategoricalColumn:
     """Codes alone, as there may be millions. Whole numbers need no look at their spelling."""
     series = cells.series
     if series.dtype == pl.String and series.str.contains("^[1-9][0-9]{0,17}$|^0$").all():
         series = series.cast(pl.Int64)
     if series.dtype.is_integer():
         codes = (series.rank("dense").cast(pl.Int32) - 1).fill_null(-1)
-        return Labels(cells.name, codes.to_numpy(), [])
-    return Labels(cells.name, read_labels(cells, "keep").codes, [])
+        return CategoricalColumn(cells.name, codes.to_numpy(), [])
+    return CategoricalColumn(cells.name, read_categorical(cells, "keep").codes, [])
 
 
 def tidy(label: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from logitkit._utils.errors import InputError
-from logitkit.columns.raw import Cells
+from logitkit.columns.raw import RawColumn
 
 # Compared in lower case. The signs and words added for numbers could be real labels elsewhere.
 MISSING_LABELS = frozenset(
@@ -94,7 +94,7 @@ class Parsed(NamedTuple):
     unit: str | None = None
 
 
-def parse(cells: Cells) -> Parsed:
+def parse(cells: RawColumn) -> Parsed:
     text = cells.series.cast(pl.String)
     numbers = text.cast(pl.Float64, strict=False)
     decimal = None
@@ -108,7 +108,7 @@ def parse(cells: Cells) -> Parsed:
     return Parsed(numbers, unread.filter(~are_missing(text.gather(unread))), decimal, unit)
 
 
-def as_numbers_if_plain(cells: Cells) -> Cells:
+def as_numbers_if_plain(cells: RawColumn) -> RawColumn:
     """Text that holds nothing but plain numbers and missing markers, as floats."""
     text = cells.series
     if text.dtype != pl.String:
@@ -127,7 +127,7 @@ def are_missing(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().str.to_lowercase().is_in([*MISSING_NUMBERS]).fill_null(True)
 
 
-def _parse_written(cells: Cells, text: pl.Series) -> tuple[pl.Series, str]:
+def _parse_written(cells: RawColumn, text: pl.Series) -> tuple[pl.Series, str]:
     bare = (
         text.str.replace(rf"\s*{_UNITS}\s*", "")
         .str.replace("\u2212", "-", literal=True)
@@ -146,7 +146,7 @@ def _parse_written(cells: Cells, text: pl.Series) -> tuple[pl.Series, str]:
     return numbers.zip_with(spelled.is_finite().fill_null(True), spelled), mark
 
 
-def _choose_mark(cells: Cells, point: pl.Series, comma: pl.Series) -> str:
+def _choose_mark(cells: RawColumn, point: pl.Series, comma: pl.Series) -> str:
     """Cells that read only one way decide, unless they are few enough to be typing slips."""
     lead = comma.null_count() - point.null_count()
     ambiguous = (point != comma).arg_true()
@@ -161,7 +161,7 @@ def _choose_mark(cells: Cells, point: pl.Series, comma: pl.Series) -> str:
     return cells.decimal or "."
 
 
-def _check_units(cells: Cells, text: pl.Series, numbers: pl.Series) -> None:
+def _check_units(cells: RawColumn, text: pl.Series, numbers: pl.Series) -> None:
     """$12 beside 12 is one unit. $12 beside €12, or 12% beside 0.12, is two."""
     units = text.str.extract(_UNITS, 0).fill_null("").set((numbers == 0).fill_null(True), None)
     if not (units == "%").any():

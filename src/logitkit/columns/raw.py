@@ -16,7 +16,7 @@ LARGE_CELLS = 200_000
 FEW_ROWS = 200
 
 
-class Census(NamedTuple):
+class ValueCounts(NamedTuple):
     """How a series of distinct values stands for a longer column."""
 
     counts: Floats  # The rows that hold each value.
@@ -28,14 +28,14 @@ class Census(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Cells:
+class RawColumn:
     name: str
     series: pl.Series
     ordered: bool = False  # Whether the categories of an Enum are ranked.
     decimal: str | None = "."  # How to read text like 1,234. None if the table gives no clue.
     is_decimal_given: bool = False
     first_row: int = 0  # If this is a part of the column.
-    census: Census | None = None
+    value_counts: ValueCounts | None = None
     missing_values: Sequence[str] | None = None  # The codes that the user has named, if any.
     # If the file labels numeric codes, the code of each category of the Enum.
     value_codes: Sequence[float] | None = None
@@ -50,35 +50,43 @@ class Cells:
 
     @property
     def n_rows(self) -> int:
-        return len(self.series) if self.census is None else self.census.n_rows
+        return len(self.series) if self.value_counts is None else self.value_counts.n_rows
 
     @property
     def n_present(self) -> int:
-        return self.series.count() if self.census is None else self.census.n_present
+        return self.series.count() if self.value_counts is None else self.value_counts.n_present
 
     @property
     def n_distinct(self) -> int:
         """Null counts as a value."""
-        return self.series.n_unique() if self.census is None else self.census.n_distinct
+        return self.series.n_unique() if self.value_counts is None else self.value_counts.n_distinct
 
     @property
     def is_complete(self) -> bool:
-        return self.census is None or self.census.is_complete
+        return self.value_counts is None or self.value_counts.is_complete
 
     @property
     def counts(self) -> Floats | None:
-        return None if self.census is None else self.census.counts
+        return None if self.value_counts is None else self.value_counts.counts
 
-    def count(self, places: Any) -> int:
+    def count(self, indices: Any) -> int:
         """The rows that these entries stand for."""
-        return len(places) if self.census is None else int(self.census.counts[places].sum())
+        return (
+            len(indices)
+            if self.value_counts is None
+            else int(self.value_counts.counts[indices].sum())
+        )
 
-    def row(self, place: int) -> int:
+    def row(self, index: int) -> int:
         """Counted from 1."""
-        return 1 + (self.first_row + place if self.census is None else int(self.census.rows[place]))
+        return 1 + (
+            self.first_row + index
+            if self.value_counts is None
+            else int(self.value_counts.rows[index])
+        )
 
-    def where(self, place: int) -> str:
-        return f"Column {self.name!r} holds {self.series[place]!r} in row {self.row(place):,}"
+    def where(self, index: int) -> str:
+        return f"Column {self.name!r} holds {self.series[index]!r} in row {self.row(index):,}"
 
 
 class Table:
@@ -92,32 +100,36 @@ class Table:
     vectors: Any = None  # A sparse matrix of features that have numbers for names.
     zero_based: bool | None = None  # Whether those count from 0, if the user has said.
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
         """Return the number of rows and these columns. A text file leaves `as_text` unparsed."""
         raise NotImplementedError
 
 
-class HeldTable(Table):
+class MemoryTable(Table):
     """Columns that have been read, from one part of a larger table."""
 
     is_whole = False
 
-    def __init__(self, n_rows: int, cells: dict[str, Cells], first_row: int = 0) -> None:
+    def __init__(self, n_rows: int, cells: dict[str, RawColumn], first_row: int = 0) -> None:
         self.n_rows, self.cells, self.first_row = n_rows, cells, first_row
         self.names = list(cells)
         self.notes = []
         self.is_large = False
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
         return self.n_rows, [self.cells[name] for name in names]
 
-    def from_row(self, first_row: int) -> "HeldTable":
+    def from_row(self, first_row: int) -> "MemoryTable":
         cells = {name: replace(own, first_row=first_row) for name, own in self.cells.items()}
-        return HeldTable(self.n_rows, cells, first_row)
+        return MemoryTable(self.n_rows, cells, first_row)
 
 
 def column_names(header: Iterable[object]) -> list[str]:
-    return [str(cell).strip() or f"{UNNAMED}{place}" for place, cell in enumerate(header)]
+    return [str(cell).strip() or f"{UNNAMED}{index}" for index, cell in enumerate(header)]
 
 
 def repeated_names(names: Sequence[str]) -> set[str]:

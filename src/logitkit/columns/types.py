@@ -11,7 +11,7 @@ import polars as pl
 from logitkit._utils.arrays import Floats, Integers, Mask, Rows
 from logitkit._utils.errors import BadRows, InputError, counted
 from logitkit.columns import number_text
-from logitkit.columns.raw import Cells, Table
+from logitkit.columns.raw import RawColumn, Table
 
 LabelKind = Literal["text", "number", "yes_no"]
 NumberKind = Literal["number", "date", "duration"]  # The last two are in days.
@@ -42,7 +42,7 @@ MissingValues = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Numbers:
+class NumericColumn:
     name: str
     values: Floats
     missing: Mask | None  # None if nothing is. Missing values are NaN.
@@ -62,10 +62,10 @@ class Numbers:
 
 
 @dataclass(frozen=True, slots=True)
-class Labels:
+class CategoricalColumn:
     name: str
     codes: Integers  # Places in `labels`, or -1 where missing.
-    labels: list[str]  # Some may have no rows.
+    levels: list[str]  # Some may have no rows.
     kind: LabelKind = "text"
     spellings: Sequence[str] = ()  # Other ways in which they were written.
     missing_values: Sequence[str] = ()  # Read as missing, beside the markers of their kind.
@@ -79,24 +79,24 @@ class Labels:
 
     def totals(self, weights: Floats | None = None) -> Floats:
         """The weight of each label, then that of the missing rows."""
-        totals = np.bincount(self.codes + 1, weights, len(self.labels) + 1)
+        totals = np.bincount(self.codes + 1, weights, len(self.levels) + 1)
         return np.concatenate([totals[1:], totals[:1]], dtype=float)
 
-    def recoded(self, places: list[int]) -> Integers:
+    def recoded(self, indices: list[int]) -> Integers:
         """Give each row its label's new place."""
-        if places == list(range(len(places))):
+        if indices == list(range(len(indices))):
             return self.codes
-        return np.array([*places, -1], dtype=np.int32).take(self.codes)
+        return np.array([*indices, -1], dtype=np.int32).take(self.codes)
 
 
-Column = Numbers | Labels
+Column = NumericColumn | CategoricalColumn
 
 
 def _if_any(mask: Mask) -> Mask | None:
     return mask if mask.any() else None
 
 
-def probe(cells: Cells) -> pl.Series:
+def probe(cells: RawColumn) -> pl.Series:
     """The values in a few evenly spread rows."""
     present = cells.series.drop_nulls()
     if cells.counts is None or present.is_empty():
@@ -111,29 +111,29 @@ def is_date(cell: str) -> bool:
     return _DATE.fullmatch(cell) is not None
 
 
-def holds_dates(cells: Cells, share: float = _MOSTLY) -> bool:
+def holds_dates(cells: RawColumn, share: float = _MOSTLY) -> bool:
     if cells.series.dtype != pl.String:
         return cells.series.dtype in (pl.Date, pl.Datetime, pl.Time)
     return _share_like(_DATE, cells) > share
 
 
-def holds_periods(cells: Cells) -> bool:
+def holds_periods(cells: RawColumn) -> bool:
     """Months or quarters of given years, such as Mar-2011."""
     return cells.series.dtype == pl.String and _share_like(_PERIOD, cells) > _MOSTLY
 
 
-def _share_like(pattern: re.Pattern[str], cells: Cells) -> float:
+def _share_like(pattern: re.Pattern[str], cells: RawColumn) -> float:
     present = [value.strip() for value in probe(cells) if not number_text.is_marker(value)]
     return sum(1 for value in present if pattern.fullmatch(value)) / max(len(present), 1)
 
 
-def numbers_if_numeric(cells: Cells) -> Numbers | None:
+def numbers_if_numeric(cells: RawColumn) -> NumericColumn | None:
     """Return None for a column of labels. Refuse one that is numeric but for a few words."""
     series = cells.series
     if series.dtype in (pl.Enum, pl.Categorical, pl.Boolean):
         return None
     if series.dtype != pl.String or holds_dates(cells):
-        return read_numbers(cells)
+        return read_numeric(cells)
     if not number_text.are_mostly_numbers(probe(cells).to_list()):
         return None
     numbers, words, decimal, unit = number_text.parse(cells)
@@ -153,7 +153,7 @@ def numbers_if_numeric(cells: Cells) -> Numbers | None:
     return None
 
 
-def read_numbers(cells: Cells, expects_dates: bool = False) -> Numbers:
+def read_numeric(cells: RawColumn, expects_dates: bool = False) -> NumericColumn:
     """Read a column that must be numeric. True is 1, and a date is its days since 1970."""
     series = cells.series
     if cells.value_codes is not None:
@@ -179,7 +179,7 @@ def read_numbers(cells: Cells, expects_dates: bool = False) -> Numbers:
     raise _stray_word(cells, words, "Correct or empty those cells.")
 
 
-def _written_dates(cells: Cells) -> pl.Series:
+def _written_dates(cells: RawColumn) -> pl.Series:
     """Not 01/02/2024, which means different days in different countries. A month is its first."""
     text = cells.series.cast(pl.String).str.strip_chars()
     iso = text.str.replace(" ?(Z|UTC|GMT)$", "+00:00").str.replace(r" ([+-]\d\d:?\d\d)$", "${1}")
@@ -213,7 +213,7 @@ def is_readable(series: pl.Series) -> bool:
     return dtype.is_numeric() or dtype.is_temporal() or dtype in others
 
 
-def check_readable(cells: Cells) -> None:
+def check_readable(cells: RawColumn) -> None:
     if not is_readable(cells.series):
         raise InputError(
             f"Column {cells.name!r} holds values that are neither numbers nor labels. "
@@ -221,7 +221,7 @@ def check_readable(cells: Cells) -> None:
         )
 
 
-def _stray_word(cells: Cells, rows: pl.Series, remedy: str) -> InputError:
+def _stray_word(cells: RawColumn, rows: pl.Series, remedy: str) -> InputError:
     count = cells.count(rows)
     others = f" ({counted(count, 'such cell')} were found)" if count > 1 else ""
     if count <= 3 and cells.n_rows > 20 and cells.is_near_an_end(rows[0]):
@@ -230,7 +230,7 @@ def _stray_word(cells: Cells, rows: pl.Series, remedy: str) -> InputError:
     return BadRows(message, rows.to_numpy(), cells.name, f"{cells.name} is not a number")
 
 
-def _checked(cells: Cells, numbers: pl.Series, kind: NumberKind = "number") -> Numbers:
+def _checked(cells: RawColumn, numbers: pl.Series, kind: NumberKind = "number") -> NumericColumn:
     values = (
         np.asarray(numbers.to_numpy(), float)
         if numbers.dtype in _PLAIN
@@ -240,7 +240,7 @@ def _checked(cells: Cells, numbers: pl.Series, kind: NumberKind = "number") -> N
         values = np.where(np.isin(values, numeric_codes(codes, kind)), np.nan, values)
     with np.errstate(all="ignore"):
         if np.isfinite(np.dot(values, values)):
-            return Numbers(cells.name, values, None, kind, missing_values=codes)
+            return NumericColumn(cells.name, values, None, kind, missing_values=codes)
     if (infinite := np.isinf(values)).any():
         raise BadRows(
             f"{cells.where(int(infinite.argmax()))}, and infinite values cannot be used. "
@@ -249,7 +249,7 @@ def _checked(cells: Cells, numbers: pl.Series, kind: NumberKind = "number") -> N
             cells.name,
             f"{cells.name} is infinite",
         )
-    return Numbers(cells.name, values, _if_any(np.isnan(values)), kind, missing_values=codes)
+    return NumericColumn(cells.name, values, _if_any(np.isnan(values)), kind, missing_values=codes)
 
 
 def numeric_codes(codes: Sequence[str], kind: NumberKind = "number") -> list[float]:
@@ -260,7 +260,7 @@ def numeric_codes(codes: Sequence[str], kind: NumberKind = "number") -> list[flo
     return days.cast(pl.Int32).cast(pl.Float64).to_list()
 
 
-def without_codes(cells: Cells, codes: Sequence[str] | None) -> Cells:
+def without_codes(cells: RawColumn, codes: Sequence[str] | None) -> RawColumn:
     """With null in place of each code. The column remembers them, for its model to keep."""
     series = cells.series
     if not codes or not is_readable(series) or series.dtype == pl.Duration:
@@ -282,6 +282,6 @@ def without_codes(cells: Cells, codes: Sequence[str] | None) -> Cells:
 
 def read_without_codes(
     table: Table, names: Sequence[str], as_text: Collection[str], codes: MissingValues
-) -> tuple[int, dict[str, Cells]]:
+) -> tuple[int, dict[str, RawColumn]]:
     n_rows, cells = table.read(names, as_text)
     return n_rows, {own.name: without_codes(own, codes.get(own.name)) for own in cells}

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from logitkit.backends.partitions import Parts
-from logitkit.columns.raw import Cells, Census, HeldTable
+from logitkit.backends.partitions import Partitions
+from logitkit.columns.raw import MemoryTable, RawColumn, ValueCounts
 from logitkit.columns.types import is_readable
 from logitkit.core import Sums
 
@@ -21,11 +21,14 @@ _HASHES = 2.0**64
 
 
 def stand_ins(
-    tables: Parts[HeldTable], names: Sequence[str], counted: Collection[str], most: int | None
-) -> dict[str, Cells]:
+    tables: Partitions[MemoryTable],
+    names: Sequence[str],
+    counted: Collection[str],
+    most: int | None,
+) -> dict[str, RawColumn]:
     """Of numbers that are plainly measurements, only a few are taken, unless they are `counted`."""
 
-    def tallies(table: HeldTable) -> Sums:
+    def tallies(table: MemoryTable) -> Sums:
         return [_Tally.of(table.cells[name], name in counted, most) for name in names]
 
     return {tally.form.name: tally.stand_in() for tally in tables.reduce(tallies)} if names else {}
@@ -40,7 +43,7 @@ def comparable(series: pl.Series) -> pl.Series:
 
 @dataclass
 class _Tally:
-    form: Cells  # With no rows.
+    form: RawColumn  # With no rows.
     values: pl.DataFrame  # Each value, its count and its first row.
     n_rows: int
     n_present: int
@@ -49,7 +52,7 @@ class _Tally:
     is_complete: bool = True
 
     @classmethod
-    def of(cls, cells: Cells, is_counted: bool, most: int | None) -> "_Tally":
+    def of(cls, cells: RawColumn, is_counted: bool, most: int | None) -> "_Tally":
         series = cells.series
         form = replace(cells, series=cells.series.clear())
         if (rows := _glimpse(series, is_counted)) is not None:
@@ -85,7 +88,7 @@ class _Tally:
             self.is_complete = False
         return self
 
-    def stand_in(self) -> Cells:
+    def stand_in(self) -> RawColumn:
         values = self.values.sort("row")
         counts = np.ones(len(values)) if self.is_glimpse else values["count"].to_numpy() * 1.0
         n_distinct = len(values)
@@ -94,9 +97,11 @@ class _Tally:
             are_unique = counts.max() == 1 and estimate > 0.9 * self.n_rows
             n_distinct = self.n_rows if are_unique else min(estimate, self.n_rows - 1)
         rows = values["row"].to_numpy()
-        census = Census(counts, rows, self.n_rows, self.n_present, n_distinct, self.is_complete)
+        value_counts = ValueCounts(
+            counts, rows, self.n_rows, self.n_present, n_distinct, self.is_complete
+        )
         series = values["value"].cast(self.form.series.dtype)
-        return replace(self.form, series=series, census=census)
+        return replace(self.form, series=series, value_counts=value_counts)
 
 
 _HASH = pl.when(pl.col("value").is_null()).then(0).otherwise(pl.col("value").hash())

@@ -24,7 +24,7 @@ class Cholesky:
 
     Column j is `dropped` when some unit combination of it and the kept columns before it has
     curvature below `tolerance`. Dropped columns, and those outside `free`, solve to zero.
-    `rough` works in single precision.
+    `float32` works in single precision.
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class Cholesky:
         matrix: Floats,
         free: Mask | None = None,
         tolerance: float = ROUNDING,
-        rough: bool = False,
+        float32: bool = False,
     ) -> None:
         diagonal = matrix.diagonal()
         usable = (diagonal > 0) & (diagonal < np.inf)
@@ -40,13 +40,13 @@ class Cholesky:
         self._units = np.where(usable if free is None else usable & free, diagonal, np.inf) ** -0.5
         # The inverse is diag(_apart ** 2) + _root' _root, in the scale of a unit diagonal.
         self._apart, self._lengths = np.zeros(0), np.zeros(0)
-        if len(matrix) < _MANY or rough or not self._around_diagonal_block(matrix, tolerance):
-            self._in_order(matrix, tolerance, rough)
+        if len(matrix) < _MANY or float32 or not self._around_diagonal_block(matrix, tolerance):
+            self._in_order(matrix, tolerance, float32)
 
-    def _in_order(self, matrix: Floats, tolerance: float, rough: bool) -> None:
+    def _in_order(self, matrix: Floats, tolerance: float, float32: bool) -> None:
         scaled = matrix * self._units
         scaled *= self._units[:, None]
-        if rough:
+        if float32:
             scaled = scaled.astype(np.float32)
         unused = np.flatnonzero(self._units == 0)
         scaled[unused, unused] = 1.0  # Zeros would send the factorisation the slow way.

@@ -13,7 +13,7 @@ from logitkit.core.families import Binomial, Family, Likelihood
 from logitkit.core.families.binomial import BinomialLikelihood
 from logitkit.core.matrix import Matrix
 from logitkit.core.matrix.dense import CompactMatrix
-from logitkit.core.penalty import Kinks, Penalty
+from logitkit.core.penalty import NonSmooth, Penalty
 from logitkit.core.source import Block, Source, Sums
 
 # What rounding can leave of the curvature of an exactly redundant column, as a share of it.
@@ -52,10 +52,10 @@ class Objective:
         self.source, self.family, self.penalty = source, family, penalty
         self.has_intercepts = intercept
         self.n_rows, self.n_columns = source.shape
-        self.size = family.n_intercepts + family.n_scores * self.n_columns
+        self.size = family.n_intercepts + family.n_etas * self.n_columns
         self.ridge = self._by_parameter(penalty.l2, 0.0)
-        self.kinks = penalty.kinks and Kinks(
-            *map(self._by_parameter, penalty.kinks, (0.0, -np.inf, np.inf))
+        self.nonsmooth = penalty.nonsmooth and NonSmooth(
+            *map(self._by_parameter, penalty.nonsmooth, (0.0, -np.inf, np.inf))
         )
         if not intercept:
             free = np.ones(self.size, dtype=bool) if free is None else free.copy()
@@ -78,12 +78,12 @@ class Objective:
 
     def with_columns(self, columns: Integers, source: Source) -> "Objective":
         """The objective with all other columns at zero. `source` holds just these."""
-        free = None if self.free is None else self.free[self.places(columns)]
+        free = None if self.free is None else self.free[self.indices(columns)]
         return Objective(source, self.family, self.penalty.take(columns), self.has_intercepts, free)
 
-    def places(self, columns: Integers) -> Integers:
+    def indices(self, columns: Integers) -> Integers:
         """The parameters that are intercepts or belong to these columns."""
-        m, k = self.family.n_intercepts, self.family.n_scores
+        m, k = self.family.n_intercepts, self.family.n_etas
         return np.append(np.arange(m), m + self.n_columns * np.arange(k)[:, None] + columns)
 
     def _by_parameter(self, by_column: Floats, for_intercepts: float) -> Floats:
@@ -95,7 +95,7 @@ class Objective:
     @cached_property
     def unrestrained(self) -> Mask:
         """The parameters with no penalty."""
-        return self.ridge + (0 if self.kinks is None else self.kinks.l1) == 0
+        return self.ridge + (0 if self.nonsmooth is None else self.nonsmooth.l1) == 0
 
     @cached_property
     def for_matrices(self) -> Source:
@@ -105,25 +105,25 @@ class Objective:
         return self.source.with_blocks_of(rows)
 
     def feasible(self, parameters: Floats) -> Floats:
-        return parameters if self.kinks is None else self.kinks.clip(parameters)
+        return parameters if self.nonsmooth is None else self.nonsmooth.clip(parameters)
 
     def split(self, parameters: Vector) -> tuple[Vector, Vector]:
         """Return views of the intercepts (m,) and the coefficients (k, p)."""
         m = self.family.n_intercepts
-        return parameters[:m], parameters[m:].reshape(self.family.n_scores, self.n_columns)
+        return parameters[:m], parameters[m:].reshape(self.family.n_etas, self.n_columns)
 
     @staticmethod
     def join(intercepts: Floats, coef: Floats) -> Floats:
         return np.concatenate((intercepts, coef.ravel()))
 
-    def score_shifts(self, directions: Floats) -> Floats:
+    def eta_shifts(self, directions: Floats) -> Floats:
         """(d, k): the move of every score that comes nearest to each one's move of intercepts."""
         by_intercept = directions[:, : self.family.n_intercepts]
         return by_intercept @ np.linalg.pinv(self.family.intercept_map).T
 
     def identified(self) -> Mask | None:
         """The free parameters, less the first class's where another class could stand in for it."""
-        if self.family.n_scores == 1:
+        if self.family.n_etas == 1:
             return self.free
         identified = np.ones(self.size, dtype=bool) if self.free is None else self.free.copy()
         intercepts, coef = self.split(identified)
@@ -136,12 +136,12 @@ class Objective:
 
     def balanced(self, parameters: Floats) -> Floats:
         """Of the multinomial parameters that fit equally well, those that sum to zero by class."""
-        if self.family.n_scores == 1:
+        if self.family.n_etas == 1:
             return parameters
         intercepts, coef = self.split(parameters)
         means = coef.mean(axis=0)
-        if kinks := self.penalty.kinks:
-            means *= (kinks.l1 == 0) & np.isinf(kinks.lower) & np.isinf(kinks.upper)
+        if nonsmooth := self.penalty.nonsmooth:
+            means *= (nonsmooth.l1 == 0) & np.isinf(nonsmooth.lower) & np.isinf(nonsmooth.upper)
         return self.join(intercepts - intercepts.mean(), coef - means)
 
     @cached_property
@@ -153,7 +153,7 @@ class Objective:
         """For each parameter, the root mean square of what it multiplies."""
 
         def squares(block: Block) -> Sums:
-            weights = np.ones(len(block.labels)) if block.weights is None else block.weights
+            weights = np.ones(len(block.y)) if block.weights is None else block.weights
             return weights.sum(), block.matrix.squared().rmatmul(weights[None])
 
         total, sums = self.source.reduce(squares)
@@ -175,20 +175,20 @@ class Objective:
     def at_rows(self, block: Block, parameters: Floats) -> tuple[Matrix, Likelihood]:
         intercepts, coef = self.split(parameters)
         matrix = block.matrix.loaded()
-        scores = matrix.matmul(coef)
+        eta = matrix.matmul(coef)
         if block.offsets is not None:
-            scores += block.offsets.T
-        return matrix, self.family.likelihood(scores, intercepts, block.labels, block.weights)
+            eta += block.offsets.T
+        return matrix, self.family.likelihood(eta, intercepts, block.y, block.weights)
 
-    def evaluate(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
-        return self.penalised_point(self.loss(parameters, hessian, rough))
+    def evaluate(self, parameters: Floats, hessian: bool = False, float32: bool = False) -> Point:
+        return self.penalised_point(self.loss(parameters, hessian, float32))
 
     def penalised_point(self, loss: Point) -> Point:
         """Kinks count in the value only. A Hessian is changed in place."""
         parameters, pull = loss.parameters, self._penalty_gradient(loss.parameters)
         value = loss.value + float(pull.dot(parameters)) / 2
-        if self.kinks is not None:
-            value += self.kinks.value(parameters)
+        if self.nonsmooth is not None:
+            value += self.nonsmooth.value(parameters)
         if loss.hessian is not None:
             loss.hessian.ravel()[:: self.size + 1] += self.ridge
             for block in self.penalty.blocks:
@@ -203,19 +203,19 @@ class Objective:
             self.split(gradient)[1][:] += block.gradient(self.split(parameters)[1])
         return gradient
 
-    def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
+    def loss(self, parameters: Floats, hessian: bool = False, float32: bool = False) -> Point:
         """Find the value, the gradient and, on request, the Hessian in one pass over the rows."""
         if self._compact is not None:
             return _compact_loss(self._compact, parameters, hessian)
         source = self.for_matrices if hessian else self.source
-        sums = source.reduce(lambda block: self.block_loss(block, parameters, hessian, rough))
+        sums = source.reduce(lambda block: self.block_loss(block, parameters, hessian, float32))
         return Point(parameters, *sums)
 
-    def block_loss(self, block: Block, at: Floats, hessian: bool, rough: bool = False) -> Sums:
+    def block_loss(self, block: Block, at: Floats, hessian: bool, float32: bool = False) -> Sums:
         matrix, rows = self.at_rows(block, at)
         gradient = self.join(rows.intercept_gradient, matrix.rmatmul(rows.residuals))
         if hessian:
-            return rows.loss, gradient, self._block_hessian(matrix, rows, rough)
+            return rows.loss, gradient, self._block_hessian(matrix, rows, float32)
         return rows.loss, gradient
 
     def losses(self, points: Sequence[Floats]) -> list[Point]:
@@ -231,10 +231,10 @@ class Objective:
 
         def sums(block: Block) -> Sums:
             matrix = block.matrix.loaded()
-            scores = matrix.matmul(coef) + (0.0 if block.offsets is None else block.offsets.T)
+            eta = matrix.matmul(coef) + (0.0 if block.offsets is None else block.offsets.T)
             rows = [
-                self.family.likelihood(own, shift, block.labels, block.weights)
-                for own, shift in zip(np.split(scores, len(points)), intercepts, strict=True)
+                self.family.likelihood(own, shift, block.y, block.weights)
+                for own, shift in zip(np.split(eta, len(points)), intercepts, strict=True)
             ]
             by_intercept = np.array([each.intercept_gradient for each in rows])
             by_coef = matrix.rmatmul(np.vstack([each.residuals for each in rows]))
@@ -247,7 +247,9 @@ class Objective:
     def steepest_slopes(self, point: Point) -> Floats:
         """How fast the objective can fall along each parameter. All are zero at the optimum."""
         at, gradient = point.parameters, point.gradient
-        slopes = np.abs(gradient) if self.kinks is None else self.kinks.violation(at, gradient)
+        slopes = (
+            np.abs(gradient) if self.nonsmooth is None else self.nonsmooth.violation(at, gradient)
+        )
         return slopes if self.free is None else slopes * self.free
 
     def hessian(self, parameters: Floats) -> Floats:
@@ -255,33 +257,29 @@ class Objective:
         assert hessian is not None
         return hessian
 
-    def _block_hessian(self, matrix: Matrix, rows: Likelihood, rough: bool) -> Floats:
-        by_score = (
-            (rows.mixed_curvature(a), rows.curvature(a)) for a in range(self.family.n_scores)
-        )
-        return self.chained(matrix, rows.intercept_hessian(), by_score, rough)
+    def _block_hessian(self, matrix: Matrix, rows: Likelihood, float32: bool) -> Floats:
+        by_eta = ((rows.mixed_curvature(a), rows.curvature(a)) for a in range(self.family.n_etas))
+        return self.chained(matrix, rows.intercept_hessian(), by_eta, float32)
 
     def chained(
         self,
         matrix: Matrix,
         corner: Floats,
-        by_score: Iterable[tuple[Floats, Floats]],
-        rough: bool = False,
+        by_eta: Iterable[tuple[Floats, Floats]],
+        float32: bool = False,
     ) -> Floats:
         """Carry each score's terms with intercepts (m, n) and scores (k, n) to the parameters."""
         m, p = self.family.n_intercepts, self.n_columns
         result = np.empty((self.size, self.size))
         result[:m, :m] = corner
-        for a, (with_intercepts, with_scores) in enumerate(by_score):
+        for a, (with_intercepts, with_eta) in enumerate(by_eta):
             own = slice(m + a * p, m + (a + 1) * p)
             result[:m, own] = mixed = matrix.rmatmul(with_intercepts)
             result[own, :m] = mixed.T
-            result[own, own] = matrix.gram(with_scores[a], rough)
+            result[own, own] = matrix.gram(with_eta[a], float32)
             for b in range(a):
                 other = slice(m + b * p, m + (b + 1) * p)
-                result[own, other] = result[other, own] = _signed_gram(
-                    matrix, with_scores[b], rough
-                )
+                result[own, other] = result[other, own] = _signed_gram(matrix, with_eta[b], float32)
         return result
 
     def factor(self, parameters: Floats, hessian: Floats) -> Cholesky:
@@ -314,16 +312,16 @@ class Objective:
 def _compact_loss(block: Block, parameters: Floats, hessian: bool) -> Point:
     """A binomial intercept is the coefficient of a column of ones, which saves half the calls."""
     columns = cast(CompactMatrix, block.matrix).with_ones
-    scores = parameters[None].dot(columns)
+    eta = parameters[None].dot(columns)
     if block.offsets is not None:
-        scores += block.offsets
-    rows = BinomialLikelihood(scores, block.labels, block.weights)
+        eta += block.offsets
+    rows = BinomialLikelihood(eta, block.y, block.weights)
     point = Point(parameters, rows.loss, columns.dot(rows.residuals[0]))
     if hessian:
         point.hessian = (columns * rows.own_curvature()).dot(columns.T)
     return point
 
 
-def _signed_gram(matrix: Matrix, weights: Floats, rough: bool) -> Floats:
-    gram = -matrix.gram(np.maximum(-weights, 0.0), rough)
-    return gram + matrix.gram(np.maximum(weights, 0.0), rough) if (weights > 0).any() else gram
+def _signed_gram(matrix: Matrix, weights: Floats, float32: bool) -> Floats:
+    gram = -matrix.gram(np.maximum(-weights, 0.0), float32)
+    return gram + matrix.gram(np.maximum(weights, 0.0), float32) if (weights > 0).any() else gram

@@ -10,15 +10,15 @@ from logitkit._utils.arrays import Floats, Integers
 _ULPS = 1e-15
 
 
-class Kinks(NamedTuple):
+class NonSmooth(NamedTuple):
     """What makes a penalty non-smooth: `l1` times each value's size, and bounds on the values."""
 
     l1: Floats
     lower: Floats
     upper: Floats
 
-    def take(self, places: Integers) -> "Kinks":
-        return Kinks(self.l1[places], self.lower[places], self.upper[places])
+    def take(self, indices: Integers) -> "NonSmooth":
+        return NonSmooth(self.l1[indices], self.lower[indices], self.upper[indices])
 
     def value(self, values: Floats) -> float:
         return float(self.l1.dot(np.abs(values)))
@@ -38,8 +38,8 @@ class Kinks(NamedTuple):
         pull = self.pull(values, gradient + self.l1 * np.sign(values))
         return np.maximum(pull - self.l1 * (values == 0), 0)
 
-    def rescaled(self, scale: Floats) -> "Kinks":
-        return Kinks(self.l1 / scale, self.lower * scale, self.upper * scale)
+    def rescaled(self, scale: Floats) -> "NonSmooth":
+        return NonSmooth(self.l1 / scale, self.lower * scale, self.upper * scale)
 
     def snap(self, values: Floats) -> Floats:
         """Put on its bound any value that rounding has left just off it."""
@@ -81,11 +81,11 @@ class Penalty:
     """
 
     l2: Floats  # (p,)
-    kinks: Kinks | None = None  # Each (p,)
+    nonsmooth: NonSmooth | None = None  # Each (p,)
     blocks: tuple[QuadraticBlock, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.blocks and self.kinks:
+        if self.blocks and self.nonsmooth:
             raise NotImplementedError("The proximal method takes no quadratic blocks.")
 
     @classmethod
@@ -95,14 +95,16 @@ class Penalty:
     @property
     def is_everywhere(self) -> bool:
         """Whether every column is penalised, so that the optimum is certain to be finite."""
-        strengths = self.l2 if self.kinks is None else self.l2 + self.kinks.l1
+        strengths = self.l2 if self.nonsmooth is None else self.l2 + self.nonsmooth.l1
         return np.count_nonzero(strengths) == len(strengths) > 0
 
     def take(self, columns: Integers) -> "Penalty":
         blocks = tuple(block.take(columns) for block in self.blocks)
-        return Penalty(self.l2[columns], self.kinks and self.kinks.take(columns), blocks)
+        return Penalty(self.l2[columns], self.nonsmooth and self.nonsmooth.take(columns), blocks)
 
     def rescaled(self, scale: Floats) -> "Penalty":
         """The same penalty for columns that have been divided by `scale`."""
         blocks = tuple(block.rescaled(scale) for block in self.blocks)
-        return Penalty(self.l2 / scale / scale, self.kinks and self.kinks.rescaled(scale), blocks)
+        return Penalty(
+            self.l2 / scale / scale, self.nonsmooth and self.nonsmooth.rescaled(scale), blocks
+        )

@@ -25,11 +25,11 @@ _STRIPES = 32
 @dataclass(slots=True)
 class Block:
     matrix: Matrix
-    labels: Integers
+    y: Integers  # Class indices.
     weights: Floats | None = None
     offsets: Floats | None = None  # (n,), or (n, k) with one for each score.
     groups: Integers | None = None  # Rows of one group are not independent.
-    copies: Floats | None = None  # How often each row's group occurs, if not once.
+    frequencies: Floats | None = None  # How often each row's group occurs, if not once.
 
     @staticmethod
     def joined(blocks: Sequence["Block"]) -> "Block":
@@ -41,7 +41,7 @@ class Block:
         )
 
     def pieces(self, size: int) -> Iterator["Block"]:
-        return (self.take(slice(first, first + size)) for first in range(0, len(self.labels), size))
+        return (self.take(slice(first, first + size)) for first in range(0, len(self.y), size))
 
     def take(self, rows: Rows) -> "Block":
         arrays = [None if own is None else own[rows] for own in self._by_row()]
@@ -56,7 +56,7 @@ class Block:
         return self.times(1 / np.minimum(chances, 1))
 
     def _by_row(self) -> tuple[Any, ...]:
-        return self.labels, self.weights, self.offsets, self.groups, self.copies
+        return self.y, self.weights, self.offsets, self.groups, self.frequencies
 
 
 class Blocks(Protocol[Item_co]):
@@ -116,8 +116,8 @@ def add_up(parts: Iterable[Sums]) -> Sums:
     parts = iter(parts)
     totals = list(next(parts))
     for part in parts:
-        for place, value in enumerate(part):
-            totals[place] += value
+        for index, value in enumerate(part):
+            totals[index] += value
     return totals
 
 
@@ -169,7 +169,7 @@ class MemorySource:
 
     def class_totals(self, n_classes: int) -> Floats:
         source = self.with_blocks_of(2**16)
-        (totals,) = source.reduce(lambda b: [np.bincount(b.labels, b.weights, n_classes)])
+        (totals,) = source.reduce(lambda b: [np.bincount(b.y, b.weights, n_classes)])
         return np.asarray(totals, dtype=np.float64)
 
     def reduce(self, function: Callable[[Block], Sums]) -> Sums:
@@ -217,7 +217,7 @@ class MemorySource:
             return start + kept, chance[kept]
 
         blocks = self._blocks.items
-        starts = accumulate((len(block.labels) for block in blocks[:-1]), initial=0)
+        starts = accumulate((len(block.y) for block in blocks[:-1]), initial=0)
         chosen = in_parallel(lambda pair: choose(*pair), zip(starts, blocks, strict=True))
         rows, chance = map(np.concatenate, zip(*chosen, strict=True))
         return MemorySource(self.whole.take(rows).standing_for(chance))

@@ -10,8 +10,8 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers, Mask
 from logitkit._utils.errors import named_rows
-from logitkit.backends.partitions import Parts
-from logitkit.columns.types import Column, Labels, Numbers
+from logitkit.backends.partitions import Partitions
+from logitkit.columns.types import CategoricalColumn, Column, NumericColumn
 from logitkit.core import ModelType, Sums
 from logitkit.core.weights import FrequencyWeights, SamplingWeights
 
@@ -23,8 +23,8 @@ class Columns:
     """A column may be read both ways, if a formula uses it both ways."""
 
     n_rows: int
-    numbers: dict[str, Numbers]
-    labels: dict[str, Labels]
+    numbers: dict[str, NumericColumn]
+    categoricals: dict[str, CategoricalColumn]
     row_numbers: Integers | None = None  # Places in the user's table, once rows have been chosen.
     vectors: Any = None  # A sparse matrix, as in `Table`.
     first_row: int = 0  # Where `row_numbers` count from, if this is a part of the user's table.
@@ -33,17 +33,19 @@ class Columns:
     def of(
         cls, n_rows: int, columns: Collection[Column], vectors: Any = None, first_row: int = 0
     ) -> Self:
-        numbers = {column.name: column for column in columns if isinstance(column, Numbers)}
-        labels = {column.name: column for column in columns if isinstance(column, Labels)}
+        numbers = {column.name: column for column in columns if isinstance(column, NumericColumn)}
+        labels = {
+            column.name: column for column in columns if isinstance(column, CategoricalColumn)
+        }
         return cls(n_rows, numbers, labels, None, vectors, first_row)
 
     def all(self) -> list[Column]:
-        return [*self.numbers.values(), *self.labels.values()]
+        return [*self.numbers.values(), *self.categoricals.values()]
 
     def only(self, names: Collection[str]) -> "Columns":
         numbers = {name: own for name, own in self.numbers.items() if name in names}
-        labels = {name: own for name, own in self.labels.items() if name in names}
-        return replace(self, numbers=numbers, labels=labels)
+        labels = {name: own for name, own in self.categoricals.items() if name in names}
+        return replace(self, numbers=numbers, categoricals=labels)
 
     def missing(self) -> dict[str, Mask]:
         return {c.name: mask for c in self.all() if (mask := c.missing) is not None}
@@ -52,7 +54,7 @@ class Columns:
         return Columns(
             len(rows),
             {name: column.take(rows) for name, column in self.numbers.items()},
-            {name: column.take(rows) for name, column in self.labels.items()},
+            {name: column.take(rows) for name, column in self.categoricals.items()},
             rows if self.row_numbers is None else self.row_numbers[rows],
             None if self.vectors is None else self.vectors[rows],
             self.first_row,
@@ -73,16 +75,16 @@ class Trials(NamedTuple):
     """For rows that are the events or the failures of a row of trials."""
 
     units: Integers  # Which row of trials.
-    copies: Floats  # That row's own weight.
+    frequencies: Floats  # That row's own weight.
 
-    def copies_by_unit(self) -> Floats:
-        return self.copies[np.unique(self.units, return_index=True)[1]]
+    def frequencies_by_unit(self) -> Floats:
+        return self.frequencies[np.unique(self.units, return_index=True)[1]]
 
 
 @dataclass(frozen=True, slots=True)
 class Observations:
     columns: Columns
-    labels: Integers
+    y: Integers  # Class indices.
     model_type: ModelType
     weights: Floats | None
     offsets: Floats | None
@@ -97,7 +99,7 @@ class Observations:
     @property
     def may_be_frequencies(self) -> bool:
         """Weights that are not whole numbers can only be sampling weights."""
-        weights = self.weights if self.trials is None else self.trials.copies
+        weights = self.weights if self.trials is None else self.trials.frequencies
         if weights is None:
             return True
         return self.declared_weights != "sampling" and bool((weights == weights.round()).all())
@@ -119,70 +121,74 @@ class Observations:
         """How many of the user's rows these are."""
         if self.trials is not None:
             return len(np.unique(self.trials.units[slice(None) if mask is None else mask]))
-        return len(self.labels) if mask is None else int(np.count_nonzero(mask))
+        return len(self.y) if mask is None else int(np.count_nonzero(mask))
 
     def take(self, rows: Integers) -> Self:
         return replace(
             self,
             columns=self.columns.take(rows),
-            labels=self.labels[rows],
+            y=self.y[rows],
             weights=None if self.weights is None else self.weights[rows],
             offsets=None if self.offsets is None else self.offsets[rows],
             clusters=None if self.clusters is None else self.clusters[rows],
-            trials=self.trials and Trials(self.trials.units[rows], self.trials.copies[rows]),
+            trials=self.trials and Trials(self.trials.units[rows], self.trials.frequencies[rows]),
         )
 
 
 class Dataset:
     """`outline` has the form of every part: its model type, its labels, whether it has weights."""
 
-    def __init__(self, parts: Parts[Observations]) -> None:
-        self.parts = parts
+    def __init__(self, partitions: Partitions[Observations]) -> None:
+        self.partitions = partitions
         self.outline = (
-            parts.whole if parts.is_whole else parts.first(lambda rows: rows.take(np.arange(0)))
+            partitions.whole
+            if partitions.is_whole
+            else partitions.first(lambda rows: rows.take(np.arange(0)))
         )
         self.model_type, self.n_classes = self.outline.model_type, self.outline.n_classes
-        sizes, count, totals, copies, self._units, n_sampled = parts.reduce(_totals)
+        sizes, count, totals, frequencies, self._units, n_sampled = partitions.reduce(_totals)
         self.n_rows: int = sum(sizes)
         self._sizes = sizes
         self.count: int = count  # Of the user's rows.
         self.class_totals: Floats = totals
-        self.mean_weight: float = copies / max(self.n_rows, 1)
+        self.mean_weight: float = frequencies / max(self.n_rows, 1)
         self.weight_type = SamplingWeights() if n_sampled else FrequencyWeights()
 
     @classmethod
     def of(cls, rows: Observations) -> "Dataset":
-        return cls(Parts.of(rows))
+        return cls(Partitions.of(rows))
 
     @classmethod
-    def kept(cls, parts: Parts[Observations]) -> "Dataset":
-        return cls(parts.kept_unless_empty(lambda rows: len(rows.labels))[0])
+    def kept(cls, partitions: Partitions[Observations]) -> "Dataset":
+        return cls(partitions.kept_unless_empty(lambda rows: len(rows.y))[0])
 
-    def with_room_for(self, row_bytes: float) -> Parts[Observations]:
+    def with_room_for(self, row_bytes: float) -> Partitions[Observations]:
         """The same rows, in parts that stay small though each row grows to this size."""
-        fitting = max(2 * self.parts.keeper.part_bytes / max(row_bytes, 1), _FEWEST_ROWS)
+        fitting = max(2 * self.partitions.backend.partition_bytes / max(row_bytes, 1), _FEWEST_ROWS)
         n_pieces = int(max(self._sizes) / fitting) + 1
 
         def piece(rows: Observations, number: int) -> Observations:
-            return rows.take(np.array_split(np.arange(len(rows.labels)), n_pieces)[number])
+            return rows.take(np.array_split(np.arange(len(rows.y)), n_pieces)[number])
 
-        return self.parts if n_pieces == 1 else self.parts.cut(n_pieces, piece)
+        return self.partitions if n_pieces == 1 else self.partitions.cut(n_pieces, piece)
 
     def where(self, is_kept: Callable[[Observations], Mask]) -> "Dataset":
-        return Dataset.kept(self.parts.map(lambda rows: rows.take(is_kept(rows).nonzero()[0])))
+        return Dataset.kept(self.partitions.map(lambda rows: rows.take(is_kept(rows).nonzero()[0])))
 
     def table_row(self, index: int) -> int:
         """Where one of these rows lies in the user's table."""
         ends = np.cumsum(self._sizes)
-        part = int(ends.searchsorted(index, "right"))
-        own = index - ends[part]  # Counted from the part's end.
-        return self.parts.numbered().reduce(
-            lambda pair: [int(pair[1].columns.table_rows()[own]) if pair[0] == part else 0]
+        partition = int(ends.searchsorted(index, "right"))
+        own = index - ends[partition]  # Counted from the part's end.
+        return self.partitions.numbered().reduce(
+            lambda pair: [int(pair[1].columns.table_rows()[own]) if pair[0] == partition else 0]
         )[0]
 
     def without_columns(self, names: Collection[str]) -> "Dataset":
         kept = {column.name for column in self.outline.columns.all()}.difference(names)
-        return Dataset(self.parts.map(lambda rows: replace(rows, columns=rows.columns.only(kept))))
+        return Dataset(
+            self.partitions.map(lambda rows: replace(rows, columns=rows.columns.only(kept)))
+        )
 
     @property
     def unit_weight(self) -> float:
@@ -203,7 +209,7 @@ class Dataset:
     def cluster_codes(self) -> Integers | None:
         if self.outline.clusters is None:
             return None
-        return self.parts.reduce(lambda rows: [_Distinct(rows.clusters)])[0].values
+        return self.partitions.reduce(lambda rows: [_Distinct(rows.clusters)])[0].values
 
     @property
     def n_clusters(self) -> int | None:
@@ -214,28 +220,28 @@ class Dataset:
         """The log binomial coefficients of rows of trials, and the loglik of an exact fit."""
         if self.outline.trials is None:
             return 0.0, 0.0
-        constant, saturated = self.parts.reduce(_trial_constants)
+        constant, saturated = self.partitions.reduce(_trial_constants)
         return constant, saturated
 
 
 def _totals(rows: Observations) -> Sums:
-    n, weights = len(rows.labels), rows.weights
-    totals = np.bincount(rows.labels, weights, rows.n_classes) * 1.0
+    n, weights = len(rows.y), rows.weights
+    totals = np.bincount(rows.y, weights, rows.n_classes) * 1.0
     if weights is None:
         return [n], n, totals, n, n, 0
-    copies = weights if rows.trials is None else rows.trials.copies
-    units = weights if rows.trials is None else rows.trials.copies_by_unit()
-    return [n], len(units), totals, copies.sum(), units.sum(), int(not rows.may_be_frequencies)
+    frequencies = weights if rows.trials is None else rows.trials.frequencies
+    units = weights if rows.trials is None else rows.trials.frequencies_by_unit()
+    return [n], len(units), totals, frequencies.sum(), units.sum(), int(not rows.may_be_frequencies)
 
 
 def _trial_constants(rows: Observations) -> Sums:
     assert rows.trials is not None
     assert rows.weights is not None
-    counts = np.round(rows.weights / rows.trials.copies)
+    counts = np.round(rows.weights / rows.trials.frequencies)
     trials = np.bincount(rows.trials.units, counts)[rows.trials.units]
-    distinct, places = np.unique([trials, counts], return_inverse=True)
-    factorials = np.array([lgamma(count + 1) for count in distinct])[places.reshape(2, -1)]
-    constant = rows.trials.copies.dot(factorials[0] * counts / trials - factorials[1])
+    distinct, indices = np.unique([trials, counts], return_inverse=True)
+    factorials = np.array([lgamma(count + 1) for count in distinct])[indices.reshape(2, -1)]
+    constant = rows.trials.frequencies.dot(factorials[0] * counts / trials - factorials[1])
     return float(constant), float(rows.weights.dot(np.log(counts / trials)))
 
 

@@ -19,11 +19,11 @@ def vif(model: Model) -> pl.DataFrame:
     `gvif_adjusted` is gvif ** (1 / (2 * df)), which is comparable between terms of any size.
     """
     check_model(model)
-    recipe, fit = model.record.recipe.without_shifts(), model.record.statistics
+    spec, fit = model.record.spec.without_shifts(), model.record.statistics
     if fit.cov is not None and (fit.n_clusters or inf) <= fit.n_parameters:
         raise InputError("Variance inflation needs more clusters than terms. Fit without them.")
     first = len(model.record.intercept_names())
-    root = stored_root(model.record, "variance inflation")[..., first : first + recipe.n_columns]
+    root = stored_root(model.record, "variance inflation")[..., first : first + spec.n_columns]
     defined = np.abs(root).max(axis=0, initial=0) > 0
 
     def log_volume(chosen: Mask) -> float:
@@ -31,8 +31,8 @@ def vif(model: Model) -> pl.DataFrame:
         return 2 * float(np.log(np.linalg.svdvals(columns / np.hypot.reduce(columns))).sum())
 
     whole, results = log_volume(defined), []
-    for term in recipe.terms:
-        own = recipe.columns_of({term})
+    for term in spec.terms:
+        own = spec.columns_of({term})
         df = int(np.count_nonzero(own & defined))
         gvif = np.exp(log_volume(own) + log_volume(~own) - whole)
         results.append((term, gvif, df, gvif ** (0.5 / df)) if df else (term, None, 0, None))

@@ -7,7 +7,7 @@ import polars as pl
 
 from logitkit._utils.arrays import Floats
 from logitkit.core import Block, Sums
-from logitkit.diagnostics.training import Restored, on_training_rows
+from logitkit.diagnostics.training import TrainingFit, on_training_rows
 from logitkit.inference.leverage import SURE_LEVERAGE, Rows, reduce_rows
 from logitkit.model import Model
 
@@ -20,24 +20,24 @@ def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
     """
     with on_training_rows(model, data, "influence", read_options) as restored:
         rows, observed = restored.observed.rows, restored.observed
-        weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
         logs = model.scorer.log_probabilities(rows.columns)
-        own = logs[np.arange(len(logs)), rows.labels]
+        own = logs[np.arange(len(logs)), rows.y]
         has_hats = rows.model_type.supports("leverage")
         leverages, squares = _by_hats(restored) if has_hats else _by_gradients(restored)
-    places = np.arange(len(own)) if rows.columns.row_numbers is None else rows.columns.row_numbers
+    indices = np.arange(len(own)) if rows.columns.row_numbers is None else rows.columns.row_numbers
 
     def by_row(values: Floats) -> Floats:
-        return np.bincount(places, values, observed.n_input_rows) * 1.0
+        return np.bincount(indices, values, observed.n_input_rows) * 1.0
 
     with np.errstate(all="ignore"):
         totals, leverage = by_row(weights), by_row(leverages)
-        deviances = 2 * by_row(weights * (np.log(weights / totals[places]) - own))
+        deviances = 2 * by_row(weights * (np.log(weights / totals[indices]) - own))
         pearson = np.sqrt(by_row(weights * np.expm1(-own)))
         cooks = by_row(squares)
         if rows.n_classes == 2:
             chances = np.exp(logs)
-            errors = by_row(weights * np.where(rows.labels, chances[:, 0], -chances[:, 1]))
+            errors = by_row(weights * np.where(rows.y, chances[:, 0], -chances[:, 1]))
             pearson = errors / np.sqrt(by_row(weights * chances.prod(axis=1)))
             cooks = (pearson / (1 - leverage)) ** 2 * leverage
         cooks[leverage > SURE_LEVERAGE if rows.n_classes == 2 else ~(cooks < 1e12)] = np.nan
@@ -52,14 +52,14 @@ def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
     )
 
 
-def _root(restored: Restored) -> Floats:
+def _root(restored: TrainingFit) -> Floats:
     objective = restored.objective
     return objective.factor(
         restored.parameters, objective.hessian(restored.parameters)
     ).inverse_root()
 
 
-def _by_hats(restored: Restored) -> tuple[Floats, Floats]:
+def _by_hats(restored: TrainingFit) -> tuple[Floats, Floats]:
     """Leverages, and how far the estimates would move without each row, squared."""
 
     def sums(rows: Rows) -> Sums:
@@ -73,7 +73,7 @@ def _by_hats(restored: Restored) -> tuple[Floats, Floats]:
     return np.concatenate(leverages), np.concatenate(squares)
 
 
-def _by_gradients(restored: Restored) -> tuple[Floats, Floats]:
+def _by_gradients(restored: TrainingFit) -> tuple[Floats, Floats]:
     objective, root = restored.objective, _root(restored)
     m = objective.family.n_intercepts
 

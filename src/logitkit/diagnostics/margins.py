@@ -11,12 +11,12 @@ import polars as pl
 from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError
 from logitkit.columns.raw import Table, check_has_rows
-from logitkit.columns.types import read_numbers, read_without_codes
+from logitkit.columns.types import read_numeric, read_without_codes
 from logitkit.core import Block, Family, MemorySource, Sums
 from logitkit.core.weights import check_weights
 from logitkit.design.dataset import Columns
 from logitkit.design.spec.expressions import Prepared
-from logitkit.design.spec.inputs import MISSING_LEVEL, LabelInput
+from logitkit.design.spec.inputs import MISSING_LEVEL, CategoricalInput
 from logitkit.design.spec.matrix import assemble_design
 from logitkit.design.spec.terms import Categorical
 from logitkit.io.opening import open_whole
@@ -42,7 +42,7 @@ def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFra
     with open_whole(data, ReadOptions.checked(**read_options), "A diagnostic") as rows:
         averages = _Averages(model, rows)
         effects = [*averages.of_numbers(), *averages.of_levels(), *averages.of_markers()]
-    positions = {name: place for place, name in enumerate(model.record.recipe.input_order)}
+    positions = {name: index for index, name in enumerate(model.record.spec.input_order)}
     effects.sort(key=lambda effect: positions[effect[0]])
     shown = slice(1 if len(model.classes) == 2 else 0, None)
     labels = model.classes[shown]
@@ -71,12 +71,13 @@ class _Averages:
 
     def __init__(self, model: Model, table: Table) -> None:
         record, self._scorer = model.record, model.scorer
-        self._recipe, self._has_aliases = record.recipe, record.undetermined is not None
+        self._spec, self._has_aliases = record.spec, record.undetermined is not None
         self._columns, self._weights = _weighted_rows(model, table)
-        self._rows = self._scorer.replay.prepare(self._columns)
-        self._factors = self._scorer.replay.numeric_factors(self._rows, self._columns)
+        self._rows = self._scorer.transform.prepare(self._columns)
+        self._factors = self._scorer.transform.numeric_factors(self._rows, self._columns)
         if any(
-            (self._rows.levels[known.column] == known.unseen).any() for known in self._recipe.labels
+            (self._rows.levels[known.column] == known.unseen).any()
+            for known in self._spec.categoricals
         ):
             raise InputError(
                 "For marginal effects, every label must be one that the model has seen."
@@ -89,9 +90,9 @@ class _Averages:
         self.n_roots = len(root)
 
     def of_numbers(self) -> Iterator[tuple[str, None, str, Floats]]:
-        plain = self._recipe.plain_columns
-        for column, known in self._recipe.number_inputs.items():
-            if column not in self._recipe.value_columns:
+        plain = self._spec.plain_columns
+        for column, known in self._spec.numeric_inputs.items():
+            if column not in self._spec.value_columns:
                 continue
             if ends := known.two_values(self._rows.numbers[column]):
                 low, high = (self._with_number(column, end) for end in ends)
@@ -102,7 +103,7 @@ class _Averages:
                 continue
             slopes = {
                 name: [e.slope(self._rows, column) for e in f.columns]
-                for name, f in self._recipe.numerics.items()
+                for name, f in self._spec.numerics.items()
             }
             own = [values for each in slopes.values() for values in each]
             if all(np.isfinite(values).all() for values in own) and any(map(np.any, own)):
@@ -112,7 +113,7 @@ class _Averages:
                     column,
                     None,
                     column,
-                    np.full((self._scorer.link.n_classes, 1 + self.n_roots), np.nan),
+                    np.full((self._scorer.model_type.n_classes, 1 + self.n_roots), np.nan),
                 )
 
     def _determined(self, effect: Floats, unit: float = 1.0) -> Floats:
@@ -127,14 +128,14 @@ class _Averages:
     def _by_score(self) -> Floats:
         """(k, classes, 1 + r): the derivatives by a shift of each score in every row."""
         mean = partial(self._mean, self._rows, self._factors)
-        shifts = _NUDGE * np.eye(self._scorer.link.n_scores)[:, :, None]
+        shifts = _NUDGE * np.eye(self._scorer.model_type.n_etas)[:, :, None]
         return np.array([mean(shift) - mean(-shift) for shift in shifts]) / (2 * _NUDGE)
 
-    def _plain_derivative(self, column: str, place: int) -> Floats:
+    def _plain_derivative(self, column: str, index: int) -> Floats:
         """Such a column shifts each score by its coefficient, so all share the same passes."""
-        effect = np.einsum("k,kcr->cr", self._scorer.coef[:, place], self._by_score)
+        effect = np.einsum("k,kcr->cr", self._scorer.coef[:, index], self._by_score)
         if self._root is not None:
-            effect[:, 1:] += (self._root[1][:, :, place] @ self._by_score[:, :, 0]).T
+            effect[:, 1:] += (self._root[1][:, :, index] @ self._by_score[:, :, 0]).T
         if not self._has_aliases:
             return effect
         return self._determined(effect, float(np.std(self._rows.numbers[column])) or 1.0)
@@ -160,8 +161,8 @@ class _Averages:
     def of_markers(self) -> Iterator[tuple[str, str, str, Floats]]:
         """The columns of which only the gaps are used."""
         n, rows = self._rows.n_rows, self._rows
-        for column in self._recipe.input_order:
-            if column not in self._recipe.value_columns:
+        for column in self._spec.input_order:
+            if column not in self._spec.value_columns:
                 absent, present = (
                     self._at(replace(rows, missing=rows.missing | {column: np.full(n, lacks)}))
                     for lacks in (True, False)
@@ -170,27 +171,27 @@ class _Averages:
                 yield column, MISSING_LEVEL, f"missing({column})", effect
 
     def of_levels(self) -> Iterator[tuple[str, str, str, Floats]]:
-        for known in (k for k in self._recipe.labels if k.column in self._recipe.value_columns):
+        for known in (k for k in self._spec.categoricals if k.column in self._spec.value_columns):
             own = (
                 f
-                for f in self._recipe.factors()
+                for f in self._spec.factors()
                 if isinstance(f, Categorical) and f.column == known.column
             )
             factor = next(own, Categorical(known.column, known.column, 0))
             base = self._with_level(known, factor.reference or 0)
-            for place, level in enumerate(known.levels):
-                if place != (factor.reference or 0):
+            for index, level in enumerate(known.levels):
+                if index != (factor.reference or 0):
                     yield (
                         known.column,
                         level,
                         f"{factor.name}[T.{level}]",
-                        self._determined(self._with_level(known, place) - base),
+                        self._determined(self._with_level(known, index) - base),
                     )
 
-    def _with_level(self, known: LabelInput, place: int) -> Floats:
+    def _with_level(self, known: CategoricalInput, index: int) -> Floats:
         n, rows = self._rows.n_rows, self._rows
-        missing = rows.missing | {known.column: np.full(n, known.levels[place] == MISSING_LEVEL)}
-        levels = rows.levels | {known.column: np.full(n, place)}
+        missing = rows.missing | {known.column: np.full(n, known.levels[index] == MISSING_LEVEL)}
+        levels = rows.levels | {known.column: np.full(n, index)}
         return self._at(replace(rows, levels=levels, missing=missing))
 
     def _with_number(self, column: str, value: float) -> Floats:
@@ -200,21 +201,21 @@ class _Averages:
         return self._at(replace(rows, numbers=numbers, missing=missing))
 
     def _at(self, rows: Prepared) -> Floats:
-        return self._mean(rows, self._scorer.replay.numeric_factors(rows, self._columns))
+        return self._mean(rows, self._scorer.transform.numeric_factors(rows, self._columns))
 
     def _scores(self, factors: Factors) -> Floats:
-        design = assemble_design(self._recipe, self._rows, factors)
+        design = assemble_design(self._spec, self._rows, factors)
         source = MemorySource(Block(design.matrix, np.zeros(self._rows.n_rows, np.int8)))
         return np.hstack(
             source.reduce(lambda b: [[b.matrix.matmul(self._scorer.coef[:, design.order])]])[0]
         )
 
     def _mean(self, rows: Prepared, factors: Factors, shift: Floats | float = 0.0) -> Floats:
-        design = assemble_design(self._recipe, rows, factors)
+        design = assemble_design(self._spec, rows, factors)
         scorer = self._scorer
-        link = self._scorer.link
+        model_type = self._scorer.model_type
         coef = scorer.coef[:, design.order]
-        root = np.zeros((0, link.n_intercepts + coef.size))
+        root = np.zeros((0, model_type.n_intercepts + coef.size))
         if self._root is not None:
             by_coef = self._root[1][..., design.order].reshape(self.n_roots, -1)
             root = np.hstack([self._root[0], by_coef])
@@ -224,15 +225,15 @@ class _Averages:
             scores = matrix.matmul(coef) + (
                 shift if block.offsets is None else shift + block.offsets
             )
-            shares = link.probabilities(scores.copy(), scorer.intercepts) * np.asarray(
+            shares = model_type.probabilities(scores.copy(), scorer.intercepts) * np.asarray(
                 block.weights
             )
-            result = np.zeros((link.n_classes, 1 + self.n_roots))
+            result = np.zeros((model_type.n_classes, 1 + self.n_roots))
             result[:, 0] = shares.sum(axis=1)
             for label, own in enumerate(shares if self.n_roots else ()):
                 # Weighted by a class's chances, the loss of that class falls as the chances rise.
-                at = cast(Family, link).likelihood(
-                    scores.copy(), scorer.intercepts, block.labels + label, own
+                at = cast(Family, model_type).likelihood(
+                    scores.copy(), scorer.intercepts, block.y + label, own
                 )
                 result[label, 1:] = -root @ np.append(
                     at.intercept_gradient, matrix.rmatmul(at.residuals)
@@ -255,7 +256,7 @@ def _weighted_rows(model: Model, table: Table) -> tuple[Columns, Floats]:
     weights = np.ones(columns.n_rows)
     if names := [name for name in (roles.weights, roles.trials) if name in table.names]:
         for cells in read_without_codes(table, names, (), roles.missing_values)[1].values():
-            weights *= np.nan_to_num(read_numbers(cells).values)
+            weights *= np.nan_to_num(read_numeric(cells).values)
     for mask in completeness(table, roles, columns.n_rows).missing().values():
         weights[mask] = 0.0
     if (lacking := lacking_outcomes(model.record, table, columns.n_rows)) is not None:

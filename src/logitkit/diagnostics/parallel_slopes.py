@@ -13,7 +13,7 @@ from logitkit._utils.distributions import chi_square_p
 from logitkit._utils.errors import InputError
 from logitkit.core import Binomial, Block, Cholesky, Objective, Ordinal, Sums
 from logitkit.diagnostics.training import check_trusts_likelihood, on_training_rows
-from logitkit.inference.results import Problem
+from logitkit.inference.results import Subproblem
 from logitkit.model import Model, check_model
 from logitkit.solvers import FULL_PRECISION, Status, solve
 
@@ -31,12 +31,12 @@ def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.D
             "Proportional odds is an assumption of ordinal models, and this is not one."
         )
     with on_training_rows(model, data, "the test of proportional odds", read_options) as restored:
-        study, recipe = restored.study, restored.study.recipe
+        problem, spec = restored.problem, restored.problem.spec
         check_trusts_likelihood(restored, model.record, "The test of proportional odds")
         objectives, fits = [], []
         for cut, label in enumerate(model.classes[:-1]):
-            source = study.source.changed(partial(_above, cut))
-            objective = Problem(source, Binomial(), study.order, True, None, None).objective(
+            source = problem.source.changed(partial(_above, cut))
+            objective = Subproblem(source, Binomial(), problem.order, True, None, None).objective(
                 restored.aliased
             )
             if (
@@ -51,7 +51,7 @@ def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.D
         covariance = _joint_covariance(objectives, np.array(fits))
 
     def test(name: str, columns: Mask) -> tuple[Any, ...]:
-        chosen = np.eye(objective.size)[1:][(columns & ~restored.aliased)[study.order]]
+        chosen = np.eye(objective.size)[1:][(columns & ~restored.aliased)[problem.order]]
         contrasts = np.kron(np.diff(np.eye(len(fits)), axis=0), chosen)
         differences = contrasts @ np.ravel(fits)
         statistic = float(
@@ -59,14 +59,14 @@ def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.D
         )
         return name, len(contrasts), statistic, chi_square_p(statistic, len(contrasts))
 
-    parts = {"(all terms)": recipe.columns_of(recipe.terms)} | {
-        t: recipe.columns_of({t}) for t in recipe.terms
+    parts = {"(all terms)": spec.columns_of(spec.terms)} | {
+        t: spec.columns_of({t}) for t in spec.terms
     }
     return pl.DataFrame([test(*part) for part in parts.items()], _SCHEMA, orient="row")
 
 
 def _above(cut: int, block: Block) -> Block:
-    return replace(block, labels=(block.labels > cut).view(np.int8))
+    return replace(block, y=(block.y > cut).view(np.int8))
 
 
 def _joint_covariance(objectives: list[Objective], fits: Floats) -> Floats:

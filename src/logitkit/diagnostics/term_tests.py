@@ -24,9 +24,9 @@ def lr_tests(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
     `aic` is the smaller model's. A Firth fit is tested by its penalised likelihood, with no `aic`.
     """
     with on_training_rows(model, data, "likelihood-ratio tests", read_options) as restored:
-        recipe, rows = restored.study.recipe, restored.study.rows
+        spec, rows = restored.problem.spec, restored.problem.rows
         check_trusts_likelihood(restored, model.record, "Likelihood-ratio tests")
-        submodels = Submodels(restored.problem)
+        submodels = Submodels(restored.subproblem)
         constant = rows.trial_constants[0]
         whole = submodels.without(restored.aliased)
         firth = Firth(restored.objective) if model.record.statistics.method == "firth" else None
@@ -34,14 +34,14 @@ def lr_tests(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
         if model.record.statistics.method == "partial_ridge":
             best = submodels.fit(whole, best)
         results = []
-        for term in recipe.removable(set(recipe.terms)):
-            smaller = submodels.without(recipe.columns_of({term}))
+        for term in spec.removable(set(spec.terms)):
+            smaller = submodels.without(spec.columns_of({term}))
             df, aic = whole.n_parameters - smaller.n_parameters, None
             if firth is None:
                 value = submodels.fit(smaller, best).value
                 aic = 2 * (value - constant + smaller.n_parameters)
             else:
-                held = restored.problem.objective(restored.aliased | recipe.columns_of({term}))
+                held = restored.subproblem.objective(restored.aliased | spec.columns_of({term}))
                 start = restored.parameters * np.asarray(held.free)
                 solution = firth.holding(held).highest_maximum(start, is_finite=False)[0]
                 value = solution.value if solution.status is Status.CONVERGED else nan

@@ -11,9 +11,9 @@ from logitkit._utils.arrays import Floats, Mask
 from logitkit._utils.errors import InputError
 from logitkit.core import Family, Objective
 from logitkit.design.dataset import Dataset
-from logitkit.estimation.problem import Study
+from logitkit.estimation.problem import Problem
 from logitkit.inference.covariance import COVARIANCES
-from logitkit.inference.results import Problem
+from logitkit.inference.results import Subproblem
 from logitkit.io.opening import open_whole
 from logitkit.metrics.outcomes import Observed, observe
 from logitkit.model import Model, check_model
@@ -22,25 +22,25 @@ from logitkit.options import FitOptions, ReadOptions
 
 
 @dataclass(frozen=True)
-class Restored:
+class TrainingFit:
     observed: Observed
-    study: Study
+    problem: Problem
     aliased: Mask
     parameters: Floats
 
     @property
-    def problem(self) -> Problem:
-        return self.study.problems[0]
+    def subproblem(self) -> Subproblem:
+        return self.problem.subproblems[0]
 
     @property
     def objective(self) -> Objective:
-        return self.problem.objective(self.aliased)
+        return self.subproblem.objective(self.aliased)
 
 
 @contextmanager
 def on_training_rows(
     model: Model, data: Any, purpose: str, read_options: dict[str, Any]
-) -> Iterator[Restored]:
+) -> Iterator[TrainingFit]:
     check_model(model)
     with open_whole(data, ReadOptions.checked(**read_options), "A diagnostic") as table:
         observed = observe(model, table, as_in_training=True)
@@ -63,25 +63,27 @@ def _check_is_maximum(record: Record, purpose: str) -> None:
         raise InputError(f"For {purpose}, one likelihood is needed, and this model has several.")
 
 
-def _restored(model: Model, observed: Observed) -> Restored | None:
+def _restored(model: Model, observed: Observed) -> TrainingFit | None:
     """None if these rows do not give the likelihood that the model records."""
-    recipe, fit = model.record.recipe.without_shifts(), model.record.statistics
+    spec, fit = model.record.spec.without_shifts(), model.record.statistics
     if observed.rows.count() != fit.n or fit.loglik is None:
         return None
-    study = Study(recipe, Dataset.of(observed.rows), FitOptions())
-    aliased = np.isin(recipe.column_names, fit.aliased)
-    coef = model.scorer.coef[:, : recipe.n_columns]
-    parameters = study.problems[0].parameters(model.scorer.intercepts, coef)
-    restored = Restored(observed, study, aliased, parameters)
-    loglik = study.rows.trial_constants[0] - restored.objective.loss(parameters).value
+    problem = Problem(spec, Dataset.of(observed.rows), FitOptions())
+    aliased = np.isin(spec.column_names, fit.aliased)
+    coef = model.scorer.coef[:, : spec.n_columns]
+    parameters = problem.subproblems[0].parameters(model.scorer.intercepts, coef)
+    restored = TrainingFit(observed, problem, aliased, parameters)
+    loglik = problem.rows.trial_constants[0] - restored.objective.loss(parameters).value
     return restored if abs(loglik - fit.loglik) <= 1e-6 * abs(fit.loglik) else None
 
 
-def check_trusts_likelihood(restored: Restored, record: Record, purpose: str) -> None:
+def check_trusts_likelihood(restored: TrainingFit, record: Record, purpose: str) -> None:
     if record.statistics.cov is None:
         raise InputError(f"{purpose} would mislead: this model has no errors, as its summary says.")
     covariance = COVARIANCES[record.statistics.cov]
-    if not (covariance.allows_likelihood_tests and restored.study.rows.weight_type.are_frequencies):
+    if not (
+        covariance.allows_likelihood_tests and restored.problem.rows.weight_type.are_frequencies
+    ):
         raise InputError(
             f"{purpose} would trust the likelihood, which clusters, robust errors and sampling "
             "weights do not. Use the p-values of coefficients()."

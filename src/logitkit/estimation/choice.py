@@ -6,9 +6,9 @@ import numpy as np
 
 from logitkit._utils.errors import InputError, listing
 from logitkit.checks.sizes import small_groups
-from logitkit.design.learn.spec import MAX_COEFFICIENTS, Plan
+from logitkit.design.learn.spec import MAX_COEFFICIENTS, DesignPlan
 from logitkit.estimation.penalised import Penalised, check_named_terms
-from logitkit.estimation.problem import Method, Refit, Study
+from logitkit.estimation.problem import Method, Problem, Refit
 from logitkit.estimation.unpenalised import FirthMethod, MaximumLikelihood, PartialRidge, maximise
 from logitkit.inference.covariance import choose_covariance
 
@@ -24,27 +24,29 @@ _FEWEST_ROWS_PER_LEVEL = 5
 _TOO_MANY = "more terms than rows"
 
 
-def choose_method(study: Study, plan: Plan, refit: Refit | None, why_filled: str | None) -> Method:
+def choose_method(
+    problem: Problem, plan: DesignPlan, refit: Refit | None, why_filled: str | None
+) -> Method:
     """Without a penalty, that takes a search for the maximum likelihood, to test for separation."""
-    options, n_terms = study.options, len(study.terms)
+    options, n_terms = problem.options, len(problem.terms)
     if options.is_penalised:
-        check_named_terms(study)
+        check_named_terms(problem)
         return Penalised(options.C or inf, options.l1_ratio, plan, refit)
-    covariance = None if refit else choose_covariance(study.rows, options)
-    why_no_errors = why_filled or _too_many_levels(study)
-    obstacle = _obstacle_to_firth(study)
+    covariance = None if refit else choose_covariance(problem.rows, options)
+    why_no_errors = why_filled or _too_many_levels(problem)
+    obstacle = _obstacle_to_firth(problem)
     if options.method == "firth" and obstacle:
         raise InputError(f"Firth's method cannot serve {obstacle}. Use a penalty: C='cv'.")
     method: Method = Penalised("cv", 0.0, plan, refit)
     instead = f"Firth's method cannot serve {obstacle or _TOO_MANY}, so "
     method.notes.append(f"{instead}a cross-validated ridge is used.")
-    if n_terms > max(study.rows.n_rows, _SURELY_TOO_MANY) and options.method == "auto":
+    if n_terms > max(problem.rows.n_rows, _SURELY_TOO_MANY) and options.method == "auto":
         return method
-    _check_size(study)
+    _check_size(problem)
 
-    maxima = [maximise(study, problem, refit) for problem in study.problems]
+    maxima = [maximise(problem, subproblem, refit) for subproblem in problem.subproblems]
     masks = [own.separation.terms for own in maxima if own.separation]
-    separated = [study.terms[place] for place in np.flatnonzero(np.any(masks, axis=0))]
+    separated = [problem.terms[index] for index in np.flatnonzero(np.any(masks, axis=0))]
     is_complete = all(own.separation and own.separation.is_complete for own in maxima)
     if separated and options.method == "ml":
         raise InputError(
@@ -66,10 +68,10 @@ def choose_method(study: Study, plan: Plan, refit: Refit | None, why_filled: str
     return method
 
 
-def _too_many_levels(study: Study) -> str | None:
+def _too_many_levels(problem: Problem) -> str | None:
     """Why errors are withheld, unless a kind of them is asked for."""
-    small = small_groups(study.recipe, study.rows, _FEWEST_ROWS_PER_LEVEL)
-    if not small or study.options.cov is not None:
+    small = small_groups(problem.spec, problem.rows, _FEWEST_ROWS_PER_LEVEL)
+    if not small or problem.options.cov is not None:
         return None
     return (
         f"{listing(small)} has a level for every few rows. That biases all the estimates, so they "
@@ -77,23 +79,23 @@ def _too_many_levels(study: Study) -> str | None:
     )
 
 
-def _check_size(study: Study) -> None:
-    if len(study.terms) > MAX_COEFFICIENTS:
+def _check_size(problem: Problem) -> None:
+    if len(problem.terms) > MAX_COEFFICIENTS:
         raise InputError(
             f"With over {MAX_COEFFICIENTS:,} terms a fit needs a penalty. Set C to 'cv'."
         )
-    if study.options.ci == "profile" and study.problems[0].objective().size > _MAX_PROFILED:
+    if problem.options.ci == "profile" and problem.subproblems[0].objective().size > _MAX_PROFILED:
         raise InputError(f"ci='profile' is limited to {_MAX_PROFILED:,} coefficients. Use 'wald'.")
 
 
-def _obstacle_to_firth(study: Study) -> str:
-    family, n_terms = study.problems[0].family, len(study.terms)
-    if n_terms > study.rows.sample_size:
+def _obstacle_to_firth(problem: Problem) -> str:
+    family, n_terms = problem.subproblems[0].family, len(problem.terms)
+    if n_terms > problem.rows.sample_size:
         return _TOO_MANY
     if not family.supports("firth"):
         return f"the {family.name} model"
     if family.n_classes > _MAX_FIRTH_CLASSES:
         return f"more than {_MAX_FIRTH_CLASSES} classes"
-    if family.n_scores > 1 and (family.n_classes - 1) * n_terms > _MAX_FIRTH_COEFFICIENTS:
+    if family.n_etas > 1 and (family.n_classes - 1) * n_terms > _MAX_FIRTH_COEFFICIENTS:
         return f"a multinomial model with over {_MAX_FIRTH_COEFFICIENTS} coefficients"
     return ""

@@ -20,11 +20,11 @@ def split(rows: Dataset, n_folds: int, seed: int) -> Iterator[tuple[Dataset, Dat
     A row goes whole with its weight or trials, since its copies would predict each other.
     """
     deal = row_dealer(rows, n_folds, seed)
-    dealt = rows.parts.numbered().map(lambda pair: (pair[1], deal(*pair))).kept()
+    dealt = rows.partitions.numbered().map(lambda pair: (pair[1], deal(*pair))).kept()
 
     def by_class(pair: tuple[Observations, Integers]) -> Sums:
-        (part, folds), k = pair, pair[0].n_classes
-        return [np.bincount(folds * k + part.labels, minlength=n_folds * k).reshape(-1, k)]
+        (partition, folds), k = pair, pair[0].n_classes
+        return [np.bincount(folds * k + partition.y, minlength=n_folds * k).reshape(-1, k)]
 
     (counts,) = dealt.reduce(by_class)
     may_leave = np.count_nonzero(counts, axis=0) > 1
@@ -42,7 +42,7 @@ def _side(
     fold: int, may_leave: Mask, is_held_out: bool, dealt: tuple[Observations, Integers]
 ) -> Observations:
     rows, folds = dealt
-    return rows.take(np.flatnonzero(((folds == fold) & may_leave[rows.labels]) == is_held_out))
+    return rows.take(np.flatnonzero(((folds == fold) & may_leave[rows.y]) == is_held_out))
 
 
 def row_dealer(rows: Dataset, n_folds: int, seed: int) -> Dealer:
@@ -50,27 +50,27 @@ def row_dealer(rows: Dataset, n_folds: int, seed: int) -> Dealer:
     keys = np.random.default_rng(seed).integers(2**63, size=(4, 2), dtype=np.uint64)
     if (clusters := rows.cluster_codes) is not None:
         folds = _shuffled(np.arange(len(clusters)), len(clusters), keys) % n_folds
-        return lambda _, part: folds[clusters.searchsorted(np.asarray(part.clusters))]
+        return lambda _, partition: folds[clusters.searchsorted(np.asarray(partition.clusters))]
 
-    def strata(part: Observations) -> Integers:
-        if part.trials is None:
-            return part.labels
-        units = np.unique(part.trials.units, return_inverse=True)[1]
-        return (np.bincount(units, part.labels) == 0).astype(np.intp)  # Those with no event.
+    def strata(partition: Observations) -> Integers:
+        if partition.trials is None:
+            return partition.y
+        units = np.unique(partition.trials.units, return_inverse=True)[1]
+        return (np.bincount(units, partition.y) == 0).astype(np.intp)  # Those with no event.
 
-    (sizes,) = rows.parts.reduce(lambda p: [[np.bincount(strata(p), minlength=p.n_classes)]])
+    (sizes,) = rows.partitions.reduce(lambda p: [[np.bincount(strata(p), minlength=p.n_classes)]])
     before = np.cumsum(sizes, axis=0) - sizes
     totals = np.sum(sizes, axis=0)
 
-    def deal(place: int, part: Observations) -> Integers:
-        own = strata(part)
-        numbers = np.empty(part.count(), dtype=np.intp)
+    def deal(index: int, partition: Observations) -> Integers:
+        own = strata(partition)
+        numbers = np.empty(partition.count(), dtype=np.intp)
         for stratum in np.unique(own):
             members = np.flatnonzero(own == stratum)
-            ranks = before[place, stratum] + np.arange(len(members))
+            ranks = before[index, stratum] + np.arange(len(members))
             numbers[members] = totals[:stratum].sum() + _shuffled(ranks, int(totals[stratum]), keys)
-        if part.trials is not None:
-            numbers = numbers[np.unique(part.trials.units, return_inverse=True)[1]]
+        if partition.trials is not None:
+            numbers = numbers[np.unique(partition.trials.units, return_inverse=True)[1]]
         return numbers % n_folds
 
     return deal
@@ -82,12 +82,12 @@ def _shuffled(ranks: Integers, size: int, keys: Integers) -> Integers:
     Each step permutes the numbers of so many bits. Those that land past the end go round again.
     """
     bits = max((size - 1).bit_length(), 4)
-    places = ranks.astype(np.uint64)
+    indices = ranks.astype(np.uint64)
     open_ = np.arange(len(ranks))
     while len(open_):
-        own = places[open_]
+        own = indices[open_]
         for shift, factor in keys:
             own = ((own + shift) * (factor | 1)) & (2**bits - 1)
             own ^= own >> bits // 2
-        places[open_], open_ = own, open_[own >= size]
-    return places.astype(np.intp)
+        indices[open_], open_ = own, open_[own >= size]
+    return indices.astype(np.intp)

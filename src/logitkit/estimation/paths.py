@@ -8,7 +8,7 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Integers, Mask
 from logitkit._utils.errors import InputError
 from logitkit.core import ModelType, Objective, Penalty
-from logitkit.core.penalty import Kinks
+from logitkit.core.penalty import NonSmooth
 from logitkit.solvers import FULL_PRECISION, Solution, Status, check_finite, solve
 from logitkit.solvers.driver import Overflow
 from logitkit.solvers.settings import SolverSettings
@@ -20,7 +20,7 @@ _MARGIN = 1e-7
 
 
 @dataclass(frozen=True, slots=True)
-class Shrinkage:
+class PenaltyShape:
     """With w = coef * scales, the penalty is factors * (r |w| + (1 - r) w^2 / 2) / C."""
 
     factors: Floats
@@ -32,51 +32,55 @@ class Shrinkage:
         l2 = l1 * (self.scales * (1 - l1_ratio))
         if self.bounds is None and not (l1_ratio and l1.any()):
             return Penalty(l2)
-        return Penalty(l2, Kinks(l1_ratio * l1, *self._limits))
+        return Penalty(l2, NonSmooth(l1_ratio * l1, *self._limits))
 
     @property
     def _limits(self) -> tuple[Floats, Floats]:
         shape = self.factors.shape
         return self.bounds or (np.broadcast_to(-np.inf, shape), np.broadcast_to(np.inf, shape))
 
-    def largest_pull(self, objective: Objective) -> float:
+    def lambda_max(self, objective: Objective) -> float:
         """The least 1 / C at which a lasso holds every penalised coefficient at zero."""
         lasso = self.penalty(1.0, 1.0)
-        if lasso.kinks is None or not lasso.kinks.l1.any():
+        if lasso.nonsmooth is None or not lasso.nonsmooth.l1.any():
             raise InputError("No term has a penalty factor above 0, so there is nothing to choose.")
         objective = objective.with_penalty(lasso)
-        start, kinks = objective.null_parameters(), objective.kinks
-        assert kinks is not None
-        columns = np.flatnonzero(kinks.clip(start)[-objective.n_columns :] + (lasso.kinks.l1 == 0))
+        start, nonsmooth = objective.null_parameters(), objective.nonsmooth
+        assert nonsmooth is not None
+        columns = np.flatnonzero(
+            nonsmooth.clip(start)[-objective.n_columns :] + (lasso.nonsmooth.l1 == 0)
+        )
         if len(columns) or objective.source.has_offsets:
-            part = objective.with_columns(columns, objective.source.columns(columns))
-            start[objective.places(columns)] = solve(part, tolerance=FULL_PRECISION).parameters
-        pull = kinks.pull(start, objective.loss(start).gradient)
-        return float(np.max(pull[kinks.l1 > 0] / kinks.l1[kinks.l1 > 0]))
+            partition = objective.with_columns(columns, objective.source.columns(columns))
+            start[objective.indices(columns)] = solve(
+                partition, tolerance=FULL_PRECISION
+            ).parameters
+        pull = nonsmooth.pull(start, objective.loss(start).gradient)
+        return float(np.max(pull[nonsmooth.l1 > 0] / nonsmooth.l1[nonsmooth.l1 > 0]))
 
-    def rescaled(self, scale: Floats) -> "Shrinkage":
+    def rescaled(self, scale: Floats) -> "PenaltyShape":
         """The same for columns that have been divided by `scale`."""
         bounds = self.bounds and (self.bounds[0] * scale, self.bounds[1] * scale)
         return replace(self, bounds=bounds, scales=self.scales / scale)
 
 
-def checked_shrinkage(
+def checked_penalty_shape(
     factors: Floats, lower: Floats, upper: Floats, names: Sequence[object]
-) -> Shrinkage:
+) -> PenaltyShape:
     if (invalid := ~((factors >= 0) & (factors < np.inf))).any():
-        place = int(invalid.argmax())
+        index = int(invalid.argmax())
         raise InputError(
-            f"penalty_factors must be finite and at least 0, but {names[place]!r} has "
-            f"{factors[place]:g}."
+            f"penalty_factors must be finite and at least 0, but {names[index]!r} has "
+            f"{factors[index]:g}."
         )
     if (invalid := ~((lower <= upper) & (lower < np.inf) & (upper > -np.inf))).any():
-        place = int(invalid.argmax())
+        index = int(invalid.argmax())
         raise InputError(
-            f"lower_bounds and upper_bounds leave no value for {names[place]!r}: they are "
-            f"{lower[place]:g} and {upper[place]:g}."
+            f"lower_bounds and upper_bounds leave no value for {names[index]!r}: they are "
+            f"{lower[index]:g} and {upper[index]:g}."
         )
     is_bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
-    return Shrinkage(factors, (lower.copy(), upper.copy()) if is_bounded else None)
+    return PenaltyShape(factors, (lower.copy(), upper.copy()) if is_bounded else None)
 
 
 @dataclass(slots=True)
@@ -90,8 +94,12 @@ class Fit:
 
     @classmethod
     def of(cls, objectives: Sequence[Objective], solutions: Sequence[Solution]) -> "Fit":
-        parts = [own.split(s.parameters) for own, s in zip(objectives, solutions, strict=True)]
-        joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        partitions = [own.split(s.parameters) for own, s in zip(objectives, solutions, strict=True)]
+        joined = (
+            partitions[0]
+            if len(partitions) == 1
+            else map(np.concatenate, zip(*partitions, strict=True))
+        )
         intercepts, coef = joined
         return cls(intercepts, coef, solutions)
 
@@ -117,13 +125,13 @@ class PenalisedProblem:
     """From here on, `fit` and the estimators take the same route."""
 
     objectives: Sequence[Objective]  # One for each subproblem.
-    shrinkage: Shrinkage
+    penalty_shape: PenaltyShape
     settings: SolverSettings
     uninformed: Container[int] = ()  # Subproblems whose rows say nothing of the coefficients.
 
     def grid(self, size: int, l1_ratio: float) -> Floats:
         """Values of C from where every coefficient is zero, evenly spaced in their logarithm."""
-        pulls = [self.shrinkage.largest_pull(objective) for objective in self.objectives]
+        pulls = [self.penalty_shape.lambda_max(objective) for objective in self.objectives]
         if not np.isfinite(pulls).all():
             raise Overflow
         pull, first = (1 + _MARGIN) * max(pulls) or 1.0, self.objectives[0]
@@ -134,7 +142,7 @@ class PenalisedProblem:
     def solve(self, Cs: Sequence[float], l1_ratio: float, start: Fit | None = None) -> list[Fit]:
         """Return a fit for each C, in the order given."""
         order = sorted(range(len(Cs)), key=Cs.__getitem__)
-        penalties = [self.shrinkage.penalty(Cs[place], l1_ratio) for place in order]
+        penalties = [self.penalty_shape.penalty(Cs[index], l1_ratio) for index in order]
         objectives = [own.with_penalty(penalties[-1]) for own in self.objectives]
         paths = [
             [_at_zero(objective)] * len(Cs)
@@ -145,13 +153,13 @@ class PenalisedProblem:
             )
         ]
         fits = {}
-        for place, solutions in zip(order, zip(*paths, strict=True), strict=True):
+        for index, solutions in zip(order, zip(*paths, strict=True), strict=True):
             for objective, solution in zip(objectives, solutions, strict=True):
                 check_finite(solution)
                 if self.settings.solver == "auto":
                     solution.parameters = objective.balanced(solution.parameters)
-            fits[place] = Fit.of(objectives, solutions)
-        return [fits[place] for place in range(len(Cs))]
+            fits[index] = Fit.of(objectives, solutions)
+        return [fits[index] for index in range(len(Cs))]
 
 
 def _at_zero(objective: Objective) -> Solution:
@@ -162,12 +170,12 @@ def _at_zero(objective: Objective) -> Solution:
 
 
 def log_likelihoods(
-    link: ModelType, scores: Floats, intercepts: Floats, labels: Integers
+    model_type: ModelType, scores: Floats, intercepts: Floats, y: Integers
 ) -> Floats:
     """Return (n, fits) from scores (fits * k, n) and intercepts (fits, m)."""
-    own = labels.astype(np.intp) * len(labels) + np.arange(len(labels))
+    own = y.astype(np.intp) * len(y) + np.arange(len(y))
     by_fit = zip(np.split(scores, len(intercepts)), intercepts, strict=True)
-    return np.array([link.log_probabilities(*fit).take(own) for fit in by_fit]).T
+    return np.array([model_type.log_probabilities(*fit).take(own) for fit in by_fit]).T
 
 
 def standard_errors(scores: Floats) -> Floats:
@@ -175,13 +183,13 @@ def standard_errors(scores: Floats) -> Floats:
     return scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1))
 
 
-def best_place(scores: Floats, Cs: Floats, one_standard_error: bool) -> tuple[int, int]:
+def best_index(scores: Floats, Cs: Floats, one_standard_error: bool) -> tuple[int, int]:
     """The best ratio and C of scores (folds, ratios, Cs). A tie goes to the stronger penalty."""
     scores = scores[~np.isnan(scores).all(axis=(1, 2))]
     if not len(scores) or np.isnan(means := scores.mean(axis=0)).all():
         raise InputError("scoring is undefined on these folds. Choose another scorer or cv.")
-    ratio, place = np.unravel_index(np.nanargmax(means), means.shape)
-    margin = standard_errors(scores)[ratio, place] if one_standard_error else 0.0
+    ratio, index = np.unravel_index(np.nanargmax(means), means.shape)
+    margin = standard_errors(scores)[ratio, index] if one_standard_error else 0.0
     return int(ratio), int(
-        np.where(means[ratio] >= means[ratio, place] - margin, Cs, np.inf).argmin()
+        np.where(means[ratio] >= means[ratio, index] - margin, Cs, np.inf).argmin()
     )

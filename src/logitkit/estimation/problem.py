@@ -14,9 +14,9 @@ from logitkit.backends.source import source_of
 from logitkit.core import Block, Source, Sums
 from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.spec.matrix import build_design, extremes, n_arrays
-from logitkit.design.spec.terms import Recipe
+from logitkit.design.spec.terms import DesignSpec
 from logitkit.inference.covariance import Covariance
-from logitkit.inference.results import FitResult, Problem
+from logitkit.inference.results import FitResult, Subproblem
 from logitkit.model.record import Search
 from logitkit.options import FitOptions
 from logitkit.solvers.conditioning import Standard, needed_standard
@@ -25,33 +25,33 @@ from logitkit.solvers.conditioning import Standard, needed_standard
 _CONSTANT = 1e-13
 
 
-class Study:
+class Problem:
     """`source` holds the design's columns less `standard[0]`, divided by `standard[1]`."""
 
     def __init__(
         self,
-        recipe: Recipe,
+        spec: DesignSpec,
         rows: Dataset,
         options: FitOptions,
         reference: int | None = None,
         intercept_names: Sequence[str] = (),
     ) -> None:
-        self.recipe, self.rows, self.options = recipe, rows, options
-        self.terms = [*intercept_names, *recipe.column_names]
-        designs = rows.with_room_for(8 * n_arrays(recipe)).map(
-            partial(_designed, recipe, rows.weight_type.are_frequencies)
+        self.spec, self.rows, self.options = spec, rows, options
+        self.terms = [*intercept_names, *spec.column_names]
+        designs = rows.with_room_for(8 * n_arrays(spec)).map(
+            partial(_designed, spec, rows.weight_type.are_frequencies)
         )
-        designs, _ = designs.kept_unless_empty(lambda design: len(design[1].labels))
+        designs, _ = designs.kept_unless_empty(lambda design: len(design[1].y))
         # The recipe's column for each of the source's.
         self.order = designs.first(lambda design: design[0])
         self._blocks = designs.map(lambda design: design[1])
         self._raw = source_of(self._blocks, rows.n_classes)
-        self._conditioning = standard = needed_standard(self._raw, recipe.intercept)
+        self._conditioning = standard = needed_standard(self._raw, spec.intercept)
         if options.descent:
             standard = self._scaling if options.standardize else None
         self.standard, self.source = standard, self._standardised(standard)
-        self.problems = [
-            Problem(source, family, self.order, recipe.intercept, reference, standard)
+        self.subproblems = [
+            Subproblem(source, family, self.order, spec.intercept, reference, standard)
             for family, source in rows.model_type.subproblems(self.source)
         ]
 
@@ -72,7 +72,7 @@ class Study:
     def _scaling(self) -> Standard:
         centre, spread = self._ranges() if self.options.scaling == "minmax" else self._moments
         centre = centre.copy()
-        centre[self._raw.n_centrable if self.recipe.intercept else 0 :] = 0.0
+        centre[self._raw.n_centrable if self.spec.intercept else 0 :] = 0.0
         return centre, np.where(spread > 0, spread, 1.0)
 
     def _ranges(self) -> Standard:
@@ -83,13 +83,11 @@ class Study:
     def _moments(self) -> Standard:
         def sums(block: Block) -> Sums:
             matrix = block.matrix.loaded()
-            weights = (
-                np.ones((1, len(block.labels))) if block.weights is None else block.weights[None]
-            )
+            weights = np.ones((1, len(block.y))) if block.weights is None else block.weights[None]
             return weights.sum(), matrix.rmatmul(weights)[0], matrix.squared().rmatmul(weights)[0]
 
         standard = (
-            needed_standard(self._raw, True) if not self.recipe.intercept else self._conditioning
+            needed_standard(self._raw, True) if not self.spec.intercept else self._conditioning
         )
         total, firsts, squares = self._standardised(standard).reduce(sums)
         means, variances = firsts / total, squares / total - (firsts / total) ** 2
@@ -126,26 +124,28 @@ class Method(ABC):
     def name(self) -> str: ...
 
     @abstractmethod
-    def fit(self, study: Study) -> list[FitResult]:
+    def fit(self, problem: Problem) -> list[FitResult]:
         """Return a result for each subproblem."""
 
 
-def _designed(recipe: Recipe, are_frequencies: bool, rows: Observations) -> tuple[Integers, Block]:
-    design = build_design(recipe, rows.columns)
-    block = Block(design.matrix, rows.labels, rows.weights, rows.offsets, rows.groups)
+def _designed(
+    spec: DesignSpec, are_frequencies: bool, rows: Observations
+) -> tuple[Integers, Block]:
+    design = build_design(spec, rows.columns)
+    block = Block(design.matrix, rows.y, rows.weights, rows.offsets, rows.groups)
     if rows.trials is not None and rows.clusters is None and are_frequencies:
-        block.copies = rows.trials.copies
+        block.frequencies = rows.trials.frequencies
     return design.order, block
 
 
-def check_terms(rows: Dataset, recipe: Recipe, terms: Sequence[str]) -> None:
+def check_terms(rows: Dataset, spec: DesignSpec, terms: Sequence[str]) -> None:
     if not terms:
         raise InputError("The formula has no terms and no intercept. Add one.")
-    if not (recipe.intercept or rows.model_type.supports("no intercept")):
+    if not (spec.intercept or rows.model_type.supports("no intercept")):
         raise InputError(
             f"The {rows.model_type.name} model needs its thresholds. Remove '- 1' or '0 +'."
         )
-    if rows.model_type.n_scores > 1 and rows.outline.offsets is not None:
+    if rows.model_type.n_etas > 1 and rows.outline.offsets is not None:
         raise InputError("One offset cannot serve several classes. Remove it, or use two classes.")
     if repeated := [term for term, count in Counter(terms).items() if count > 1]:
         raise InputError(f"More than one term would be named {listing(repeated)}. Rename a column.")

@@ -12,10 +12,10 @@ from logitkit._utils.errors import counted
 from logitkit.core import Block, ModelType, Objective, Source, Sums
 from logitkit.design.dataset import Dataset
 from logitkit.design.learn.missing import Cases
-from logitkit.design.learn.training_data import Gathered
-from logitkit.design.spec.terms import Recipe
+from logitkit.design.learn.training_data import TrainingData
+from logitkit.design.spec.terms import DesignSpec
 from logitkit.estimation.paths import log_likelihoods
-from logitkit.estimation.problem import Method, Study
+from logitkit.estimation.problem import Method, Problem
 from logitkit.inference.results import FitResult
 from logitkit.model.record import Equation, Record, Selection, Statistics
 from logitkit.model.uncertainty import MAX_KEPT, packed
@@ -26,116 +26,114 @@ _CURVE_POINTS = 200
 
 
 def record(
-    gathered: Gathered,
+    training: TrainingData,
     cases: Cases,
-    study: Study,
+    problem: Problem,
     found: Method,
-    stages: list[FitResult],
+    fits: list[FitResult],
     selection: Selection | None,
 ) -> Record:
-    options, recipe, covariance = study.options, study.recipe, found.covariance
-    aliased = {recipe.column_names[j]: 0 for each in stages for j in np.flatnonzero(each.aliased)}
-    measures = fit_measures(study.source, stages, study.rows, found.is_maximum)
+    options, spec, covariance = problem.options, problem.spec, found.covariance
+    aliased = {spec.column_names[j]: 0 for each in fits for j in np.flatnonzero(each.aliased)}
+    measures = fit_measures(problem.source, fits, problem.rows, found.is_maximum)
     statistics = Statistics(
         **measures,
         method=found.name,
         cov=None if covariance is None else covariance.name,
-        df=None if covariance is None else covariance.df(study.rows),
+        df=None if covariance is None else covariance.df(problem.rows),
         ci=None if covariance is None else options.ci,
         level=options.level,
         C=found.C,
         l1_ratio=found.l1_ratio,
-        converged=all(each.solution.status is Status.CONVERGED for each in stages),
+        converged=all(each.solution.status is Status.CONVERGED for each in fits),
         separation=found.separation,
         separated=found.separated,
         aliased=list(aliased),
     )
-    root = stages[0].root if len(stages) == 1 and stages[0].values.size <= MAX_KEPT else None
-    recipe, used = (
-        _without_zero_features(recipe, stages) if found.l1_ratio else (recipe, slice(None))
-    )
-    remarks = found.notes + _solver_notes(study, stages)
-    if n_zero := study.recipe.n_columns - recipe.n_columns:
+    root = fits[0].root if len(fits) == 1 and fits[0].values.size <= MAX_KEPT else None
+    spec, used = _without_zero_features(spec, fits) if found.l1_ratio else (spec, slice(None))
+    remarks = found.notes + _solver_notes(problem, fits)
+    if n_zero := problem.spec.n_columns - spec.n_columns:
         remarks.append(
             f"The penalty set {counted(n_zero, 'feature')} to zero. They are not listed."
         )
-    target, roles = gathered.target, gathered.roles
+    target, roles = training.target, training.roles
     if cases.incomplete is not None:
-        target = structs.replace(target, totals=study.rows.class_totals.tolist())
-        labels = study.rows.outline.columns.labels
-        roles = structs.replace(roles, complete={n: n in labels for n in gathered.missing.columns})
+        target = structs.replace(target, totals=problem.rows.class_totals.tolist())
+        labels = problem.rows.outline.columns.categoricals
+        roles = structs.replace(roles, complete={n: n in labels for n in training.missing.columns})
     return Record(
         target=target,
-        type_name=study.rows.model_type.name,
+        type_name=problem.rows.model_type.name,
         roles=roles,
-        recipe=recipe,
-        offset=gathered.offset,
-        equations=_equations(study, stages, used),
+        spec=spec,
+        offset=training.offset,
+        equations=_equations(problem, fits, used),
         covariance_root=None if root is None else packed(root.reshape(len(root), -1)),
         undetermined=None
-        if len(stages) > 1 or stages[0].undetermined is None
-        else stages[0].undetermined.ravel().tolist(),
+        if len(fits) > 1 or fits[0].undetermined is None
+        else fits[0].undetermined.ravel().tolist(),
         statistics=statistics,
         scaling=options.scaling if found.C and options.standardize else None,
         search=found.search,
         selection=selection,
         loss_curve=_thinned(
-            combined_trace([each.solution for each in stages]) / measures["sum_weights"]
+            combined_trace([each.solution for each in fits]) / measures["sum_weights"]
         ),
         descriptions={
-            name: gathered.descriptions[name]
-            for name in (target.name, *recipe.input_order)
-            if name in gathered.descriptions
+            name: training.descriptions[name]
+            for name in (target.name, *spec.input_order)
+            if name in training.descriptions
         },
-        left_out=gathered.left_out,
-        notes=gathered.notes,
-        log_loss=(study.rows.trial_constants[0] - measures["loglik"]) / measures["sum_weights"],
+        left_out=training.left_out,
+        notes=training.notes,
+        log_loss=(problem.rows.trial_constants[0] - measures["loglik"]) / measures["sum_weights"],
         remarks=remarks,
     )
 
 
-def _without_zero_features(recipe: Recipe, stages: list[FitResult]) -> tuple[Recipe, Rows]:
+def _without_zero_features(spec: DesignSpec, fits: list[FitResult]) -> tuple[DesignSpec, Rows]:
     """Of very many numbered features a lasso keeps few. Also return the terms that are left."""
-    if recipe.vector is None:
-        return recipe, slice(None)
-    is_used = np.count_nonzero(np.vstack([each.values for each in stages]), axis=0) > 0
-    first = len(is_used) - recipe.n_columns
+    if spec.vector is None:
+        return spec, slice(None)
+    is_used = np.count_nonzero(np.vstack([each.values for each in fits]), axis=0) > 0
+    first = len(is_used) - spec.n_columns
     is_used[: first + (not is_used[first:].any())] = True
-    indices = np.array(recipe.vector.indices)[is_used[first:]]
-    vector = structs.replace(recipe.vector, indices=indices.tolist())
-    return Recipe([], [], [], True, vector), np.flatnonzero(is_used)
+    indices = np.array(spec.vector.indices)[is_used[first:]]
+    vector = structs.replace(spec.vector, indices=indices.tolist())
+    return DesignSpec([], [], [], True, vector), np.flatnonzero(is_used)
 
 
-def _equations(study: Study, stages: list[FitResult], used: Rows) -> list[Equation]:
-    k, reference = study.rows.model_type.n_scores, study.problems[0].reference
+def _equations(problem: Problem, fits: list[FitResult], used: Rows) -> list[Equation]:
+    k, reference = problem.rows.model_type.n_etas, problem.subproblems[0].reference
     outcomes = iter([None] if k == 1 else [a for a in range(k) if a != reference])
     return [
         Equation.of(
             next(outcomes),
-            each.values[place, used],
+            each.values[index, used],
             errors[used],
-            None if each.limits is None else each.limits[:, place, used],
-            [(term, p) for (own, term), p in each.lr_tests.items() if own == place],
+            None if each.limits is None else each.limits[:, index, used],
+            [(term, p) for (own, term), p in each.lr_tests.items() if own == index],
         )
-        for each in stages
-        for place, errors in enumerate(each.errors())
+        for each in fits
+        for index, errors in enumerate(each.errors())
     ]
 
 
-def _solver_notes(study: Study, stages: list[FitResult]) -> list[str]:
-    if (solver := study.options.descent) is None:
+def _solver_notes(problem: Problem, fits: list[FitResult]) -> list[str]:
+    if (solver := problem.options.descent) is None:
         return []
-    diverges = any(each.solution.status is Status.OVERSHOT for each in stages)
-    passes = counted(max(len(each.solution.trace) for each in stages) - 1, "pass", "passes")
+    diverges = any(each.solution.status is Status.OVERSHOT for each in fits)
+    passes = counted(max(len(each.solution.trace) for each in fits) - 1, "pass", "passes")
     ending = " It diverges: lower its learning_rate." if diverges else ""
     return [f"Fitted by {type(solver).__name__}, in {passes} over the rows.{ending}"]
 
 
 def _thinned(curve: Floats) -> list[tuple[int, float]]:
-    places = np.arange(len(curve))
+    indices = np.arange(len(curve))
     if len(curve) > _CURVE_POINTS:
-        places = np.unique(np.geomspace(1, len(curve), _CURVE_POINTS).round().astype(int)) - 1
-    return list(zip(places.tolist(), curve[places].tolist(), strict=True))
+        indices = np.unique(np.geomspace(1, len(curve), _CURVE_POINTS).round().astype(int)) - 1
+    return list(zip(indices.tolist(), curve[indices].tolist(), strict=True))
 
 
 def null_loglik(objective: Objective) -> float:
@@ -152,13 +150,13 @@ def _by_shares(totals: Floats, has_intercepts: bool) -> float:
     return float((totals * np.log(shares)).sum())
 
 
-def _combined_loglik(link: ModelType, source: Source, found: Sequence[FitResult]) -> float:
+def _combined_loglik(model_type: ModelType, source: Source, found: Sequence[FitResult]) -> float:
     """One-vs-rest fits are rescaled to give probabilities, so their likelihoods do not add up."""
     parameters = np.array([each.solution.parameters for each in found])
 
     def sums(block: Block) -> Sums:
         scores = block.matrix.matmul(parameters[:, 1:])
-        own = log_likelihoods(link, scores, parameters[None, :, 0], block.labels)[:, 0]
+        own = log_likelihoods(model_type, scores, parameters[None, :, 0], block.y)[:, 0]
         return [own.sum() if block.weights is None else own.dot(block.weights)]
 
     return float(source.reduce(sums)[0])
@@ -167,18 +165,20 @@ def _combined_loglik(link: ModelType, source: Source, found: Sequence[FitResult]
 def fit_measures(
     source: Source, found: Sequence[FitResult], rows: Dataset, is_maximum: bool
 ) -> dict[str, Any]:
-    link, problems = rows.model_type, [each.problem for each in found]
-    total = float(problems[0].objective().class_totals.sum())
-    if not link.supports("likelihood"):
-        loglik = _combined_loglik(link, source, found)
-        null = _by_shares(rows.class_totals, problems[0].intercept)
+    model_type, subproblems = rows.model_type, [each.subproblem for each in found]
+    total = float(subproblems[0].objective().class_totals.sum())
+    if not model_type.supports("likelihood"):
+        loglik = _combined_loglik(model_type, source, found)
+        null = _by_shares(rows.class_totals, subproblems[0].intercept)
     else:
         loglik = sum(each.loglik for each in found)
-        null = sum(null_loglik(problem.objective()) for problem in problems)
+        null = sum(null_loglik(subproblem.objective()) for subproblem in subproblems)
     counts = (np.isfinite(e.values) if is_maximum else e.values != 0 for e in found)
     n_parameters = sum(int(np.count_nonzero(count)) for count in counts)
     # Weights that are not frequencies have no natural scale, so neither has their likelihood.
-    comparable = is_maximum and rows.weight_type.are_frequencies and link.supports("likelihood")
+    comparable = (
+        is_maximum and rows.weight_type.are_frequencies and model_type.supports("likelihood")
+    )
     constant, saturated = rows.trial_constants
     return {
         "n": rows.count,

@@ -4,7 +4,7 @@ from math import log
 
 from logitkit._utils.errors import InputError
 from logitkit._utils.progress import announce
-from logitkit.estimation.problem import Study
+from logitkit.estimation.problem import Problem
 from logitkit.inference.submodels import Submodels
 from logitkit.model.record import Selection, Step
 
@@ -12,11 +12,11 @@ from logitkit.model.record import Selection, Step
 _TIE = 1e-7
 
 
-def select_terms(study: Study) -> tuple[set[str], Selection]:
+def select_terms(problem: Problem) -> tuple[set[str], Selection]:
     """Each candidate is the full design with some columns held at zero, so all share its rows."""
-    recipe, rows, options = study.recipe, study.rows, study.options
+    spec, rows, options = problem.spec, problem.rows, problem.options
     assert options.select is not None
-    if len(study.problems) > 1:
+    if len(problem.subproblems) > 1:
         raise InputError(
             f"select needs one likelihood, and multiclass={rows.model_type.name!r} has several."
         )
@@ -27,18 +27,18 @@ def select_terms(study: Study) -> tuple[set[str], Selection]:
         )
     price = 2.0 if options.criterion == "aic" else log(rows.n_observations)
     constant = rows.trial_constants[0]
-    submodels = Submodels(study.problems[0])
-    kept = set() if options.select == "forward" else set(recipe.terms)
-    current = submodels.without(~recipe.columns_of(kept))
+    submodels = Submodels(problem.subproblems[0])
+    kept = set() if options.select == "forward" else set(spec.terms)
+    current = submodels.without(~spec.columns_of(kept))
     point = submodels.fit(current)
     score = 2 * (point.value - constant) + price * current.n_parameters
     steps = [Step("start", None, score)]
     while True:
         announce(f"Selecting terms: step {len(steps)}")
-        moves = recipe.removable(kept) if options.select != "forward" else []
-        moves += recipe.addable(kept) if options.select != "backward" else []
-        moves = [term for term in moves if recipe.intercept or kept != {term}]
-        candidates = [submodels.without(~recipe.columns_of(kept ^ {term})) for term in moves]
+        moves = spec.removable(kept) if options.select != "forward" else []
+        moves += spec.addable(kept) if options.select != "backward" else []
+        moves = [term for term in moves if spec.intercept or kept != {term}]
+        candidates = [submodels.without(~spec.columns_of(kept ^ {term})) for term in moves]
         sizes = zip(moves, candidates, strict=True)
         if idle := [
             (t, c) for t, c in sizes if t in kept and c.n_parameters == current.n_parameters
@@ -54,12 +54,12 @@ def select_terms(study: Study) -> tuple[set[str], Selection]:
             for loss, cost in zip(submodels.least_losses(candidates, point), prices, strict=True)
         ]
         best, best_score = None, score
-        for place in sorted(range(len(moves)), key=floors.__getitem__):
-            if floors[place] >= best_score:
+        for index in sorted(range(len(moves)), key=floors.__getitem__):
+            if floors[index] >= best_score:
                 break
-            fitted = submodels.fit(candidates[place], point)
-            if (found := 2 * fitted.value + prices[place]) < best_score:
-                best, best_score = (place, fitted), found
+            fitted = submodels.fit(candidates[index], point)
+            if (found := 2 * fitted.value + prices[index]) < best_score:
+                best, best_score = (index, fitted), found
         if best is None:
             return kept, Selection(options.select, options.criterion, steps)
         term, current, point = moves[best[0]], candidates[best[0]], best[1]

@@ -26,9 +26,9 @@ _PRIOR_PRECISION = 0.5
 
 def with_shifts(record: Record, incomplete: Dataset) -> Record:
     """Each column with gaps gets the term missing(x), while all other estimates are held."""
-    gaps, recipe = gaps_by_name(incomplete), record.recipe
+    gaps, spec = gaps_by_name(incomplete), record.spec
     notes = [*record.notes, f"Left out: {counted(incomplete.count, 'row')} with a missing value."]
-    if not (names := [name for name in recipe.value_columns if name in gaps]):
+    if not (names := [name for name in spec.value_columns if name in gaps]):
         return structs.replace(record, notes=notes)
     notes[-1] = (
         f"Left out of the estimates and their errors: {counted(incomplete.count, 'row')} with a "
@@ -41,40 +41,41 @@ def with_shifts(record: Record, incomplete: Dataset) -> Record:
         shifts = shifts[outcomes] - np.delete(shifts, outcomes, axis=0)
     markers = (Numeric(f"missing({name})", [Missing(name)]) for name in names)
     counts = {name: gaps[name].n_missing for name in names}
-    recipe = structs.replace(
-        recipe,
+    spec = structs.replace(
+        spec,
         numbers=[
-            structs.replace(k, n_missing=counts.get(k.column, k.n_missing)) for k in recipe.numbers
+            structs.replace(k, n_missing=counts.get(k.column, k.n_missing)) for k in spec.numbers
         ],
-        labels=[
-            structs.replace(k, n_missing=counts.get(k.column, k.n_missing)) for k in recipe.labels
+        categoricals=[
+            structs.replace(k, n_missing=counts.get(k.column, k.n_missing))
+            for k in spec.categoricals
         ],
-        products=[*recipe.products, *(Product(own.name, [own], is_shift=True) for own in markers)],
+        products=[*spec.products, *(Product(own.name, [own], is_shift=True) for own in markers)],
     )
     equations = list(map(_extended, record.equations, shifts))
-    return structs.replace(record, recipe=recipe, equations=equations, notes=notes)
+    return structs.replace(record, spec=spec, equations=equations, notes=notes)
 
 
 def _shifts(scorer: Scorer, rows: Dataset, names: list[str]) -> Floats:
     """(scores, names)."""
 
-    def block(part: Observations) -> Block:
-        masks, none = part.columns.missing(), np.zeros(len(part.labels))
+    def block(partition: Observations) -> Block:
+        masks, none = partition.columns.missing(), np.zeros(len(partition.y))
         markers = np.array([masks.get(name, none) for name in names], dtype=float).T
-        scores = scorer.row_scores.of(part.columns, part.offsets)(slice(None))
-        return Block(DenseMatrix(markers), part.labels, part.weights, scores.T)
+        eta = scorer.linear_predictors.of(partition.columns, partition.offsets)(slice(None))
+        return Block(DenseMatrix(markers), partition.y, partition.weights, eta.T)
 
-    def with_scores(chosen: int | slice, block: Block) -> Block:
+    def with_eta(chosen: int | slice, block: Block) -> Block:
         return replace(block, offsets=np.asarray(block.offsets)[:, chosen])
 
     penalty = Penalty(np.full(len(names), _PRIOR_PRECISION * rows.unit_weight))
-    source = source_of(rows.parts.map(block).kept(), rows.n_classes)
-    found, problems = [], scorer.link.subproblems(source)
-    for at, (family, own) in enumerate(problems):
-        own = own.changed(partial(with_scores, at if family.n_scores == 1 else slice(None)))
+    source = source_of(rows.partitions.map(block).kept(), rows.n_classes)
+    found, subproblems = [], scorer.model_type.subproblems(source)
+    for at, (family, own) in enumerate(subproblems):
+        own = own.changed(partial(with_eta, at if family.n_etas == 1 else slice(None)))
         objective = Objective(own, family, penalty, intercept=False)
         start = np.zeros(objective.size)
-        objective.split(start)[0][:] = scorer.intercepts.reshape(len(problems), -1)[at]
+        objective.split(start)[0][:] = scorer.intercepts.reshape(len(subproblems), -1)[at]
         solution = minimise_by_scoring(objective, start, tolerance=FULL_PRECISION)
         found.append(objective.split(solution.parameters)[1])
     return np.vstack(found)

@@ -8,10 +8,10 @@ import numpy as np
 
 from logitkit._utils.progress import announce
 from logitkit.core import Objective, Penalty
-from logitkit.estimation.problem import Method, Refit, Study
+from logitkit.estimation.problem import Method, Problem, Refit
 from logitkit.inference.aliasing import Aliasing
 from logitkit.inference.firth import DISTINCT, FULL_STARTS, Firth
-from logitkit.inference.results import FitResult, Problem, Separation
+from logitkit.inference.results import FitResult, Separation, Subproblem
 from logitkit.inference.separation import separating_candidates, separating_terms
 from logitkit.solvers import FLAT, FULL_PRECISION, Status, check_finite, solve
 from logitkit.solvers.settings import SolverSettings
@@ -22,40 +22,42 @@ _PROBE_ROWS, _STILL = 32, 1e-6
 _PRIOR_DEVIATION = 2.5
 
 
-def maximise(study: Study, problem: Problem, refit: Refit | None) -> FitResult:
-    options, aliasing = study.options, Aliasing(problem)
+def maximise(problem: Problem, subproblem: Subproblem, refit: Refit | None) -> FitResult:
+    options, aliasing = problem.options, Aliasing(subproblem)
     aliased = aliasing.given()
-    objective = problem.objective(aliased)
+    objective = subproblem.objective(aliased)
     # On the way to Firth's estimates, the maximum serves only to test for separation.
     tolerance = FLAT if options.method == "firth" or refit else FULL_PRECISION
     start = None
     if refit and refit.guesses and not (aliased.any() or options.descent):
-        guess = np.array([refit.guesses.get(term, 0.0) for term in study.terms])
+        guess = np.array([refit.guesses.get(term, 0.0) for term in problem.terms])
         intercepts, coef = np.split(guess, [len(guess) - len(aliased)])
-        start = problem.parameters(intercepts if problem.intercept else np.zeros(1), coef[None])
+        start = subproblem.parameters(
+            intercepts if subproblem.intercept else np.zeros(1), coef[None]
+        )
     (solution,) = SolverSettings(options.solver, tolerance, seed=options.seed).solve(
         objective, [objective.penalty], start
     )
     check_finite(solution)
-    fit = FitResult(problem, objective, solution, -solution.value, aliased)
+    fit = FitResult(subproblem, objective, solution, -solution.value, aliased)
     if aliased.any():
         # A random mixture of the directions that change no score stands for them all.
         vectors = aliasing.null_vectors(aliased)
         mixed = (
-            np.random.default_rng(0).uniform(0.5, 1.5, (problem.family.n_scores, len(vectors)))
+            np.random.default_rng(0).uniform(0.5, 1.5, (subproblem.family.n_etas, len(vectors)))
             @ vectors
         )
-        fit.undetermined = problem.reported(
-            Objective.join(problem.family.intercept_map @ mixed[:, 0], mixed[:, 1:])
+        fit.undetermined = subproblem.reported(
+            Objective.join(subproblem.family.intercept_map @ mixed[:, 0], mixed[:, 1:])
         )
     if options.descent:
         return fit
     if (candidates := separating_candidates(objective, fit.last_point())) is not None:
         announce("Testing for separation")
-        sizes = objective.column_sizes[problem.places]
-        importance = np.abs(problem.contrasts(solution.parameters) * sizes).max(axis=0)
+        sizes = objective.column_sizes[subproblem.indices]
+        importance = np.abs(subproblem.contrasts(solution.parameters) * sizes).max(axis=0)
         importance[: len(importance) - len(aliased)] = np.inf
-        by_term = problem.contrasts(candidates.directions) * sizes
+        by_term = subproblem.contrasts(candidates.directions) * sizes
         if (named := separating_terms(candidates, by_term, importance)) is not None:
             unbounded = np.abs(by_term).max(axis=0) > 1e-9
             fit.separation = Separation(
@@ -74,24 +76,24 @@ class Unpenalised(Method):
     is_maximum = True
 
     @abstractmethod
-    def estimate(self, study: Study, maximum: FitResult) -> FitResult: ...
+    def estimate(self, problem: Problem, maximum: FitResult) -> FitResult: ...
 
-    def fit(self, study: Study) -> list[FitResult]:
-        fits = [self.estimate(study, maximum) for maximum in self.maxima]
-        self.notes += dict.fromkeys(note for fit in fits for note in self._caveats(study, fit))
+    def fit(self, problem: Problem) -> list[FitResult]:
+        fits = [self.estimate(problem, maximum) for maximum in self.maxima]
+        self.notes += dict.fromkeys(note for fit in fits for note in self._caveats(problem, fit))
         return fits
 
-    def with_errors(self, study: Study, fit: FitResult) -> FitResult:
+    def with_errors(self, problem: Problem, fit: FitResult) -> FitResult:
         if fit.solution.status is Status.CONVERGED and self.covariance is not None:
             announce("Finding standard errors")
             point = fit.last_point()
             factor = fit.objective.factor(point.parameters, np.asarray(point.hessian))
             if factor.is_complete:
-                self.covariance.compute(fit, factor, study.rows, study.options)
+                self.covariance.compute(fit, factor, problem.rows, problem.options)
         return fit
 
-    def _caveats(self, study: Study, fit: FitResult) -> Iterator[str]:
-        options = study.options
+    def _caveats(self, problem: Problem, fit: FitResult) -> Iterator[str]:
+        options = problem.options
         if fit.is_flat and options.method != "firth":
             yield (
                 "The likelihood is almost flat, from an outlier or near separation. Try "
@@ -100,7 +102,7 @@ class Unpenalised(Method):
         if options.descent:
             yield "Separation is not tested under gradient descent."
         if fit.root is not None and self.covariance is not None:
-            yield from self.covariance.caveats(fit, study.rows)
+            yield from self.covariance.caveats(fit, problem.rows)
         if fit.limits is None:
             return
         if fit.restarts.is_cut_short:
@@ -120,7 +122,7 @@ class Unpenalised(Method):
 class MaximumLikelihood(Unpenalised):
     name = "ml"
 
-    def estimate(self, study: Study, maximum: FitResult) -> FitResult:
+    def estimate(self, problem: Problem, maximum: FitResult) -> FitResult:
         solution, objective = maximum.solution, maximum.objective
         if self.covariance is not None and solution.last is not None:
             # A step that is negligible for the loss may still show in a weak term's error.
@@ -128,7 +130,7 @@ class MaximumLikelihood(Unpenalised):
             sizes = np.abs(objective.source.probe(_PROBE_ROWS)).max(axis=0)
             if (step * np.maximum(sizes, 1.0) > _STILL).any():
                 solution.last = None
-        return self.with_errors(study, maximum)
+        return self.with_errors(problem, maximum)
 
 
 @dataclass
@@ -136,18 +138,18 @@ class FirthMethod(Unpenalised):
     is_thorough: bool = True  # Whether to try random starts.
     name = "firth"
 
-    def estimate(self, study: Study, maximum: FitResult) -> FitResult:
+    def estimate(self, problem: Problem, maximum: FitResult) -> FitResult:
         announce("Finding Firth's estimates")
         end = maximum.last_point()
-        firth = Firth(maximum.objective, study.rows.unit_weight, known=end)
+        firth = Firth(maximum.objective, problem.rows.unit_weight, known=end)
         is_finite = maximum.separation is None and maximum.solution.status is Status.CONVERGED
         best, restarts = firth.highest_maximum(end.parameters, is_finite, self.is_thorough)
-        if restarts.is_cut_short and study.options.ci == "profile":
+        if restarts.is_cut_short and problem.options.ci == "profile":
             restarts.n_starts, restarts.is_cut_short = 2 * FULL_STARTS, False
         start = replace(maximum, objective=firth, restarts=restarts)
         while True:
             fit = replace(start, solution=best, loglik=-firth.plain_loss(best))
-            self.with_errors(study, fit)
+            self.with_errors(problem, fit)
             # A profile may have passed through a point above the supposed maximum.
             lowest = restarts.found[0]
             if not lowest.value < best.value - DISTINCT:
@@ -166,13 +168,15 @@ class PartialRidge(Unpenalised):
         f"{_PRIOR_DEVIATION}. The others have none."
     )
 
-    def estimate(self, study: Study, maximum: FitResult) -> FitResult:
+    def estimate(self, problem: Problem, maximum: FitResult) -> FitResult:
         if maximum.separation is None:
-            return self.with_errors(study, maximum)
-        is_separated = maximum.separation.unbounded.max(axis=0)[-len(study.order) :][study.order]
-        precisions = study.rows.unit_weight * (study.steps / _PRIOR_DEVIATION) ** 2
+            return self.with_errors(problem, maximum)
+        is_separated = maximum.separation.unbounded.max(axis=0)[-len(problem.order) :][
+            problem.order
+        ]
+        precisions = problem.rows.unit_weight * (problem.steps / _PRIOR_DEVIATION) ** 2
         objective = maximum.objective.with_penalty(Penalty(precisions * is_separated))
         check_finite(solution := solve(objective, tolerance=FULL_PRECISION))
         solution.last, loglik = None, -objective.loss(solution.parameters).value
         fit = replace(maximum, objective=objective, solution=solution, loglik=loglik)
-        return self.with_errors(study, fit)
+        return self.with_errors(problem, fit)

@@ -10,7 +10,7 @@ import numpy as np
 from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError
 from logitkit._utils.progress import announce
-from logitkit.backends.partitions import Parts
+from logitkit.backends.partitions import Partitions
 from logitkit.design.dataset import Dataset, Observations
 from logitkit.estimation.folds import split
 from logitkit.metrics.evaluation import all_predictions, predictions
@@ -31,7 +31,7 @@ def validate(model: Model, rows: Dataset, procedure: Procedure, options: FitOpti
     assert options.validate is not None
     apparent = _listed(_measures(model, all_predictions(model, rows)))
     if options.validate == "bootstrap":
-        found = list(_optimisms(rows.parts.whole, procedure, options))
+        found = list(_optimisms(rows.partitions.whole, procedure, options))
         validated: Floats = apparent - _mean(found)
     else:
         found, confusion = [], np.zeros(2 * [rows.n_classes])
@@ -62,7 +62,7 @@ def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) ->
         if rows.trials is not None and rows.clusters is None:  # Its halves must share a fold.
             sample = replace(sample, clusters=rows.trials.units[drawn])
         try:
-            if not np.bincount(sample.labels, minlength=rows.n_classes).all():
+            if not np.bincount(sample.y, minlength=rows.n_classes).all():
                 raise InputError("A class is too rare to be in each resample.")
             refit = procedure(Dataset.of(sample))
         except InputError as error:
@@ -70,15 +70,13 @@ def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) ->
                 raise InputError(f"Most resamples cannot be fitted. {error}") from error
             continue
         whole = predictions(refit, rows)
-        own = Predictions(
-            whole.logs[drawn], whole.decisions[drawn], sample.labels, sample.weights, True
-        )
-        on_own, on_all = (_listed(_measures(refit, Parts.of(each))) for each in (own, whole))
+        own = Predictions(whole.logs[drawn], whole.decisions[drawn], sample.y, sample.weights, True)
+        on_own, on_all = (_listed(_measures(refit, Partitions.of(each))) for each in (own, whole))
         yield on_own - on_all
 
 
 def _resampled_weights(rows: Observations, random: np.random.Generator) -> Floats:
-    weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+    weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
     if rows.clusters is None and rows.weights is not None and rows.may_be_frequencies:
         return 1.0 * random.multinomial(int(weights.sum()), weights / weights.sum())
     units = (
@@ -90,7 +88,7 @@ def _resampled_weights(rows: Observations, random: np.random.Generator) -> Float
     return weights * np.bincount(random.integers(size, size=size), minlength=size)[units]
 
 
-def _measures(model: Model, found: Parts[Predictions]) -> dict[str, Any]:
+def _measures(model: Model, found: Partitions[Predictions]) -> dict[str, Any]:
     return measure(found, model.classes, model.record.statistics.level, with_tables=False)
 
 

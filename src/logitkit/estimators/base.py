@@ -36,7 +36,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._rules_out_classes = fit.present is not None
         self.coef_: Any = fit.coef
         self.intercept_, self.converged_ = fit.intercepts, fit.converged
-        self._weights_seen = training.stage_weights()
+        self._weights_seen = training.subproblem_weights()
         self.loss_curve_ = combined_trace(fit.solutions) / self._weights_seen[0]
         self.n_features_in_ = fit.coef.shape[1]
         self._type_and_ranks = training.model_type, training.ranks
@@ -91,14 +91,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         coef = self._dense_coef()
         intercepts = np.atleast_1d(self.intercept_)
         model_type, ranks = self._fitted_type()
-        of_scores = getattr(model_type, quantity)
+        of_eta = getattr(model_type, quantity)
 
         def of_checked(X: Any) -> Any:
             def of_rows(rows: slice) -> Floats:
                 scores = matrix.take(rows).matmul(coef)
                 if not np.isfinite(scores.sum()):
                     explain_overflow(self, X)
-                values = of_scores(scores, intercepts)
+                values = of_eta(scores, intercepts)
                 return (values if ranks is None else values[ranks]).T
 
             matrix = as_matrix(X)
@@ -119,7 +119,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = np.asarray(self.classes_)[slice(None) if ranks is None else ranks.argsort()]
         names = getattr(self, "feature_names_in_", None)
         if names is None and not getattr(self, "_was_sparse", False):
-            names = [f"x{place}" for place in range(coef.shape[1])]
+            names = [f"x{index}" for index in range(coef.shape[1])]
         C, l1_ratio = map(float, self._strength())
         fitted = Fitted(
             model_type,

@@ -55,9 +55,9 @@ class Memory:
         self, batch: Objective, solver: GradientDescent, start: Floats, share: float
     ) -> Solution:
         """One pass, with this batch's share of the penalty."""
-        l2, kinks = batch.penalty.l2, batch.penalty.kinks
+        l2, nonsmooth = batch.penalty.l2, batch.penalty.nonsmooth
         batch = batch.with_penalty(
-            Penalty(share * l2, kinks and kinks._replace(l1=share * kinks.l1))
+            Penalty(share * l2, nonsmooth and nonsmooth._replace(l1=share * nonsmooth.l1))
         )
         before = batch.evaluate(start)
         if not np.isfinite(before.value + before.gradient.sum()):

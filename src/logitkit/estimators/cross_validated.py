@@ -23,7 +23,7 @@ from logitkit._utils.arrays import Floats, Integers, is_dask
 from logitkit._utils.errors import InputError, listing
 from logitkit._utils.progress import announce
 from logitkit._utils.threads import map_rows, worker_threads
-from logitkit.estimation.paths import Fit, best_place, log_likelihoods
+from logitkit.estimation.paths import Fit, best_index, log_likelihoods
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.dask_arrays import in_memory
@@ -138,14 +138,14 @@ class LogisticRegressionCV(LinearClassifier):
         table = np.reshape(scores, (len(fits), len(ratios), len(Cs)))
 
         if self.refit:
-            ratio, place = best_place(table, Cs, self.one_standard_error)
-            start = _average([fold[ratio * len(Cs) + place] for fold in fits])
-            C, l1_ratio = Cs[place], ratios[ratio]
+            ratio, index = best_index(table, Cs, self.one_standard_error)
+            start = _average([fold[ratio * len(Cs) + index] for fold in fits])
+            C, l1_ratio = Cs[index], ratios[ratio]
             (final,) = training.fit([C], l1_ratio, start=None if training.descent else start)
         else:
-            best_place(table, Cs, False)  # Refuses scores that are all undefined.
+            best_index(table, Cs, False)  # Refuses scores that are all undefined.
             best = np.argmax(np.nan_to_num(scores, nan=-np.inf), axis=1)
-            final = _average([fold[place] for fold, place in zip(fits, best, strict=True)])
+            final = _average([fold[index] for fold, index in zip(fits, best, strict=True)])
             C = Cs[best % len(Cs)].mean()
             l1_ratio = ratios[best // len(Cs)].mean()
         self._adopt(training, final)
@@ -167,10 +167,10 @@ class LogisticRegressionCV(LinearClassifier):
         scores = []
         params = dict(for_scorer)
         weights = inputs.row_weights(
-            params.pop("sample_weight", None), None, training.classes, training.block.labels
+            params.pop("sample_weight", None), None, training.classes, training.block.y
         )
         # The last fold's fit has seen this fold's rows, which a very tall X makes immaterial.
-        is_very_tall = np.bincount(training.block.labels).min() > 200 * training.shape[1]
+        is_very_tall = np.bincount(training.block.y).min() > 200 * training.shape[1]
         shares_start = is_very_tall and np.isfinite(Cs).all() and not training.descent
         for number, (train, test) in enumerate(self._folds(training, for_splitter), start=1):
             announce(f"Fold {number}")
@@ -239,7 +239,7 @@ class LogisticRegressionCV(LinearClassifier):
     def _folds(
         self, training: MemoryTraining, params: dict[str, Any]
     ) -> list[tuple[Integers, Integers]]:
-        labels = training.block.labels
+        labels = training.block.y
         cv = FitOptions.folds if self.cv is None else self.cv
         if isinstance(cv, Integral):
             check_number("cv", cv, at_least=2)
@@ -269,9 +269,7 @@ class LogisticRegressionCV(LinearClassifier):
         params: dict[str, Any],
     ) -> Floats:
         # A class that a fold has not seen says nothing of the penalty.
-        rows = (
-            rows if fits[0].present is None else rows[fits[0].present[training.block.labels[rows]]]
-        )
+        rows = rows if fits[0].present is None else rows[fits[0].present[training.block.y[rows]]]
         weights = None if weights is None else weights[rows]
         if not len(rows) or (weights is not None and not weights.any()):
             return np.full(len(fits), np.nan)
@@ -285,15 +283,15 @@ class LogisticRegressionCV(LinearClassifier):
                 model._adopt(training, fit, named=False)
                 scores.append(_scored(scorer, model, X, y, weights, **params))
             return np.array(scores)
-        link = training.model_type
+        model_type = training.model_type
         coef = np.vstack([f.coef for f in fits])
         intercepts = np.array([f.intercepts for f in fits])
 
-        def of_part(part: slice) -> Floats:
+        def of_partition(part: slice) -> Floats:
             block = training.block.take(rows[part])
-            return log_likelihoods(link, block.matrix.matmul(coef), intercepts, block.labels)
+            return log_likelihoods(model_type, block.matrix.matmul(coef), intercepts, block.y)
 
-        by_row = map_rows(of_part, len(rows), training.block.matrix.block_rows)
+        by_row = map_rows(of_partition, len(rows), training.block.matrix.block_rows)
         return np.average(by_row, axis=0, weights=weights)
 
     def _describe_search(

@@ -16,7 +16,7 @@ from sklearn.utils.validation import validate_data
 from logitkit._utils.arrays import is_dask
 from logitkit._utils.errors import InputError
 from logitkit._utils.threads import worker_threads
-from logitkit.backends.partitions import Parts
+from logitkit.backends.partitions import Partitions
 from logitkit.backends.source import source_of
 from logitkit.core import Block, Source
 from logitkit.core.weights import check_weights
@@ -33,14 +33,14 @@ def training_on(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[
     if isinstance(textbook_solver(estimator.solver), StochasticGradientDescent):
         inputs.refuse_dask(X, "Per-row descent")
     from logitkit.backends.distributed import computed, row_partitions
-    from logitkit.io.opening import keeping
+    from logitkit.io.opening import open_backend
 
     inputs.check_has_labels(y)
     is_by_row = is_dask(sample_weight) or np.ndim(sample_weight) > 0
     read = _chunk if is_by_row else partial(_chunk, weights=sample_weight)
     partitions = row_partitions(X, y, *[sample_weight] * is_by_row)
-    with keeping(ReadOptions(), for_dask=True) as keeper, worker_threads():
-        yield _DaskTraining(estimator, X, computed(keeper, read, *partitions))
+    with open_backend(ReadOptions(), for_dask=True) as backend, worker_threads():
+        yield _DaskTraining(estimator, X, computed(backend, read, *partitions))
 
 
 class _Chunk(NamedTuple):
@@ -61,11 +61,11 @@ def _chunk(X: Any, y: Any, weights: Any) -> _Chunk | None:
 
 
 class _DaskTraining(Training):
-    def __init__(self, estimator: Any, X: Any, raw: Parts[_Chunk | None]) -> None:
-        kept, sizes = raw.kept_unless_empty(lambda own: len(own.block.labels) if own else 0)
+    def __init__(self, estimator: Any, X: Any, raw: Partitions[_Chunk | None]) -> None:
+        kept, sizes = raw.kept_unless_empty(lambda own: len(own.block.y) if own else 0)
         if not sizes[0]:
             raise InputError("X has no rows.")
-        chunks: Parts[_Chunk] = kept  # type: ignore[assignment]
+        chunks: Partitions[_Chunk] = kept  # type: ignore[assignment]
         (found,) = chunks.reduce(lambda chunk: [[chunk.classes]])
         classes = inputs.encode_labels(every := np.concatenate(found), len(every))[0]
         names = _feature_names(BaseEstimator(), X, reset=True)
@@ -73,21 +73,21 @@ class _DaskTraining(Training):
         blocks = chunks.map(partial(_numbered, classes))
         ranks = self.ranks
         if estimator.class_weight is not None:
-            (totals,) = blocks.reduce(lambda b: [np.bincount(b.labels, b.weights, len(classes))])
+            (totals,) = blocks.reduce(lambda b: [np.bincount(b.y, b.weights, len(classes))])
             by_class = inputs.class_weights(estimator.class_weight, classes, totals)
-            blocks = blocks.map(lambda block: block.times(by_class.take(block.labels)))
+            blocks = blocks.map(lambda block: block.times(by_class.take(block.y)))
         if ranks is not None:
-            blocks = blocks.map(lambda block: replace(block, labels=ranks.take(block.labels)))
+            blocks = blocks.map(lambda block: replace(block, y=ranks.take(block.y)))
         self._source = source_of(blocks.kept(), len(classes))
 
     def _source_of(self, block: Block | None) -> tuple[Source, bool]:
         return self._source, True
 
-    def stage_weights(self) -> list[float]:
-        return self._stage_weights(self._source.class_totals(len(self.classes)))
+    def subproblem_weights(self) -> list[float]:
+        return self._subproblem_weights(self._source.class_totals(len(self.classes)))
 
     def explain_overflow(self) -> NoReturn:
-        (zeros,) = self._source.reduce(lambda b: [b.matrix.rmatmul(0.0 * b.labels[None])])
+        (zeros,) = self._source.reduce(lambda b: [b.matrix.rmatmul(0.0 * b.y[None])])
         if np.isnan(zeros).any():
             raise InputError("Input X contains NaN or infinity. Fill or remove those rows.")
         inputs.explain_overflow(self._estimator, zeros)
@@ -98,8 +98,8 @@ def _width(chunk: _Chunk) -> int:
 
 
 def _numbered(classes: NDArray[Any], chunk: _Chunk) -> Block:
-    places = classes.searchsorted(chunk.classes).astype(np.int16)
-    return replace(chunk.block, labels=places.take(chunk.block.labels))
+    indices = classes.searchsorted(chunk.classes).astype(np.int16)
+    return replace(chunk.block, y=indices.take(chunk.block.y))
 
 
 def _feature_names(estimator: Any, X: Any, reset: bool) -> Any:
@@ -155,10 +155,10 @@ def in_memory(X: Any, **others: Any) -> tuple[Any, dict[str, Any]]:
 
 def _by_chunk(function: Callable[..., Any], *collections: Any) -> list[Any]:
     from logitkit.backends.distributed import computed, row_partitions
-    from logitkit.io.opening import keeping
+    from logitkit.io.opening import open_backend
 
-    with keeping(ReadOptions(), for_dask=True) as keeper:
-        parts = computed(keeper, function, *row_partitions(*collections))
+    with open_backend(ReadOptions(), for_dask=True) as backend:
+        parts = computed(backend, function, *row_partitions(*collections))
         return parts.reduce(lambda result: [[result]])[0]
 
 

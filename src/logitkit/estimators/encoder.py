@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from logitkit._utils.errors import DataNotice, InputError, warn_of
 from logitkit.columns.raw import Table
 from logitkit.design.dataset import Columns
-from logitkit.design.learn.spec import learn_recipe
-from logitkit.design.learn.training_data import gather_predictors
-from logitkit.design.spec.effects import RowScores
+from logitkit.design.learn.spec import learn_spec
+from logitkit.design.learn.training_data import predictor_data
+from logitkit.design.spec.effects import LinearPredictors
 from logitkit.design.spec.expressions import Prepared
 from logitkit.design.spec.matrix import assemble_design
-from logitkit.design.spec.transform import Replay
+from logitkit.design.spec.transform import Transform
 from logitkit.io.formats import open_table
 from logitkit.options import FitOptions, ReadOptions
 
@@ -67,15 +67,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 f"formula must be text like 'x + z', not {type(self.formula).__name__}."
             )
         table = _opened(X)
-        plan, rows, self.left_out_ = gather_predictors(table, self.formula, options, y)
-        self.recipe_ = learn_recipe(plan, rows)
+        plan, rows, self.left_out_ = predictor_data(table, self.formula, options, y)
+        self.spec_ = learn_spec(plan, rows)
         self.feature_names_in_ = np.array(table.names, object)
         self.n_features_in_ = len(table.names)
-        self.mean_ = np.zeros(self.recipe_.n_columns)
-        self.scale_ = np.ones(self.recipe_.n_columns)
+        self.mean_ = np.zeros(self.spec_.n_columns)
+        self.scale_ = np.ones(self.spec_.n_columns)
         if self.standardize:
-            replay, columns = Replay(self.recipe_), rows.outline.columns
-            values = self._encoded(replay, columns, replay.prepare(columns))
+            transform, columns = Transform(self.spec_), rows.outline.columns
+            values = self._encoded(transform, columns, transform.prepare(columns))
             self.mean_, self.scale_ = _moments(values)
             self.mean_ *= not self.sparse_output
         return self
@@ -83,41 +83,41 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> Any:
         """An unseen label gets each level's training share, which gives it the average effect."""
         check_is_fitted(self, "recipe_")
-        replay, table = Replay(self.recipe_), _opened(X)
-        columns = replay.read(table)
-        rows = replay.prepare(columns)
-        warn_of([*map(DataNotice, table.notes), *replay.notices(columns, rows)], stacklevel=3)
-        values = self._encoded(replay, columns, rows)
+        transform, table = Transform(self.spec_), _opened(X)
+        columns = transform.read(table)
+        rows = transform.prepare(columns)
+        warn_of([*map(DataNotice, table.notes), *transform.notices(columns, rows)], stacklevel=3)
+        values = self._encoded(transform, columns, rows)
         if self.sparse_output:
             return values @ sparse.diags_array(1 / self.scale_)
         return (values - self.mean_) / self.scale_
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         check_is_fitted(self, "recipe_")
-        return np.array(self.recipe_.column_names, dtype=object)
+        return np.array(self.spec_.column_names, dtype=object)
 
-    def _encoded(self, replay: Replay, columns: Columns, rows: Prepared) -> Any:
-        recipe = self.recipe_
+    def _encoded(self, transform: Transform, columns: Columns, rows: Prepared) -> Any:
+        spec = self.spec_
         is_unseen = np.zeros(columns.n_rows, dtype=bool)
-        for known in recipe.labels:
+        for known in spec.categoricals:
             unseen = rows.levels[known.column] == known.unseen
             rows.levels[known.column] = rows.levels[known.column] * ~unseen
             is_unseen = is_unseen | unseen
-        design = assemble_design(recipe, rows, replay.numeric_factors(rows, columns))
-        matrix, places = design.matrix, np.flatnonzero(is_unseen)
+        design = assemble_design(spec, rows, transform.numeric_factors(rows, columns))
+        matrix, indices = design.matrix, np.flatnonzero(is_unseen)
         values = matrix.to_sparse() if self.sparse_output else matrix.to_array()
         values = values[:, np.argsort(design.order)]
-        if not len(places):
+        if not len(indices):
             return values
         averaged = (
-            RowScores(replay, np.eye(recipe.n_columns))
-            .of(columns.take(places), None)(slice(None))
+            LinearPredictors(transform, np.eye(spec.n_columns))
+            .of(columns.take(indices), None)(slice(None))
             .T
         )
         if not self.sparse_output:
-            values[places] = averaged
+            values[indices] = averaged
             return values
-        spread = sparse.eye_array(columns.n_rows, format="csc")[:, places]
+        spread = sparse.eye_array(columns.n_rows, format="csc")[:, indices]
         return sparse.diags_array(1.0 * ~is_unseen) @ values + spread @ sparse.csr_array(averaged)
 
     def __sklearn_tags__(self) -> Any:

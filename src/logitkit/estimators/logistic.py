@@ -162,12 +162,12 @@ class LogisticRegression(LinearClassifier):
         random = np.random.default_rng(settings.seed(self.random_state))
         progress = getattr(self, "_progress", None) or [
             Memory(weight, None, random)
-            for weight in weights_seen or [0.0 for _ in training.stage_weights()]
+            for weight in weights_seen or [0.0 for _ in training.subproblem_weights()]
         ]
         fit = training.fit_batch(C, l1_ratio, start, progress)
         self._adopt(training, fit, named=start is None or hasattr(self, "feature_names_in_"))
-        self.loss_curve_ *= training.stage_weights()[0] / (
-            progress[0].weight if progress[0].past else training.stage_weights()[0]
+        self.loss_curve_ *= training.subproblem_weights()[0] / (
+            progress[0].weight if progress[0].past else training.subproblem_weights()[0]
         )
         self._progress = progress
         self.n_iter_ = np.array([max(fit.n_iter - 1, 1)], dtype=np.int32)

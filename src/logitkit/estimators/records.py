@@ -11,9 +11,9 @@ from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError
 from logitkit.core import ModelType
 from logitkit.design.spec.expressions import Value
-from logitkit.design.spec.inputs import NumberInput
+from logitkit.design.spec.inputs import NumericInput
 from logitkit.design.spec.target import Roles, Target
-from logitkit.design.spec.terms import Numbering, Numeric, Product, Recipe, Vector
+from logitkit.design.spec.terms import DesignSpec, Numbering, Numeric, Product, Vector
 from logitkit.model.record import Equation, Record, Statistics, penalty_name
 
 
@@ -38,13 +38,13 @@ def record_of(fitted: Fitted, target: str) -> Record:
         raise InputError(f"A model's classes are numbers, text or booleans, unlike {classes[0]!r}.")
     if fitted.names is None:
         used = np.flatnonzero(coef.any(axis=0)).tolist() or [0]
-        recipe = Recipe([], [], [], True, Vector(used, Numbering(0, coef.shape[1] - 1, None)))
+        spec = DesignSpec([], [], [], True, Vector(used, Numbering(0, coef.shape[1] - 1, None)))
         coef = coef[:, used]
     else:
         kinds = zip_longest(fitted.names, fitted.booleans, fillvalue=False)
-        numbers = [NumberInput(str(n), None, 0, "number", is_boolean=bool(b)) for n, b in kinds]
+        numbers = [NumericInput(str(n), None, 0, "number", is_boolean=bool(b)) for n, b in kinds]
         products = [Product(name, [Numeric(name, [Value(name)])]) for name in fitted.names]
-        recipe = Recipe(numbers, [], products, True)
+        spec = DesignSpec(numbers, [], products, True)
     values = np.hstack([fitted.intercepts.reshape(len(coef), -1), coef])
     is_penalised = inf > fitted.C
     statistics = Statistics(
@@ -59,7 +59,7 @@ def record_of(fitted: Fitted, target: str) -> Record:
         target=Target(target, False, kind, classes, []),
         type_name=fitted.model_type.name,
         roles=Roles(None, None, None, None, None, {}),
-        recipe=recipe,
+        spec=spec,
         equations=[
             Equation.of(at if len(values) > 1 else None, own) for at, own in enumerate(values)
         ],

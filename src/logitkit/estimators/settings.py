@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError, suggestion
-from logitkit.estimation.paths import Shrinkage, checked_shrinkage
+from logitkit.estimation.paths import PenaltyShape, checked_penalty_shape
 from logitkit.options import (
     BY_TERM,
     MAX_STEPS,
@@ -99,10 +99,12 @@ def threads(n_jobs: Any) -> int | None:
     )
 
 
-def shrinkage(estimator: Any, feature_names: Any, n_features: int, has_labels: bool) -> Shrinkage:
+def penalty_shape(
+    estimator: Any, feature_names: Any, n_features: int, has_labels: bool
+) -> PenaltyShape:
     given = estimator.penalty_factors, estimator.lower_bounds, estimator.upper_bounds
     if all(values is None for values in given):
-        return Shrinkage(np.ones(n_features))
+        return PenaltyShape(np.ones(n_features))
     if feature_names is None and has_labels and any(hasattr(values, "items") for values in given):
         raise InputError(
             "X's columns are named by numbers, so a key could be a name or a position. Give a list."
@@ -112,7 +114,7 @@ def shrinkage(estimator: Any, feature_names: Any, n_features: int, has_labels: b
         _by_feature(option, getattr(estimator, option), default, names)
         for option, default in BY_TERM.items()
     )
-    return checked_shrinkage(factors, lower, upper, names)
+    return checked_penalty_shape(factors, lower, upper, names)
 
 
 def _by_feature(option: str, given: Any, default: float, names: Sequence[Any]) -> Floats:
@@ -120,13 +122,13 @@ def _by_feature(option: str, given: Any, default: float, names: Sequence[Any]) -
     if hasattr(given, "items") and not isinstance(given, Mapping):  # A pandas Series.
         given = dict(given.items())
     if isinstance(given, Mapping):
-        places = {key: place for place, name in enumerate(names) for key in (place, name)}
+        indices = {key: index for index, name in enumerate(names) for key in (index, name)}
         chosen, given = given, [default] * len(names)
         for key, value in chosen.items():
-            if key not in places:
+            if key not in indices:
                 hint = suggestion(str(key), [str(name) for name in names])
                 raise InputError(f"{option} names {key!r}, which is not a feature. {hint}")
-            given[places[key]] = value
+            given[indices[key]] = value
     try:
         return np.broadcast_to(np.asarray(default if given is None else given, float), len(names))
     except (TypeError, ValueError) as error:

@@ -61,13 +61,15 @@ class Training(ABC):
         self.model_type = choose_model_type(estimator.multiclass, len(classes))
         self.ranks = inputs.class_ranks(estimator.order, classes)
         has_labels = hasattr(X, "columns") and list(X.columns) != list(range(shape[1]))
-        self.shrinkage = settings.shrinkage(estimator, self.feature_names, shape[1], has_labels)
+        self.penalty_shape = settings.penalty_shape(
+            estimator, self.feature_names, shape[1], has_labels
+        )
 
     @abstractmethod
     def explain_overflow(self) -> NoReturn: ...
 
     @abstractmethod
-    def stage_weights(self) -> list[float]:
+    def subproblem_weights(self) -> list[float]:
         """The total weight of the rows in each separate fit."""
 
     @abstractmethod
@@ -80,7 +82,7 @@ class Training(ABC):
 
     def grid(self, size: int, l1_ratio: float) -> Floats:
         try:
-            return self._problem(None)[0].grid(size, l1_ratio)
+            return self._penalised_problem(None)[0].grid(size, l1_ratio)
         except Overflow:
             self.explain_overflow()
 
@@ -92,25 +94,25 @@ class Training(ABC):
         start: Fit | None = None,
     ) -> list[Fit]:
         """Return a fit for each C, in the order given."""
-        problem, present = self._problem(block)
+        subproblem, present = self._penalised_problem(block)
         to_stderr = partial(print, file=sys.stderr)
         try:
             with announcing_to(to_stderr) if self._estimator.verbose else nullcontext():
-                fits = problem.solve(Cs, l1_ratio, start if present is None else None)
+                fits = subproblem.solve(Cs, l1_ratio, start if present is None else None)
         except Overflow:
             self.explain_overflow()
         if present is None:
             return fits
         return [with_absent_classes(fit, present, self.model_type) for fit in fits]
 
-    def _stage_weights(self, class_totals: NDArray[Any]) -> list[float]:
+    def _subproblem_weights(self, class_totals: NDArray[Any]) -> list[float]:
         model_type, classes = self.model_type, np.arange(len(class_totals))
         if not isinstance(model_type, Composition):
             return [float(class_totals.sum())]
-        masks = (model_type.binary_labels(at, classes)[1] for at in range(model_type.n_scores))
+        masks = (model_type.binary_labels(at, classes)[1] for at in range(model_type.n_etas))
         return [float(class_totals.sum(where=True if own is None else own)) for own in masks]
 
-    def _problem(self, block: Block | None) -> tuple[PenalisedProblem, Mask | None]:
+    def _penalised_problem(self, block: Block | None) -> tuple[PenalisedProblem, Mask | None]:
         """Also return which classes are fitted, if some are left out for having no weight."""
         estimator, model_type, present = self._estimator, self.model_type, None
         source, is_weighted = self._source_of(block)
@@ -122,13 +124,15 @@ class Training(ABC):
                 )
             if intercept:  # Without one, nothing can rule a class out.
                 present = totals > 0
-                places = np.maximum(present.cumsum() - 1, 0)
-                source = source.changed(lambda own: replace(own, labels=places[own.labels]))
+                indices = np.maximum(present.cumsum() - 1, 0)
+                source = source.changed(lambda own: replace(own, y=indices[own.y]))
                 model_type = MODEL_TYPES[model_type.name](max(int(present.sum()), 2))
                 if present.sum() == 1:
                     model_type, intercept, uninformed = Binomial(), False, [0]
             else:
-                uninformed = [at for at, own in enumerate(self._stage_weights(totals)) if not own]
+                uninformed = [
+                    at for at, own in enumerate(self._subproblem_weights(totals)) if not own
+                ]
         solver = SolverSettings(
             settings.solver(estimator, self.shape[0]),
             estimator.tol,
@@ -139,7 +143,7 @@ class Training(ABC):
         none = Penalty.none(self.shape[1])
         parts = model_type.subproblems(source)
         objectives = [Objective(rows, family, none, intercept) for family, rows in parts]
-        return PenalisedProblem(objectives, self.shrinkage, solver, uninformed), present
+        return PenalisedProblem(objectives, self.penalty_shape, solver, uninformed), present
 
 
 class MemoryTraining(Training):
@@ -161,21 +165,21 @@ class MemoryTraining(Training):
         inputs.explain_overflow(self._estimator, self.X)
 
     def labels_as_given(self) -> NDArray[Any]:
-        return self.ranked_classes.take(self.block.labels)
+        return self.ranked_classes.take(self.block.y)
 
     def fold(self, rows: Integers) -> Block:
         """Most of the rows are cheaper to weight than to copy."""
         block = self.block
-        if 2 * len(rows) < len(block.labels):
+        if 2 * len(rows) < len(block.y):
             return block.take(rows).times(np.ones(len(rows)))
-        return block.times(np.bincount(rows, minlength=len(block.labels)))
+        return block.times(np.bincount(rows, minlength=len(block.y)))
 
     def fit_batch(
         self, C: float, l1_ratio: float, start: Fit | None, progress: list[Memory]
     ) -> Fit:
         """Go on from `start`, and bring `progress` up to date. A batch may lack some classes."""
         estimator = self._estimator
-        penalty = self.shrinkage.penalty(C, l1_ratio)
+        penalty = self.penalty_shape.penalty(C, l1_ratio)
         parts, intercept = (
             self.model_type.subproblems(MemorySource(self.block)),
             estimator.fit_intercept,
@@ -195,11 +199,11 @@ class MemoryTraining(Training):
                 solution.parameters = objective.balanced(solution.parameters)
         return Fit.of(objectives, solutions)
 
-    def stage_weights(self) -> list[float]:
+    def subproblem_weights(self) -> list[float]:
         block = self.block
         if block.weights is None and isinstance(self.model_type, Family):
-            return [len(block.labels)]
-        return self._stage_weights(np.bincount(block.labels, block.weights, len(self.classes)))
+            return [len(block.y)]
+        return self._subproblem_weights(np.bincount(block.y, block.weights, len(self.classes)))
 
     def _source_of(self, block: Block | None) -> tuple[Source, bool]:
         block = block or self.block
@@ -216,7 +220,7 @@ def with_absent_classes(fit: Fit, present: Mask, model_type: ModelType) -> Fit:
         thresholds += 16 * np.spacing(np.abs(thresholds).max()) * np.arange(len(thresholds))
         return Fit(thresholds, fit.coef, fit.solutions, present)
     fitted, intercepts = present, np.full(len(present), _NEVER)
-    if model_type.n_scores < model_type.n_classes:
+    if model_type.n_etas < model_type.n_classes:
         # Every row passes an absent class, and none passes the last that is present.
         is_early = np.arange(len(present) - 1) < np.flatnonzero(present)[-1]
         fitted, intercepts = present[:-1] & is_early, np.where(is_early, -_NEVER, _NEVER)

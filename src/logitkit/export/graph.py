@@ -12,7 +12,7 @@ from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError
 from logitkit._utils.version import __version__
 from logitkit.design.spec.expressions import Piecewise
-from logitkit.design.spec.inputs import LabelInput, NumberInput
+from logitkit.design.spec.inputs import CategoricalInput, NumericInput
 from logitkit.export.spellings import MISSING, spellings
 from logitkit.export.translation import Addend, Translation
 from logitkit.model import Model
@@ -33,11 +33,13 @@ _MAX_PATTERNS = 2000
 
 
 def graph(model: Model) -> onnx.ModelProto:
-    record, recipe = model.record, model.record.recipe
-    numbers = {known.column: known for known in filter(None, (*recipe.numbers, record.offset))}
-    names = dict.fromkeys([*recipe.input_order, *numbers, *recipe.label_inputs])
-    inputs = [_declared(name, numbers.get(name), recipe.label_inputs.get(name)) for name in names]
-    if recipe.vector is not None:
+    record, spec = model.record, model.record.spec
+    numbers = {known.column: known for known in filter(None, (*spec.numbers, record.offset))}
+    names = dict.fromkeys([*spec.input_order, *numbers, *spec.categorical_inputs])
+    inputs = [
+        _declared(name, numbers.get(name), spec.categorical_inputs.get(name)) for name in names
+    ]
+    if spec.vector is not None:
         inputs = [helper.make_tensor_value_info("features", TensorProto.DOUBLE, [_ROWS, "width"])]
     if not inputs:
         raise InputError(
@@ -45,19 +47,19 @@ def graph(model: Model) -> onnx.ModelProto:
         )
     built = _Graph([each.name for each in inputs])
     translation = Translation(model, built)
-    if recipe.vector is not None:
-        built.add_vector(np.array(recipe.vector.indices), model.scorer.coef)
+    if spec.vector is not None:
+        built.add_vector(np.array(spec.vector.indices), model.scorer.coef)
     chances = translation.probabilities(translation.addends())
     probabilities = built.stacked(chances)
     if record.threshold is None:
-        places = built.node("ArgMax", probabilities, axis=1, keepdims=0)
+        indices = built.node("ArgMax", probabilities, axis=1, keepdims=0)
     else:
-        places = built.node(
+        indices = built.node(
             "Cast", built.node("Greater", chances[1], record.threshold), to=TensorProto.INT64
         )
     classes = np.array(model.classes, dtype=object if isinstance(model.classes[0], str) else None)
     outputs = [
-        built.output("prediction", built.node("Gather", classes, places), classes.dtype, []),
+        built.output("prediction", built.node("Gather", classes, indices), classes.dtype, []),
         built.output("probabilities", probabilities, np.dtype(float), [len(classes)]),
     ]
     exported = helper.make_model_gen_version(
@@ -70,7 +72,7 @@ def graph(model: Model) -> onnx.ModelProto:
     return exported
 
 
-def _declared(name: str, number: NumberInput | None, label: LabelInput | None) -> Any:
+def _declared(name: str, number: NumericInput | None, label: CategoricalInput | None) -> Any:
     is_text = label is not None and spellings(label).reading != "number"
     if is_text and number is not None:
         raise InputError(
@@ -139,21 +141,21 @@ class _Graph:
         chosen = self.node("Gather", self._inputs[0], indices.astype(np.int64), axis=1)
         self._vector = [self.node("MatMul", chosen, np.ascontiguousarray(coef.T))]
 
-    def _places(self, known: LabelInput) -> str:
+    def _indices(self, known: CategoricalInput) -> str:
         """Each row's level, or `MISSING`."""
         if (key := ("places", known.column)) in self._known:
             return self._known[key]
         (reading, levels), raw = spellings(known), known.column
         if reading == "number":
             keys = numpy_helper.from_array(np.array([*map(float, levels)]))
-            places = self._encoded(raw, [*levels.values()], known.unseen, keys_tensor=keys)
-            places = self.node("Where", self.node("IsNaN", raw), MISSING, places)
+            indices = self._encoded(raw, [*levels.values()], known.unseen, keys_tensor=keys)
+            indices = self.node("Where", self.node("IsNaN", raw), MISSING, indices)
         else:
             text = self._trimmed(raw)
             words = levels if reading == "lower" else {}
             short = (word for word in words if len(word) <= _SHORT_WORD and word.isascii())
             listed = levels | {own: levels[word] for word in short for own in _in_every_case(word)}
-            places = self._encoded(text, [*listed.values()], known.unseen, keys_strings=[*listed])
+            indices = self._encoded(text, [*listed.values()], known.unseen, keys_strings=[*listed])
             patterns = [
                 w for w in words if w != w.upper() and (len(w) > _SHORT_WORD or not w.isascii())
             ]
@@ -165,9 +167,9 @@ class _Graph:
             for word in patterns:
                 pattern = "(?i)" + "".join(f"\\x{{{ord(letter):x}}}" for letter in word)
                 matches = self.node("RegexFullMatch", text, pattern=pattern)
-                places = self.node("Where", matches, levels[word], places)
-        self._known[key] = places
-        return places
+                indices = self.node("Where", matches, levels[word], indices)
+        self._known[key] = indices
+        return indices
 
     def _encoded(self, value: str, levels: list[int], unseen: int, **keys: Any) -> str:
         default = numpy_helper.from_array(np.array([unseen]))
@@ -187,17 +189,17 @@ class _Graph:
         pieces = self.node("Gather", self.node("StringSplit", padded, maxsplit=0), 0, axis=1)
         return self.node("Slice", pieces, [0], [-1])
 
-    def _levels(self, known: LabelInput) -> str:
-        places = self._places(known)
-        return self.node("Where", self.node("Equal", places, MISSING), known.fill, places)
+    def _levels(self, known: CategoricalInput) -> str:
+        indices = self._indices(known)
+        return self.node("Where", self.node("Equal", indices, MISSING), known.fill, indices)
 
-    def _without_codes(self, known: NumberInput) -> str:
+    def _without_codes(self, known: NumericInput) -> str:
         value = known.column
         for code in known.codes():
             value = self.node("Where", self.node("Equal", value, code), np.nan, value)
         return value
 
-    def number(self, known: NumberInput) -> str:
+    def number(self, known: NumericInput) -> str:
         raw = self._without_codes(known)
         return (
             raw
@@ -205,12 +207,12 @@ class _Graph:
             else self.node("Where", self.node("IsNaN", raw), float(known.fill), raw)
         )
 
-    def is_missing(self, known: NumberInput | LabelInput) -> str:
-        if isinstance(known, LabelInput):
-            return self.node("Where", self.node("Equal", self._places(known), MISSING), 1.0, 0.0)
+    def is_missing(self, known: NumericInput | CategoricalInput) -> str:
+        if isinstance(known, CategoricalInput):
+            return self.node("Where", self.node("Equal", self._indices(known), MISSING), 1.0, 0.0)
         return self.node("Where", self.node("IsNaN", self._without_codes(known)), 1.0, 0.0)
 
-    def lookup(self, known: LabelInput, values: Floats) -> str:
+    def lookup(self, known: CategoricalInput, values: Floats) -> str:
         return self.node("Gather", values, self._levels(known))
 
     def call(self, function: str, *arguments: str | float) -> str:
@@ -237,16 +239,16 @@ class _Graph:
         return self._unless_undefined(str(result), value)
 
     def piecewise(self, value: str, pieces: Piecewise) -> str:
-        place: Any = 0
+        index: Any = 0
         if pieces.breaks:
             passed = self.node("Greater", self.stacked([value]), np.array(pieces.breaks))
-            place = self.node(
+            index = self.node(
                 "ReduceSum", self.node("Cast", passed, to=TensorProto.INT64), [1], keepdims=0
             )
-        distance = self.node("Sub", value, self.node("Gather", np.array(pieces.origins), place))
+        distance = self.node("Sub", value, self.node("Gather", np.array(pieces.origins), index))
         result = self.node("Mul", distance, 0.0)
         for coefficients in np.array(pieces.coefficients, dtype=float).T[::-1]:
-            own = self.node("Gather", coefficients, place)
+            own = self.node("Gather", coefficients, index)
             result = self.node("Add", self.node("Mul", result, distance), own)
         return result
 
@@ -262,7 +264,7 @@ class _Graph:
     def named(self, name: str, value: str) -> str:
         return value
 
-    def scores(self, addends: Sequence[Addend[str]], intercepts: Floats) -> list[str]:
+    def eta(self, addends: Sequence[Addend[str]], intercepts: Floats) -> list[str]:
         parts = [*self._vector, self.node("Add", self.stacked([self._zeros]), intercepts)]
         if plain := [addend for addend in addends if not addend.categories]:
             columns = self.stacked([self._product(addend.factors) for addend in plain])
@@ -282,7 +284,7 @@ class _Graph:
                 else effects
             )
         total = self.total(parts)
-        return [self.node("Gather", total, place, axis=1) for place in range(len(intercepts))]
+        return [self.node("Gather", total, index, axis=1) for index in range(len(intercepts))]
 
     def _product(self, factors: Sequence[str]) -> str:
         """A feature that is not finite has no score, as in Python."""

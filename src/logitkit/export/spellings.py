@@ -10,8 +10,8 @@ import numpy as np
 
 from logitkit.columns.categorical import canonical_number, missing_markers, truth
 from logitkit.columns.number_text import FROM_FULL_WIDTH
-from logitkit.columns.types import TRUTHS, Labels
-from logitkit.design.spec.inputs import MISSING_LEVEL, LabelInput, LevelFinder
+from logitkit.columns.types import TRUTHS, CategoricalColumn
+from logitkit.design.spec.inputs import MISSING_LEVEL, CategoricalInput, LevelFinder
 
 MISSING = -1
 TRIMMED = " \t\n\r\u00a0\u3000"  # By the engines that trim the most.
@@ -28,7 +28,7 @@ class Spellings(NamedTuple):
     levels: dict[str, int]
 
 
-def spellings(known: LabelInput) -> Spellings:
+def spellings(known: CategoricalInput) -> Spellings:
     """Each level is the one that prediction in Python finds for that spelling."""
     labels = [*known.levels, *known.pooled]
     numbers = [number for label in labels if (number := canonical_number(label))]
@@ -53,8 +53,8 @@ def spellings(known: LabelInput) -> Spellings:
     if not (known.ignore_case or known.kind != "text" or is_flag):
         return Spellings("text", levels)
     # Engines differ in how they lower what is not ASCII.
-    lowerings = str.lower, lambda own: own.translate(_TO_ASCII_LOWER), _lower_by_letter
-    return Spellings("lower", {lower(own): at for own, at in levels.items() for lower in lowerings})
+    builders = str.lower, lambda own: own.translate(_TO_ASCII_LOWER), _lower_by_letter
+    return Spellings("lower", {lower(own): at for own, at in levels.items() for lower in builders})
 
 
 def _lower_by_letter(text: str) -> str:
@@ -97,7 +97,11 @@ def _retyped(text: str) -> str:
     return text
 
 
-def _levels(known: LabelInput, forms: list[str]) -> dict[str, int]:
+def _levels(known: CategoricalInput, forms: list[str]) -> dict[str, int]:
     forms = sorted(set(forms))
-    places = LevelFinder(known).places(Labels(known.column, np.arange(len(forms)), forms))
-    return {form: place for form, place in zip(forms, places, strict=True) if place != known.unseen}
+    indices = LevelFinder(known).indices(
+        CategoricalColumn(known.column, np.arange(len(forms)), forms)
+    )
+    return {
+        form: index for form, index in zip(forms, indices, strict=True) if index != known.unseen
+    }

@@ -17,7 +17,7 @@ from sqlglot import exp
 from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError, listing
 from logitkit.design.spec.expressions import Piecewise
-from logitkit.design.spec.inputs import LabelInput, NumberInput
+from logitkit.design.spec.inputs import CategoricalInput, NumericInput
 from logitkit.export.dialects import ENGINES
 from logitkit.export.spellings import MISSING, Spellings, spellings
 from logitkit.export.steps import (
@@ -66,9 +66,9 @@ def query(model: Model, table: Sequence[str], dialect: str, keep: list[str]) -> 
     language = _Sql(steps, dialect)
     translation = Translation(model, language, ENGINES[dialect].raises_on_overflow)
     addends = translation.addends()
-    if (vector := model.record.recipe.vector) is not None:
+    if (vector := model.record.spec.vector) is not None:
         for index, coef in zip(vector.indices, model.scorer.coef.T, strict=True):
-            known = NumberInput(f"x{index}", 0.0, 0, "number")
+            known = NumericInput(f"x{index}", 0.0, 0, "number")
             addends += (
                 [Addend(known.column, [], coef, [language.number(known)])] if coef.any() else []
             )
@@ -100,7 +100,7 @@ class _Sql:
 
         return self._parsed(template).transform(filled)
 
-    def _read_number(self, known: NumberInput) -> Sql:
+    def _read_number(self, known: NumericInput) -> Sql:
         if known.column not in self._numbers:
             if (template := getattr(self._engine, known.kind)) is None:
                 raise InputError(
@@ -117,7 +117,7 @@ class _Sql:
             self._numbers[known.column] = self._steps.add(known.column, days)
         return self._numbers[known.column].copy()
 
-    def _read_label(self, known: LabelInput) -> tuple[Sql, Spellings]:
+    def _read_label(self, known: CategoricalInput) -> tuple[Sql, Spellings]:
         if known.column not in self._labels:
             found, raw = spellings(known), self._steps.raw_column(known.column)
             is_number = found.reading == "number"
@@ -137,21 +137,21 @@ class _Sql:
         value = self._steps.add(name, value)
         return case([(among(value, markers), exp.Null())], value)
 
-    def number(self, known: NumberInput) -> Sql:
+    def number(self, known: NumericInput) -> Sql:
         value = self._read_number(known)
         if known.fill is None:
             return value
         return exp.Coalesce(this=value, expressions=[self._exact(known.fill)])
 
-    def is_missing(self, known: NumberInput | LabelInput) -> Sql:
-        is_label = isinstance(known, LabelInput)
+    def is_missing(self, known: NumericInput | CategoricalInput) -> Sql:
+        is_label = isinstance(known, CategoricalInput)
         value = self._read_label(known)[0] if is_label else self._read_number(known)  # type: ignore[arg-type]
         return case([(is_null(value), double(1))], double(0))
 
-    def lookup(self, known: LabelInput, values: Floats) -> Sql:
+    def lookup(self, known: CategoricalInput, values: Floats) -> Sql:
         return self._by_levels([known], values)
 
-    def _by_levels(self, categories: Sequence[LabelInput], table: Floats) -> Sql:
+    def _by_levels(self, categories: Sequence[CategoricalInput], table: Floats) -> Sql:
         """The last entry on each axis is for unseen labels, so those like it need no branch."""
         if (table == table.flat[0]).all():
             return double(float(table.flat[0]))
@@ -301,24 +301,24 @@ class _Sql:
         is_plain = isinstance(value, exp.Column | exp.Literal | exp.Coalesce)
         return value if is_plain else self._steps.add(name, value)
 
-    def scores(self, addends: Sequence[Addend[Sql]], intercepts: Floats) -> list[Sql]:
-        def product(addend: Addend[Sql], score: int) -> Sql:
+    def eta(self, addends: Sequence[Addend[Sql]], intercepts: Floats) -> list[Sql]:
+        def product(addend: Addend[Sql], equation: int) -> Sql:
             factors = (grouped(factor.copy()) for factor in addend.factors)
-            effect = self._by_levels(addend.categories, addend.table[score])
+            effect = self._by_levels(addend.categories, addend.table[equation])
             effect = reduce(
                 lambda left, right: exp.Mul(this=left, expression=right), factors, effect
             )
             is_small = len(addends) * len(intercepts) <= _NAMED_EFFECTS
             return self._steps.add(f"by {addend.term}", effect) if is_small else effect
 
-        def score(place: int, intercept: float) -> Sql:
-            terms = [product(each, place) for each in addends if each.table[place].any()]
+        def equation(index: int, intercept: float) -> Sql:
+            terms = [product(each, index) for each in addends if each.table[index].any()]
             total: Sql = exp.cast(self.total([double(intercept), *terms]), "DOUBLE", copy=False)
             if self._engine.ranks_nan:
                 total = exp.Nullif(this=total, expression=exp.cast(quoted_text("NaN"), "DOUBLE"))
             return self._steps.add("score", total)
 
-        return [score(*pair) for pair in enumerate(intercepts.tolist())]
+        return [equation(*pair) for pair in enumerate(intercepts.tolist())]
 
     def prediction(self, chances: list[Sql], classes: list[Label], threshold: float | None) -> Sql:
         """Of equally likely classes, the first."""

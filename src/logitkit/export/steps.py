@@ -36,7 +36,7 @@ class Steps:
             raise InputError("table must be a name, with a schema and a catalog at most.")
         self._table, self._dialect = table, dialect
         self._steps: list[list[Sql]] = [[]]
-        self._places: dict[str, int] = {}
+        self._indices: dict[str, int] = {}
         self._read: dict[str, str] = {}
 
     def raw_column(self, name: str) -> exp.Column:
@@ -60,13 +60,13 @@ class Steps:
 
     def add(self, name: str, value: Sql) -> exp.Column:
         """It goes in the first step that has all the columns which it uses."""
-        used = (self._places[own.name] for own in value.find_all(exp.Column) if not own.table)
-        place = max(used, default=-1) + 1
+        used = (self._indices[own.name] for own in value.find_all(exp.Column) if not own.table)
+        index = max(used, default=-1) + 1
         slug = re.sub("[^a-z0-9]+", "_", name.lower())[:24].strip("_")
-        alias = f"{slug if slug[:1].isalpha() else 'x' + slug}_{len(self._places) + 1}"
-        self._places[alias] = place
-        self._steps += [[]] * (place == len(self._steps))
-        self._steps[place].append(exp.Alias(this=value, alias=exp.to_identifier(alias)))
+        alias = f"{slug if slug[:1].isalpha() else 'x' + slug}_{len(self._indices) + 1}"
+        self._indices[alias] = index
+        self._steps += [[]] * (index == len(self._steps))
+        self._steps[index].append(exp.Alias(this=value, alias=exp.to_identifier(alias)))
         return exp.Column(this=exp.to_identifier(alias))
 
     def query(self, outputs: dict[str, Sql]) -> str:
@@ -93,9 +93,9 @@ class Steps:
 
     def _check_limits(self, outputs: dict[str, Sql]) -> None:
         engine = ENGINES[self._dialect]
-        if len(self._places) > engine.max_columns:
+        if len(self._indices) > engine.max_columns:
             raise InputError(
-                f"The query needs {len(self._places):,} columns, and {self._dialect} allows "
+                f"The query needs {len(self._indices):,} columns, and {self._dialect} allows "
                 f"{engine.max_columns:,}. Use fewer columns or classes, a lasso, or ONNX."
             )
         for name in outputs:

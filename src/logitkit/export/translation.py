@@ -17,7 +17,7 @@ from logitkit.design.spec.expressions import (
     Piecewise,
     Value,
 )
-from logitkit.design.spec.inputs import LabelInput, NumberInput
+from logitkit.design.spec.inputs import CategoricalInput, NumericInput
 from logitkit.model import Model
 
 # A number for each row, in the target language. One that is undefined makes all from it so.
@@ -31,18 +31,18 @@ class Addend(NamedTuple, Generic[Term]):
     """A part of every score: `table[:, level of each category]` times the factors."""
 
     term: str
-    categories: list[LabelInput]
+    categories: list[CategoricalInput]
     table: Floats
     factors: list[Term]
 
 
 class Language(Protocol[Term]):
-    def number(self, known: NumberInput) -> Term:
+    def number(self, known: NumericInput) -> Term:
         """With missing values filled."""
 
-    def is_missing(self, known: NumberInput | LabelInput) -> Term: ...
+    def is_missing(self, known: NumericInput | CategoricalInput) -> Term: ...
 
-    def lookup(self, known: LabelInput, values: Floats) -> Term: ...
+    def lookup(self, known: CategoricalInput, values: Floats) -> Term: ...
 
     def call(self, function: str, *arguments: Term | float) -> Term:
         """`pos`, `neg`, `reciprocal`, or one of `FUNCTIONS` that `Translation` passes on."""
@@ -62,24 +62,26 @@ class Language(Protocol[Term]):
     def named(self, name: str, value: Term) -> Term:
         """To be worked out once, and used often."""
 
-    def scores(self, addends: Sequence[Addend[Term]], intercepts: Floats) -> list[Term]: ...
+    def eta(self, addends: Sequence[Addend[Term]], intercepts: Floats) -> list[Term]: ...
 
 
 class _Algebra(Generic[Term]):
     """The steps of an inverse link, in which nothing can overflow or cancel."""
 
     def __init__(self, language: Language[Term], addends: Sequence[Addend[Term]]) -> None:
-        self._to, self.linear_predictors = language, partial(language.scores, addends)
+        self._to, self.linear_predictors = language, partial(language.eta, addends)
         self.call, self.named, self.total = language.call, language.named, language.total
 
     def sigmoids(self, value: Term) -> list[Term]:
         negative = self.call("neg", value)
         return [self._sigmoid(value, value, 1.0, 0.0), self._sigmoid(value, negative, 0.0, 1.0)]
 
-    def _sigmoid(self, score: Term, against: Term, far_below: float, far_above: float) -> Term:
+    def _sigmoid(self, equation: Term, against: Term, far_below: float, far_above: float) -> Term:
         to = self._to
         chance = to.call("reciprocal", to.call("+", 1.0, to.call("exp", against)))
-        return to.cases(score, [_LEAST_EXPONENT, -_LEAST_EXPONENT], [far_below, chance, far_above])
+        return to.cases(
+            equation, [_LEAST_EXPONENT, -_LEAST_EXPONENT], [far_below, chance, far_above]
+        )
 
     def log_sigmoids(self, value: Term) -> tuple[Term, Term]:
         to = self._to
@@ -95,7 +97,7 @@ class _Algebra(Generic[Term]):
     def softmax(self, values: list[Term]) -> list[Term]:
         to = self._to
         top = to.named("top", to.greatest(values))
-        shares = [to.named("share", self.exp(to.call("-", score, top))) for score in values]
+        shares = [to.named("share", self.exp(to.call("-", equation, top))) for equation in values]
         total = to.named("total", to.total(shares))
         return [to.call("/", share, total) for share in shares]
 
@@ -109,7 +111,7 @@ class Translation(Generic[Term]):
         """`may_raise` says that an overflow in one row would stop them all."""
         self._may_raise = may_raise
         self._record, self._scorer, self._to = model.record, model.scorer, language
-        self._recipe = model.record.recipe
+        self._spec = model.record.spec
         self._done = dict[str, Term]()
 
     def addends(self) -> list[Addend[Term]]:
@@ -117,11 +119,11 @@ class Translation(Generic[Term]):
         addends = [
             Addend(
                 effect.term,
-                [self._recipe.label_inputs[column] for column in effect.categories],
+                [self._spec.categorical_inputs[column] for column in effect.categories],
                 effect.table,
-                [self._feature(name, place) for name, place in effect.numbers],
+                [self._feature(name, index) for name, index in effect.numbers],
             )
-            for effect in self._scorer.row_scores.effects
+            for effect in self._scorer.linear_predictors.effects
             if effect.table.any()
         ]
         if (offset := self._record.offset) is not None:
@@ -131,10 +133,10 @@ class Translation(Generic[Term]):
     def probabilities(self, addends: Sequence[Addend[Term]]) -> list[Term]:
         """One for each class."""
         algebra = _Algebra(self._to, addends)
-        return self._scorer.link.inverse_link(algebra, self._scorer.intercepts)
+        return self._scorer.model_type.inverse_link(algebra, self._scorer.intercepts)
 
-    def _feature(self, name: str, place: int) -> Term:
-        expression = self._recipe.numerics[name].columns[place]
+    def _feature(self, name: str, index: int) -> Term:
+        expression = self._spec.numerics[name].columns[index]
         if isinstance(expression, Value | Missing):
             return self._term(expression)
         return self._shared(name, expression)
@@ -145,17 +147,17 @@ class Translation(Generic[Term]):
         return self._done[key]
 
     def _term(self, node: Expression) -> Term:
-        to, recipe = self._to, self._recipe
+        to, spec = self._to, self._spec
         match node:
             case Constant():
                 return to.call("pos", node.value)
             case Value():
-                return to.number(recipe.number_inputs[node.column])
+                return to.number(spec.numeric_inputs[node.column])
             case Missing():
-                known = recipe.label_inputs.get(node.column) or recipe.number_inputs[node.column]
+                known = spec.categorical_inputs.get(node.column) or spec.numeric_inputs[node.column]
                 return to.is_missing(known)
             case Lookup():
-                return to.lookup(recipe.label_inputs[node.column], np.array(node.values))
+                return to.lookup(spec.categorical_inputs[node.column], np.array(node.values))
             case Piecewise():
                 return to.piecewise(self._shared("value", node.argument), node)
             case Call():
@@ -192,7 +194,7 @@ class Translation(Generic[Term]):
     def _logarithm(self, base: float, value: Term) -> Term:
         """A quotient of natural logarithms misses whole powers, which `floor` would then show."""
         to, value = self._to, self._to.named("value", value)
-        rough = to.named("log", to.call("/", to.call("log", value), log(base)))
-        whole = to.named("whole", to.call("floor", to.call("+", rough, 0.5)))
+        float32 = to.named("log", to.call("/", to.call("log", value), log(base)))
+        whole = to.named("whole", to.call("floor", to.call("+", float32, 0.5)))
         power = to.call("**", base, to.call("minimum", whole, 300.0))
-        return to.cases(to.call("==", power, value), [0.0], [rough, whole])
+        return to.cases(to.call("==", power, value), [0.0], [float32, whole])

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats, Mask
 from logitkit.core import Binomial, Cholesky, MemorySource, Objective, Penalty
-from logitkit.inference.results import Problem
+from logitkit.inference.results import Subproblem
 
 # The least share of a column's squared size that must be its own. R's glm asks for the same.
 ALIASED = 1e-22
@@ -19,12 +19,12 @@ _SAMPLE_ROWS_PER_COLUMN = 20
 class Aliasing:
     """Masks are in the recipe's order. The columns' units do not matter."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, subproblem: Subproblem) -> None:
         # At zero, a binomial Hessian is the Gram matrix of a column of ones and the columns.
-        source = problem.source.changed(lambda b: replace(b, labels=b.labels * 0, offsets=None))
+        source = subproblem.source.changed(lambda b: replace(b, y=b.y * 0, offsets=None))
         self._objective = Objective(source, Binomial(), Penalty.none(source.shape[1]))
-        self._order = np.append(0, 1 + np.argsort(problem.order))
-        self._intercept = problem.intercept
+        self._order = np.append(0, 1 + np.argsort(subproblem.order))
+        self._intercept = subproblem.intercept
         self._zero = np.zeros(len(self._order))
 
     def given(self, omitted: Mask | None = None) -> Mask:
@@ -43,9 +43,9 @@ class Aliasing:
 
     def null_vectors(self, aliased: Mask) -> Floats:
         """For each aliased column, a constant and the design's coefficients that cancel."""
-        gram, places = self._whole_gram, 1 + np.flatnonzero(aliased)
-        vectors = 1.0 * (places[:, None] == np.arange(len(gram)))
-        vectors -= Cholesky(gram, np.append(self._intercept, ~aliased)).solve(gram[places])
+        gram, indices = self._whole_gram, 1 + np.flatnonzero(aliased)
+        vectors = 1.0 * (indices[:, None] == np.arange(len(gram)))
+        vectors -= Cholesky(gram, np.append(self._intercept, ~aliased)).solve(gram[indices])
         sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal() / gram[0, 0], 1.0))
         vectors /= np.abs(vectors * sizes).max(axis=1, keepdims=True)
         return vectors[:, np.argsort(self._order)]

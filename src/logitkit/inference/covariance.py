@@ -52,16 +52,16 @@ class ModelCovariance(Covariance):
     name, allows_likelihood_tests = "model", True
 
     def compute(self, fit: FitResult, factor: Cholesky, rows: Dataset, options: FitOptions) -> None:
-        problem, objective, point = fit.problem, fit.objective, fit.last_point()
+        subproblem, objective, point = fit.subproblem, fit.objective, fit.last_point()
         # As in R, weights are taken at face value, but a prior must be measured against them.
         has_prior = isinstance(objective, Firth) or fit.separation is not None
         unit = rows.unit_weight if has_prior else 1.0
-        fit.root = problem.reported(factor.inverse_root() * sqrt(unit))
+        fit.root = subproblem.reported(factor.inverse_root() * sqrt(unit))
         is_separated, wants_all = fit.is_separated, options.ci == "profile"
         is_profiled = np.isfinite(fit.values) & ~is_separated & wants_all
         if not (is_profiled | is_separated).any():
             return
-        z, contrasts = critical_value(options.level), problem.reported(np.eye(objective.size))
+        z, contrasts = critical_value(options.level), subproblem.reported(np.eye(objective.size))
         fit.limits = np.full((2, *fit.values.shape), np.nan)
         if fit.separation is not None:
             # The terms that are named come first, in case there is no time for all.
@@ -72,8 +72,8 @@ class ModelCovariance(Covariance):
             fit.limits[:, equations, terms], p_values = profile_separated(
                 objective, point, factor, chosen, z, unit, fit.restarts, wants_all
             )
-            places = zip(equations.tolist(), terms.tolist(), strict=True)
-            fit.lr_tests = dict(zip(places, p_values.tolist(), strict=True))
+            indices = zip(equations.tolist(), terms.tolist(), strict=True)
+            fit.lr_tests = dict(zip(indices, p_values.tolist(), strict=True))
         if is_profiled.any():
             chosen, reach = contrasts[:, is_profiled].T, z * sqrt(unit)
             limits = profile_limits(objective, point, factor, chosen, reach, fit.restarts)
@@ -98,7 +98,7 @@ class RobustCovariance(Covariance):
     def compute(self, fit: FitResult, factor: Cholesky, rows: Dataset, options: FitOptions) -> None:
         plain = fit.objective.plain if isinstance(fit.objective, Firth) else fit.objective
         root, directions = self.parameter_root(fit, plain, factor, rows)
-        reported, scale = fit.problem.reported, sqrt(rows.unit_weight)
+        reported, scale = fit.subproblem.reported, sqrt(rows.unit_weight)
         fit.root = reported(root)
         by_model = np.hypot.reduce(reported(factor.inverse_root())) * scale
         # Where gradients cancel exactly within every group, a sandwich holds only rounding error.

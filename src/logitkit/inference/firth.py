@@ -18,7 +18,7 @@ from logitkit.solvers.newton import minimise_by_scoring
 
 DISTINCT = 1e-3  # Optima whose values are closer than this are taken to be the same.
 FULL_STARTS = 10
-_ROUGHLY = 1e-7
+_SEARCH_TOLERANCE = 1e-7
 _EVALUATIONS = 120  # A start that needs more has been lost among saturated rows.
 _SPREADS = 4.0, 2.0, 6.0  # In standard errors.
 _MOST_STRETCH = 3.0
@@ -45,7 +45,7 @@ class Restarts:
         self, objective: Objective, start: Floats, best: Solution, held: Floats | None = None
     ) -> Solution:
         """Return the optimum that it leads to if that is better than `best`, or else `best`."""
-        solution = minimise_by_scoring(objective, start, held, _ROUGHLY, _EVALUATIONS)
+        solution = minimise_by_scoring(objective, start, held, _SEARCH_TOLERANCE, _EVALUATIONS)
         if solution.status is not Status.CONVERGED:
             return best
         is_sound = best.status is Status.CONVERGED
@@ -79,7 +79,7 @@ class Restarts:
 
 def work_of(objective: Objective) -> float:
     """About the cells that one evaluation visits. Unlike a cost, it is the same off memory."""
-    k, size = objective.family.n_scores, objective.size
+    k, size = objective.family.n_etas, objective.size
     return 1e4 + objective.n_rows * k * min(size, 40 * k) + size**3 / 200
 
 
@@ -116,7 +116,7 @@ class Firth(Objective):
             return self.plain.factor(parameters, hessian)
         return super().factor(parameters, hessian)
 
-    def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
+    def loss(self, parameters: Floats, hessian: bool = False, float32: bool = False) -> Point:
         point = self._plain_point(parameters)
         value, gradient = self.prior(point)
         return Point(parameters, point.value + value, point.gradient + gradient, point.hessian)

@@ -26,17 +26,17 @@ class Rows(NamedTuple):
         curvatures = [self.likelihood.curvature(a) for a in range(len(self.spreads))]
         return np.einsum("abn,bcn->nac", curvatures, self.spreads)
 
-    def left_out_residuals(self, copies: Floats | float = 1.0) -> Floats:
-        """(k, n): the residuals, to first order, had one of a row's `copies` been left out."""
+    def left_out_residuals(self, frequencies: Floats | float = 1.0) -> Floats:
+        """(k, n): the residuals, to first order, had one of a row's `frequencies` been left out."""
         k, residuals = len(self.spreads), self.likelihood.residuals
-        remainders = np.eye(k) - self.hats() / np.reshape(copies, (-1, 1, 1))
+        remainders = np.eye(k) - self.hats() / np.reshape(frequencies, (-1, 1, 1))
         if k == 1:
             return residuals / remainders[:, 0, 0]
         return np.linalg.solve(remainders, residuals.T[..., None])[..., 0].T
 
 
 def rows_of(objective: Objective, parameters: Floats, covariance: Floats, block: Block) -> Rows:
-    k, p = objective.family.n_scores, objective.n_columns
+    k, p = objective.family.n_etas, objective.n_columns
     spans = [slice(k + a * p, k + (a + 1) * p) for a in range(k)]
     matrix, likelihood = objective.at_rows(block, parameters)
     mixed = matrix.matmul(covariance[:k, k:].reshape(k * k, p)).reshape(k, k, -1)
@@ -51,10 +51,10 @@ def rows_of(objective: Objective, parameters: Floats, covariance: Floats, block:
 def reduce_rows(
     objective: Objective, parameters: Floats, covariance: Floats, function: Callable[[Rows], Sums]
 ) -> Sums:
-    step = PIECE_CELLS // objective.family.n_scores**2 + 1
+    step = PIECE_CELLS // objective.family.n_etas**2 + 1
 
     def sums(block: Block) -> Sums:
-        pieces = block.pieces(step) if len(block.labels) > step else [block]
+        pieces = block.pieces(step) if len(block.y) > step else [block]
         return add_up(function(rows_of(objective, parameters, covariance, own)) for own in pieces)
 
     return objective.source.reduce(sums)

@@ -80,9 +80,9 @@ def _together(
         points[open_], change = moved, moved - anchors[open_]
         is_same = np.vecdot(change @ np.asarray(best.hessian), change) < _SAME_PRIOR**2
         found[open_], open_ = converged & is_same, open_[converged & ~is_same]
-        for place in open_:
-            anchors[place] = points[place]
-            goals[place], slopes[place] = tangent(points[place])
+        for index in open_:
+            anchors[index] = points[index]
+            goals[index], slopes[index] = tangent(points[index])
     return found
 
 

@@ -13,7 +13,7 @@ from logitkit.solvers import Solution
 from logitkit.solvers.conditioning import Conditioned, Standard
 
 
-class Problem:
+class Subproblem:
     """Column j of `source` is the recipe's column `order[j]`, after `standard` was applied.
 
     A multinomial class `reference` is reported as zero and left out. With None, every class has
@@ -30,7 +30,7 @@ class Problem:
         standard: Standard | None,
     ) -> None:
         self.source, self.family, self.order, self.intercept = source, family, order, intercept
-        self.reference = reference if family.n_scores > 1 else None
+        self.reference = reference if family.n_etas > 1 else None
         whole = Objective(source, family, Penalty.none(len(order)), intercept)
         self._conditioned = Conditioned(whole, standard)
 
@@ -44,14 +44,14 @@ class Problem:
         return Objective(self.source, self.family, penalty or whole.penalty, self.intercept, free)
 
     @cached_property
-    def places(self) -> Integers:
+    def indices(self) -> Integers:
         """(equations, terms): where each reported coefficient lies among the parameters."""
         whole = self._conditioned.objective
         intercepts, coef = whole.split(np.arange(whole.size))
-        places = coef[:, np.argsort(self.order)]
+        indices = coef[:, np.argsort(self.order)]
         if self.intercept:
-            places = np.hstack([intercepts.reshape(len(coef), -1), places])
-        return places if self.reference is None else np.delete(places, self.reference, axis=0)
+            indices = np.hstack([intercepts.reshape(len(coef), -1), indices])
+        return indices if self.reference is None else np.delete(indices, self.reference, axis=0)
 
     def reported(self, parameters: Floats) -> Floats:
         """Turn (..., parameters) into (..., equations, terms), in the columns' own units."""
@@ -63,12 +63,12 @@ class Problem:
 
     def contrasts(self, parameters: Floats) -> Floats:
         """As `reported`, but in the units that the parameters have."""
-        values = parameters.take(self.places, axis=-1)
+        values = parameters.take(self.indices, axis=-1)
         if self.reference is None:
             return values
         # A class's parameters lie a fixed stride from the next class's.
-        strides = np.where(self.places[0] < self.family.n_intercepts, 1, len(self.order))
-        own = self.places[0] + (self.reference - (self.reference == 0)) * strides
+        strides = np.where(self.indices[0] < self.family.n_intercepts, 1, len(self.order))
+        own = self.indices[0] + (self.reference - (self.reference == 0)) * strides
         return values - parameters[..., None, own]
 
 
@@ -83,7 +83,7 @@ class Separation(NamedTuple):
 class FitResult:
     """Arrays are (equations, terms), and NaN where undefined."""
 
-    problem: Problem
+    subproblem: Subproblem
     objective: Objective  # What `solution` minimises.
     solution: Solution
     loglik: float
@@ -101,7 +101,7 @@ class FitResult:
 
     @cached_property
     def values(self) -> Floats:
-        values = self.problem.reported(self.solution.parameters)
+        values = self.subproblem.reported(self.solution.parameters)
         values[:, values.shape[1] - len(self.aliased) + np.flatnonzero(self.aliased)] = np.nan
         return values
 

@@ -37,24 +37,26 @@ def _by_row(
 ) -> Sums:
     """The sum of each gradient times itself, the observations, and those with a leverage of 1."""
 
-    def copies(block: Block) -> Floats:
+    def frequencies(block: Block) -> Floats:
         if block.weights is None:
-            return np.ones(len(block.labels))
+            return np.ones(len(block.y))
         counts = weight_type.counts(block.weights)
         return 1.0 * (block.weights > 0) if counts is None else counts
 
-    def products(block: Block, matrix: Matrix, by_intercept: Floats, by_score: Floats) -> Sums:
-        roots = np.sqrt(np.maximum(copies(block), 1))
-        by_intercept, by_score = by_intercept / roots, by_score / roots
-        parts = ((by_intercept * own, by_score * own) for own in by_score)
-        return objective.chained(matrix, by_intercept @ by_intercept.T, parts), copies(block).sum()
+    def products(block: Block, matrix: Matrix, by_intercept: Floats, by_eta: Floats) -> Sums:
+        roots = np.sqrt(np.maximum(frequencies(block), 1))
+        by_intercept, by_eta = by_intercept / roots, by_eta / roots
+        partitions = ((by_intercept * own, by_eta * own) for own in by_eta)
+        return objective.chained(matrix, by_intercept @ by_intercept.T, partitions), frequencies(
+            block
+        ).sum()
 
     def plain(block: Block) -> Sums:
         matrix, rows = objective.at_rows(block, at)
         return *products(block, matrix, rows.intercept_residuals(), rows.residuals), 0
 
     def left_out(rows: Rows) -> Sums:
-        shares = np.maximum(copies(rows.block), 1)
+        shares = np.maximum(frequencies(rows.block), 1)
         hats = rows.hats()
         leverages = np.linalg.eigvals(hats).real.max(axis=1) if hats.shape[1] > 1 else hats[:, 0, 0]
         decides = leverages / shares > SURE_LEVERAGE
@@ -89,21 +91,21 @@ class _GroupSums:
         return self
 
     def _merge(self, groups: Integers, values: Iterable[Floats]) -> None:
-        self._groups, places = _distinct(groups)
-        self._sums = np.array([np.bincount(places, own) for own in values], dtype=float)
+        self._groups, indices = _distinct(groups)
+        self._sums = np.array([np.bincount(indices, own) for own in values], dtype=float)
         if self._are_runs and len(self._groups) > 2:
             self.close(slice(1, -1))
 
     def close(self, groups: slice) -> None:
         """Add these to the meat, and forget them."""
         sums = self._sums[:, groups].T
-        copies = sums[:, 1] / sums[:, 0] * (sums[:, 2] > 0)
-        shares = np.maximum(copies, 1)
+        frequencies = sums[:, 1] / sums[:, 0] * (sums[:, 2] > 0)
+        shares = np.maximum(frequencies, 1)
         decides = (leverages := sums[:, 3] / shares) > SURE_LEVERAGE
-        scores = sums[:, 4:] / np.where(decides, np.inf, np.sqrt(shares) * (1 - leverages))[:, None]
+        eta = sums[:, 4:] / np.where(decides, np.inf, np.sqrt(shares) * (1 - leverages))[:, None]
         self.n_deciding += int(decides.sum())
-        self.meat = self.meat + scores.T @ scores
-        self.n_units = self.n_units + copies.sum()
+        self.meat = self.meat + eta.T @ eta
+        self.n_units = self.n_units + frequencies.sum()
         self._groups, self._sums = np.delete(self._groups, groups), np.delete(self._sums, groups, 1)
 
 
@@ -120,13 +122,13 @@ def _by_group(objective: Objective, at: Floats, inverse: Floats | None, rows: Da
     are_runs = rows.n_clusters is None
     # If there is no room for the sums of all clusters, each pass takes a share of them.
     size = _COPIES * 8 * (objective.size + 4) * (rows.n_clusters or 0)
-    n_passes = int(size / max(rows.parts.keeper.room, _ANY_ROOM)) + 1
+    n_passes = int(size / max(rows.partitions.backend.room, _ANY_ROOM)) + 1
     # Merging costs as much as the clusters are many, so a piece should have more rows than that.
     step = max(PIECE_CELLS // 4 // objective.size + 1, 2 * (rows.n_clusters or 0) // n_passes)
 
     def grouped(block: Block, matrix: Matrix, likelihood: Likelihood, leverages: Floats) -> Sums:
-        ones = np.ones(len(block.labels))
-        by_row = (ones if own is None else own for own in (block.copies, block.weights))
+        ones = np.ones(len(block.y))
+        by_row = (ones if own is None else own for own in (block.frequencies, block.weights))
         extras = ones, *by_row, leverages, *likelihood.intercept_residuals()
 
         def of_piece(piece: slice) -> Sums:
@@ -140,9 +142,9 @@ def _by_group(objective: Objective, at: Floats, inverse: Floats | None, rows: Da
     def plain(turn: int, block: Block) -> Sums:
         if n_passes > 1:
             block = block.take(np.flatnonzero(np.asarray(block.groups) % n_passes == turn))
-        if not len(block.labels):
-            return [_GroupSums(block.labels, np.zeros((objective.size + 4, 0)), are_runs)]
-        return grouped(block, *objective.at_rows(block, at), 0.0 * block.labels)
+        if not len(block.y):
+            return [_GroupSums(block.y, np.zeros((objective.size + 4, 0)), are_runs)]
+        return grouped(block, *objective.at_rows(block, at), 0.0 * block.y)
 
     def totals(turn: int) -> Sums:
         if inverse is None:

@@ -22,7 +22,7 @@ _MAX_WORK = 2e7
 # A row whose log-odds move less than this for one standard error is in the quadratic.
 _STILL = 0.01
 _MAX_ROWS = 20_000
-_SCORES_PER_PASS = 64
+_ETAS_PER_PASS = 64
 _PIECE_ROWS = 8192
 # Solvers measure gaps as shares of the value.
 _VALUE = 100.0
@@ -41,12 +41,12 @@ def profile_separated(
     """Profile limits (2, r) and penalised likelihood-ratio p-values; NaN where not found."""
     limits, p_values = np.full((2, len(contrasts)), np.nan), np.full(len(contrasts), np.nan)
     if work_of(objective) * len(contrasts) <= _SMALL_WORK:
-        problems = (Profiled(objective, best, factor, contrast) for contrast in contrasts)
+        subproblems = (Profiled(objective, best, factor, contrast) for contrast in contrasts)
     else:
-        problems = (own for own in localised(objective, best, factor, contrasts, unit_weight))
+        subproblems = (own for own in localised(objective, best, factor, contrasts, unit_weight))
     budget, reach = inf if wants_all else _MAX_WORK, z * sqrt(unit_weight)
     on_all_rows = {}
-    for at, own in enumerate(problems):
+    for at, own in enumerate(subproblems):
         if (budget := budget - work_of(own.objective)) < 0:
             break
         announce(f"Profiling separated term {at + 1} of {len(contrasts)}")
@@ -74,7 +74,7 @@ class _WithQuadratic(Objective):
         self.constant = 0.0
         self.slopes: Floats = np.zeros(len(centre))
 
-    def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
+    def loss(self, parameters: Floats, hessian: bool = False, float32: bool = False) -> Point:
         point, move = super().loss(parameters, hessian), parameters - self._centre
         pull = self._curvature.dot(move)
         point.value += self.constant + move.dot(self.slopes + pull / 2)
@@ -110,7 +110,7 @@ def localised(
     few rows. The others barely move, so their loss is a quadratic, which is minimised once over the
     columns that the few rows lack.
     """
-    step = _SCORES_PER_PASS // objective.family.n_scores + 1
+    step = _ETAS_PER_PASS // objective.family.n_etas + 1
     plain = objective.plain if isinstance(objective, Firth) else objective
     for first in range(0, len(contrasts), step):
         chosen = contrasts[first : first + step]
@@ -125,8 +125,8 @@ def localised(
 
 
 def _moved_rows(objective: Objective, rays: Floats, block: Block) -> Sums:
-    m, k = objective.family.n_intercepts, objective.family.n_scores
-    shifts = objective.score_shifts(rays).reshape(-1, 1)
+    m, k = objective.family.n_intercepts, objective.family.n_etas
+    shifts = objective.eta_shifts(rays).reshape(-1, 1)
     coef = rays[:, m:].reshape(len(rays) * k, objective.n_columns)
     most = min(objective.n_rows // 4, _MAX_ROWS)
 
@@ -143,12 +143,12 @@ def _moved_rows(objective: Objective, rays: Floats, block: Block) -> Sums:
 
 def _on_rows(whole: Profiled, block: Block, unit_weight: float) -> Profiled:
     objective, best, factor, contrast = whole
-    entries = block.matrix.squared().rmatmul(np.ones((1, len(block.labels))))
+    entries = block.matrix.squared().rmatmul(np.ones((1, len(block.y))))
     columns = np.flatnonzero(entries.any(axis=0) | objective.split(contrast)[1].any(axis=0))
     source = MemorySource(replace(block, matrix=block.matrix.columns(columns)))
-    rows, places = objective.with_columns(columns, source), objective.places(columns)
-    centre = best.parameters[places]
-    covariance = factor.solve(1.0 * (places[:, None] == np.arange(objective.size)))[:, places]
+    rows, indices = objective.with_columns(columns, source), objective.indices(columns)
+    centre = best.parameters[indices]
+    covariance = factor.solve(1.0 * (indices[:, None] == np.arange(objective.size)))[:, indices]
     information = Cholesky(covariance, rows.identified()).inverse()
     plain = _WithQuadratic(rows, centre, information - rows.hessian(centre))
 
@@ -158,4 +158,4 @@ def _on_rows(whole: Profiled, block: Block, unit_weight: float) -> Profiled:
     point = local().evaluate(centre)
     plain.constant, plain.slopes = _VALUE * unit_weight - point.value, -point.gradient
     point = (own := local()).evaluate(centre, hessian=True)
-    return Profiled(own, point, own.factor(centre, information), contrast[places])
+    return Profiled(own, point, own.factor(centre, information), contrast[indices])

@@ -67,7 +67,7 @@ class _Margins:
 
     def _along(self, block: Block, matrix: Matrix, direction: Floats) -> Floats:
         intercepts, coef = self._objective.split(direction)
-        margins = self._objective.family.margins(matrix.matmul(coef), intercepts, block.labels)
+        margins = self._objective.family.margins(matrix.matmul(coef), intercepts, block.y)
         return margins if block.weights is None else margins * (block.weights > 0)
 
     def count_moving(self) -> int:
@@ -81,7 +81,7 @@ class _Margins:
         """The margins at the fit, which of them exist, and which of those are settled."""
         matrix, tables = block.matrix.loaded(), self._tables()
         margins = self._along(block, matrix, self._parameters)
-        exists = (np.abs(tables).max(axis=2) > 0).T[:, block.labels] & (
+        exists = (np.abs(tables).max(axis=2) > 0).T[:, block.y] & (
             True if block.weights is None else block.weights > 0
         )
         is_still = self._along(block, matrix, self._step) < _SHORT_STEP
@@ -92,7 +92,7 @@ class _Margins:
         family = self._objective.family
         m = family.n_intercepts
         classes = np.arange(family.n_classes)
-        units = np.eye(m + family.n_scores)
+        units = np.eye(m + family.n_etas)
         by_unit = [family.margins(np.outer(u[m:], classes * 0 + 1), u[:m], classes) for u in units]
         return np.transpose(by_unit)
 
@@ -103,17 +103,17 @@ class _Margins:
 
         def sums(block: Block) -> Sums:
             matrix, margins, exists, settled = self._state(block)
-            by_class = [np.flatnonzero(block.labels == label) for label in range(len(tables))]
+            by_class = [np.flatnonzero(block.y == label) for label in range(len(tables))]
 
-            def with_all(place: int) -> Floats:
-                products = np.zeros((tables.shape[2], len(block.labels)))
+            def with_all(index: int) -> Floats:
+                products = np.zeros((tables.shape[2], len(block.y)))
                 for table, rows in zip(tables, by_class, strict=True):
-                    products[:, rows] = (table * table[:, [place]]).T @ settled[:, rows]
+                    products[:, rows] = (table * table[:, [index]]).T @ settled[:, rows]
                 return products
 
-            corner = np.array([with_all(place)[:m].sum(axis=1) for place in range(m)])
-            by_score = map(with_all, range(m, tables.shape[2]))
-            gram = objective.chained(matrix, corner, ((each[:m], each[m:]) for each in by_score))
+            corner = np.array([with_all(index)[:m].sum(axis=1) for index in range(m)])
+            by_eta = map(with_all, range(m, tables.shape[2]))
+            gram = objective.chained(matrix, corner, ((each[:m], each[m:]) for each in by_eta))
             return gram, np.count_nonzero(exists & ~(margins > 0))
 
         gram, n_not_positive = objective.for_matrices.reduce(sums)
@@ -126,9 +126,9 @@ class _Margins:
         def sums(block: Block) -> Sums:
             matrix, _, _, settled = self._state(block)
             changes = self._along(block, matrix, direction) * settled
-            pulls = np.zeros((tables.shape[2], len(block.labels)))
+            pulls = np.zeros((tables.shape[2], len(block.y)))
             for label, table in enumerate(tables):
-                pulls += table.T @ (changes * (block.labels == label))
+                pulls += table.T @ (changes * (block.y == label))
             return [objective.join(pulls[:m].sum(axis=1), matrix.rmatmul(pulls[m:]))]
 
         return objective.source.reduce(sums)[0]

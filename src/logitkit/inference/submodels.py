@@ -8,7 +8,7 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Mask
 from logitkit.core import Cholesky, Objective, Point
 from logitkit.inference.aliasing import Aliasing
-from logitkit.inference.results import Problem
+from logitkit.inference.results import Subproblem
 from logitkit.solvers import FLAT, Status, check_finite, solve
 
 # How far a step on another point's Hessian may understate what is left to gain.
@@ -27,12 +27,12 @@ class Submodel:
 
 
 class Submodels:
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._aliasing = problem, Aliasing(problem)
+    def __init__(self, subproblem: Subproblem) -> None:
+        self._penalised_problem, self._aliasing = subproblem, Aliasing(subproblem)
 
     def without(self, omitted: Mask) -> Submodel:
         omitted = omitted | self._aliasing.given(omitted)
-        return Submodel(self._problem.objective(omitted), omitted)
+        return Submodel(self._penalised_problem.objective(omitted), omitted)
 
     def fit(self, submodel: Submodel, near: Point | None = None) -> Point:
         """The optimum with its Hessian; under separation, a point near the infimum."""
@@ -54,7 +54,7 @@ class Submodels:
         """A safe floor under each one's optimum, from a pass that they all share."""
         floors = []
         starts = [self._start(each, near) for each in submodels]
-        losses = self._problem.objective().losses([start for start, _ in starts])
+        losses = self._penalised_problem.objective().losses([start for start, _ in starts])
         for loss, (_, factor) in zip(losses, starts, strict=True):
             gap = loss.gradient.dot(factor.solve(loss.gradient)) / 2
             is_sound = factor.is_complete and np.isfinite(loss.value + gap)

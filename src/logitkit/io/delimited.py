@@ -12,7 +12,14 @@ import polars as pl
 
 from logitkit._utils.errors import InputError, counted
 from logitkit.columns import number_text
-from logitkit.columns.raw import LARGE_CELLS, UNNAMED, Cells, Table, column_indices, column_names
+from logitkit.columns.raw import (
+    LARGE_CELLS,
+    UNNAMED,
+    RawColumn,
+    Table,
+    column_indices,
+    column_names,
+)
 from logitkit.io import headers
 from logitkit.io.headers import n_filled
 from logitkit.options import ReadOptions
@@ -89,7 +96,9 @@ class DelimitedTable(Table):
         run._header_lines = max(self._header_lines - lines_before, 0)
         return run
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
         indices = column_indices(names, self.names)
         numbers = {
             index
@@ -107,7 +116,7 @@ class DelimitedTable(Table):
             assert frame is not None
         found = []
         for name, index in zip(names, indices, strict=True):
-            cells = Cells(name, frame[str(index)], False, self._decimal, self._is_decimal_given)
+            cells = RawColumn(name, frame[str(index)], False, self._decimal, self._is_decimal_given)
             found.append(number_text.as_numbers_if_plain(cells) if index in doubtful else cells)
         return frame.height, found
 
@@ -142,7 +151,7 @@ class DelimitedTable(Table):
     def _tidied(self) -> bytes:
         """Rewrite the rows as plain CSV, without blank lines, or name the line that is broken."""
         width, tidy = len(self.names), io.StringIO()
-        named = (place for place, name in enumerate(self.names) if not name.startswith(UNNAMED))
+        named = (index for index, name in enumerate(self.names) if not name.startswith(UNNAMED))
         needed = max(named, default=0) + 1
         writer = csv.writer(tidy, delimiter=self.delimiter)
         for line, cells in self._records(_lines(self._content), strict=True):

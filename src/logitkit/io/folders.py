@@ -13,7 +13,7 @@ import polars as pl
 from logitkit._utils.errors import InputError, listing
 from logitkit._utils.files import PathLike, expanded
 from logitkit.columns import number_text
-from logitkit.columns.raw import Cells, HeldTable, Table
+from logitkit.columns.raw import MemoryTable, RawColumn, Table
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _VERSIONED = {
@@ -91,7 +91,7 @@ def held(
     names: Sequence[str],
     as_text: Collection[str],
     constants: Mapping[str, str | None],
-) -> HeldTable:
+) -> MemoryTable:
     """Text that is plainly numbers becomes numbers, so that parts with an NA match the others."""
     if table.vectors is not None:
         raise InputError("svmlight is read as one file in memory, not from a folder or in parts.")
@@ -99,12 +99,12 @@ def held(
     cells = {own.name: own for own in read}
     for name in names:
         if name not in cells:
-            cells[name] = Cells(
+            cells[name] = RawColumn(
                 name, pl.repeat(constants[name], n_rows, dtype=pl.String, eager=True)
             )
         if name not in as_text:
             cells[name] = number_text.as_numbers_if_plain(cells[name])
-    return HeldTable(n_rows, cells)
+    return MemoryTable(n_rows, cells)
 
 
 class JoinedTable(Table):
@@ -116,23 +116,25 @@ class JoinedTable(Table):
         self.hint, self.index_names = tables[0].hint, tables[0].index_names
         self.descriptions = tables[0].descriptions
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
         parts = [held(table, names, as_text, member.constants) for member, table in self._files]
-        forms = sum(map(Forms.of, parts[1:]), Forms.of(parts[0]))
+        forms = sum(map(ColumnTypes.of, parts[1:]), ColumnTypes.of(parts[0]))
         if again := forms.partly_text().difference(as_text):
             return self.read(names, {*as_text, *again})
-        by_part = [forms.aligned(part).read(names)[1] for part in parts]
+        by_partition = [forms.aligned(part).read(names)[1] for part in parts]
         return sum(part.n_rows for part in parts), [
             replace(own[0], series=pl.concat([cells.series for cells in own]))
-            for own in zip(*by_part, strict=True)
+            for own in zip(*by_partition, strict=True)
         ]
 
 
-class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
+class ColumnTypes(dict[str, set[tuple[pl.DataType, str | None]]]):
     """For each column, the types and decimal marks that it has in the parts that have values."""
 
     @classmethod
-    def of(cls, table: HeldTable) -> "Forms":
+    def of(cls, table: MemoryTable) -> "ColumnTypes":
         return cls(
             (name, {(own.series.dtype, _CODED if own.value_codes else own.decimal)})
             if own.series.count()
@@ -141,28 +143,28 @@ class Forms(dict[str, set[tuple[pl.DataType, str | None]]]):
         )
 
     @classmethod
-    def declared(cls, table: HeldTable) -> "Forms":
+    def declared(cls, table: MemoryTable) -> "ColumnTypes":
         """By the types alone, for a table whose rows have not been read."""
         return cls(
             (name, set() if own.series.dtype == pl.Null else {(own.series.dtype, None)})
             for name, own in table.cells.items()
         )
 
-    def __add__(self, other: "Forms") -> "Forms":
-        return Forms((name, own | other[name]) for name, own in self.items())
+    def __add__(self, other: "ColumnTypes") -> "ColumnTypes":
+        return ColumnTypes((name, own | other[name]) for name, own in self.items())
 
     def partly_text(self) -> set[str]:
         """Where 1 was read as a number, only the file can say how it was written."""
         types = {name: {dtype for dtype, _ in own} for name, own in self.items()}
         return {name for name, own in types.items() if own >= {pl.String(), pl.Float64()}}
 
-    def aligned(self, table: HeldTable, first_row: int = 0) -> HeldTable:
+    def aligned(self, table: MemoryTable, first_row: int = 0) -> MemoryTable:
         """The part with each column in a form that all parts can take."""
         cells = table.from_row(first_row).cells
         cells |= {name: self._aligned(cells[name]) for name in self}
-        return HeldTable(table.n_rows, cells, first_row)
+        return MemoryTable(table.n_rows, cells, first_row)
 
-    def _aligned(self, cells: Cells) -> Cells:
+    def _aligned(self, cells: RawColumn) -> RawColumn:
         forms, series = self[cells.name], cells.series
         if any(dtype.is_numeric() for dtype, _ in forms):  # Some file has codes with no label.
             forms = {(pl.Float64(), None) if own[1] == _CODED else own for own in forms}

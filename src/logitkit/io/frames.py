@@ -10,7 +10,14 @@ import numpy as np
 import polars as pl
 
 from logitkit._utils.errors import InputError
-from logitkit.columns.raw import FEW_ROWS, LARGE_CELLS, Cells, Table, column_indices, column_names
+from logitkit.columns.raw import (
+    FEW_ROWS,
+    LARGE_CELLS,
+    RawColumn,
+    Table,
+    column_indices,
+    column_names,
+)
 from logitkit.options import ReadOptions
 
 
@@ -48,11 +55,13 @@ class PolarsTable(Table):
         self.names, self.notes = column_names(self._frame.columns), []
         self.is_large = self._frame.height * self._frame.width > LARGE_CELLS
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
         stored = self._frame.get_columns()
         columns = (stored[index] for index in column_indices(names, self.names))
         return self._frame.height, [
-            Cells(name, own, own.dtype == pl.Enum, *self._decimal)
+            RawColumn(name, own, own.dtype == pl.Enum, *self._decimal)
             for name, own in zip(names, columns, strict=True)
         ]
 
@@ -85,11 +94,13 @@ class ArrowTable(PolarsTable):
         self.index_names, self._categories = PandasMetadata.of(metadata.get(b"pandas"))
         self._declares_levels = b"pandas" in metadata or b"r" in metadata
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
         n_rows, cells = super().read(names)
         return n_rows, list(map(self._with_levels, cells, column_indices(names, self.names)))
 
-    def _with_levels(self, cells: Cells, index: int) -> Cells:
+    def _with_levels(self, cells: RawColumn, index: int) -> RawColumn:
         column = self._table.column(index)
         is_ordered = getattr(column.type, "ordered", None)
         if is_ordered or (is_ordered is not None and self._declares_levels):
@@ -111,23 +122,25 @@ class PandasTable(Table):
         self.names, self.notes = column_names(self._keys), []
         self.is_large = len(frame) * len(self.names) > LARGE_CELLS
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
         columns = (self._frame[self._keys[index]] for index in column_indices(names, self.names))
         return len(self._frame), list(map(self._cells, names, columns))
 
-    def _cells(self, name: str, column: Any) -> Cells:
+    def _cells(self, name: str, column: Any) -> RawColumn:
         dtype = column.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-            return Cells(name, pl.Series(column.to_numpy()))
+            return RawColumn(name, pl.Series(column.to_numpy()))
         if dtype.name == "category":
             labels = [str(label) for label in dtype.categories]
             choices = pl.Series([None, *labels], dtype=pl.Enum(list(dict.fromkeys(labels))))
             series = choices[column.array.codes.astype(np.uint32) + 1]
-            return Cells(name, series, bool(dtype.ordered), *self._decimal)
+            return RawColumn(name, series, bool(dtype.ordered), *self._decimal)
         if len(column) <= FEW_ROWS and dtype.name in ("str", "object"):
             values = column.to_numpy(object, na_value=None).tolist()
             if all(value is None or type(value) is str for value in values):
-                return Cells(name, pl.Series(values, dtype=pl.String), False, *self._decimal)
+                return RawColumn(name, pl.Series(values, dtype=pl.String), False, *self._decimal)
         if dtype.name.startswith("period"):
             column = column.dt.start_time
         elif dtype.name.startswith("interval"):
@@ -142,4 +155,4 @@ class PandasTable(Table):
             pl.exceptions.PolarsError,
         ):
             series = pl.Series(pl.from_pandas(column.astype("string")))  # Mixed, as from Excel.
-        return Cells(name, series, False, *self._decimal)
+        return RawColumn(name, series, False, *self._decimal)

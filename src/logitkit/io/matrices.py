@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 
 from logitkit._utils.errors import InputError
-from logitkit.columns.raw import Cells, HeldTable
+from logitkit.columns.raw import MemoryTable, RawColumn
 
 
-class _Whole(HeldTable):
+class _Whole(MemoryTable):
     is_whole = True
 
 
-def matrix_as_table(data: Any, names: list[str]) -> HeldTable | None:
+def matrix_as_table(data: Any, names: list[str]) -> MemoryTable | None:
     """With no `names`, the features are numbered. Return None for any other data."""
     is_sparse = hasattr(type(data), "tocsr")
     if not is_sparse:
@@ -32,4 +32,4 @@ def matrix_as_table(data: Any, names: list[str]) -> HeldTable | None:
     if data.shape[1] != len(names):
         raise InputError(f"The data has {data.shape[1]} columns, and the model {len(names)}.")
     columns = zip(names, (data.toarray() if is_sparse else data).T, strict=True)
-    return _Whole(data.shape[0], {name: Cells(name, pl.Series(own)) for name, own in columns})
+    return _Whole(data.shape[0], {name: RawColumn(name, pl.Series(own)) for name, own in columns})

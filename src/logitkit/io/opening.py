@@ -14,16 +14,16 @@ from logitkit._utils.errors import InputError
 from logitkit._utils.files import expanded
 from logitkit._utils.progress import announce
 from logitkit._utils.threads import worker_threads
-from logitkit.backends.disk import Spool
+from logitkit.backends.disk import DiskBackend
 from logitkit.columns.raw import Table
 from logitkit.io.folders import find_files
 from logitkit.io.formats import STANDARD_INPUT, is_in_memory, open_table
-from logitkit.io.partitioned import DaskTable, FileTable, PartedTable
-from logitkit.io.streaming import WholeFile, open_in_parts
+from logitkit.io.partitioned import DaskTable, FileTable, PartitionedTable
+from logitkit.io.streaming import WholeFile, open_partitioned
 from logitkit.options import ReadOptions
 
 if TYPE_CHECKING:
-    from logitkit.backends.distributed import Cluster
+    from logitkit.backends.distributed import DaskBackend
 
 # What Python and the libraries take of a limit.
 _OVERHEAD = 250e6
@@ -36,7 +36,7 @@ _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 @contextmanager
 def open_data(
     data: Any, options: ReadOptions, need: str = "", growth: float = 1.0
-) -> Iterator[Table | PartedTable]:
+) -> Iterator[Table | PartitionedTable]:
     """`need` names what is asked of the data, if that takes all its rows in memory.
 
     The work takes `growth` times the memory of a plain fit.
@@ -60,20 +60,20 @@ def open_whole(data: Any, options: ReadOptions, need: str) -> Iterator[Table]:
         yield table
 
 
-def _check_unchanged(table: Table | PartedTable) -> None:
+def _check_unchanged(table: Table | PartitionedTable) -> None:
     if isinstance(table, FileTable):
         table.check_unchanged()
 
 
 def _parted(
     data: Any, options: ReadOptions, need: str, growth: float, stack: ExitStack
-) -> PartedTable | None:
-    if isinstance(data, PartedTable | Table):
-        return data if isinstance(data, PartedTable) else None
+) -> PartitionedTable | None:
+    if isinstance(data, PartitionedTable | Table):
+        return data if isinstance(data, PartitionedTable) else None
     if is_dask(data) and hasattr(data, "columns") and data.ndim == 2:
         _refuse(need, "a Dask frame is in parts. Give it a sample, or frame.compute()")
         announce("Reading the frame")
-        return DaskTable(stack.enter_context(keeping(options, for_dask=True)), data, options)
+        return DaskTable(stack.enter_context(open_backend(options, for_dask=True)), data, options)
     is_path = isinstance(data, str | os.PathLike) and str(data) != STANDARD_INPUT
     members = find_files(data) if is_path else []
     if not members or not expanded(members[0].path).is_file():
@@ -84,7 +84,7 @@ def _parted(
     size = sum(expanded(member.path).stat().st_size for member in members)
     if not is_asked and (need or size < _SURELY_SMALL):
         return None
-    files = [open_in_parts(member.path, options) for member in members]
+    files = [open_partitioned(member.path, options) for member in members]
     if options.scheduler is None and not _must_stream(files, options.memory_limit, growth):
         return None
     _refuse(
@@ -94,7 +94,7 @@ def _parted(
         else f"{data} does not fit in memory_limit. Raise that, or use a sample",
     )
     announce(f"Reading {Path(data).name}")
-    return FileTable(stack.enter_context(keeping(options)), members, files)
+    return FileTable(stack.enter_context(open_backend(options)), members, files)
 
 
 def _refuse(need: str, reason: str) -> None:
@@ -139,7 +139,9 @@ def _available() -> float:
 
 
 @contextmanager
-def keeping(options: ReadOptions, for_dask: bool = False) -> "Iterator[Spool | Cluster]":
+def open_backend(
+    options: ReadOptions, for_dask: bool = False
+) -> "Iterator[DiskBackend | DaskBackend]":
     """A cluster if there is one, and otherwise this machine's disk."""
     with ExitStack() as stack:
         cluster = None
@@ -148,4 +150,4 @@ def keeping(options: ReadOptions, for_dask: bool = False) -> "Iterator[Spool | C
 
             cluster = stack.enter_context(connected(options.scheduler, options.memory_limit))
         room = min(_room(options.memory_limit or _available() / 2), _AMPLE_ROOM)
-        yield cluster or stack.enter_context(closing(Spool(room)))
+        yield cluster or stack.enter_context(closing(DiskBackend(room)))

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from logitkit._utils.errors import InputError, listing, needing, suggestion
-from logitkit.columns.raw import Cells, Table
+from logitkit.columns.raw import RawColumn, Table
 from logitkit.io.delimited import as_utf8
 from logitkit.io.frames import PandasTable, PolarsTable
 from logitkit.options import ReadOptions
@@ -44,7 +44,9 @@ class _LabelledTable(Table):
         self._table, self._value_labels, self.descriptions = table, value_labels, descriptions
         self.names, self.notes, self.is_large = table.names, table.notes, table.is_large
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
         n_rows, cells = self._table.read(names)
         labels = self._value_labels
         return n_rows, [_labelled(own, labels.get(own.name), own.name in as_text) for own in cells]
@@ -60,7 +62,7 @@ def _read_stat(reader: str, content: bytes, options: ReadOptions) -> Table:
     return _LabelledTable(PolarsTable(frame, options), about.variable_value_labels, descriptions)
 
 
-def _labelled(cells: Cells, labels: Mapping[Any, str] | None, is_category: bool) -> Cells:
+def _labelled(cells: RawColumn, labels: Mapping[Any, str] | None, is_category: bool) -> RawColumn:
     """Labels for only some values, as for the ends of a scale, leave a column numeric."""
     series = cells.series
     if not labels or not (series.dtype.is_numeric() or series.dtype == pl.String):

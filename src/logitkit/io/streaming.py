@@ -21,7 +21,7 @@ from logitkit.io.formats import GZIP, TEXT, format_of, open_file, reporting_dama
 from logitkit.io.frames import ArrowTable
 from logitkit.options import ReadOptions
 
-Piece = Callable[[], Table]  # It holds no rows, so it can be sent to a worker to read them.
+ParsedFactor = Callable[[], Table]  # It holds no rows, so it can be sent to a worker to read them.
 
 _HEAD_BYTES = 2**18
 _FEWEST_ROWS = 512
@@ -35,7 +35,7 @@ _MAX_RECORD_BYTES = 2**25
 _QUOTE = b'"'
 
 
-def open_in_parts(path: Path, options: ReadOptions) -> "WholeFile":
+def open_partitioned(path: Path, options: ReadOptions) -> "WholeFile":
     with reading(path), expanded(path).open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if is_zipped := head.startswith(GZIP):
@@ -47,8 +47,8 @@ def open_in_parts(path: Path, options: ReadOptions) -> "WholeFile":
     return (ParquetFile if kind == "Parquet" and not is_zipped else WholeFile)(path, options)
 
 
-def _rows_in(part_bytes: float, row_bytes: float) -> int:
-    return max(int(part_bytes / max(row_bytes, _NARROWEST_ROW)), _FEWEST_ROWS)
+def _rows_in(partition_bytes: float, row_bytes: float) -> int:
+    return max(int(partition_bytes / max(row_bytes, _NARROWEST_ROW)), _FEWEST_ROWS)
 
 
 class WholeFile:
@@ -70,11 +70,11 @@ class WholeFile:
         """A table with the file's columns, and perhaps no rows."""
         return open_file(self.path, self._options)
 
-    def tables(self, names: Sequence[str], part_bytes: float) -> Iterator[tuple[Table, float]]:
+    def tables(self, names: Sequence[str], partition_bytes: float) -> Iterator[tuple[Table, float]]:
         """Yield each run of rows, and the share of the file that has been read."""
         yield self.outline(), 1.0
 
-    def pieces(self, names: Sequence[str], part_bytes: float) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], partition_bytes: float) -> Iterator[ParsedFactor]:
         yield partial(open_file, self.path, self._options)
 
 
@@ -93,23 +93,23 @@ class ParquetFile(WholeFile):
         with self._opened(()) as (file, _):
             return ArrowTable(file.schema_arrow.empty_table(), self._options)
 
-    def tables(self, names: Sequence[str], part_bytes: float) -> Iterator[tuple[Table, float]]:
+    def tables(self, names: Sequence[str], partition_bytes: float) -> Iterator[tuple[Table, float]]:
         import pyarrow
 
         with self._opened(names) as (file, columns):
             n_rows, done = file.metadata.num_rows, 0
-            step = _rows_in(part_bytes, _row_bytes(file, columns))
+            step = _rows_in(partition_bytes, _row_bytes(file, columns))
             for batch in file.iter_batches(step, columns=columns):
                 done += len(batch)
                 yield ArrowTable(pyarrow.table(batch), self._options), done / n_rows
         if not n_rows:
             yield self.outline(), 1.0
 
-    def pieces(self, names: Sequence[str], part_bytes: float) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], partition_bytes: float) -> Iterator[ParsedFactor]:
         with self._opened(names) as (file, columns):
             n_groups = file.num_row_groups
             n_rows = max(file.metadata.num_rows, 1)
-            step = _rows_in(part_bytes, _row_bytes(file, columns)) * n_groups // n_rows or 1
+            step = _rows_in(partition_bytes, _row_bytes(file, columns)) * n_groups // n_rows or 1
         for start in range(0, n_groups or 1, step):
             yield partial(self._row_groups, range(start, min(start + step, n_groups)), names)
 
@@ -174,17 +174,17 @@ class TextFile(WholeFile):
         first = next(self._runs(_HEAD_BYTES, ","))  # The head needs no exact end.
         return DelimitedTable(first.content, self.name, replace(self._options, encoding=None))
 
-    def tables(self, names: Sequence[str], part_bytes: float) -> Iterator[tuple[Table, float]]:
+    def tables(self, names: Sequence[str], partition_bytes: float) -> Iterator[tuple[Table, float]]:
         layout = self.outline()
-        for run in self._runs(self._run_bytes(part_bytes), layout.delimiter):
+        for run in self._runs(self._run_bytes(partition_bytes), layout.delimiter):
             yield layout.over(run.content, run.lines_before, run.encoding), run.share
 
-    def pieces(self, names: Sequence[str], part_bytes: float) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], partition_bytes: float) -> Iterator[ParsedFactor]:
         if self._is_zipped or self._recoded:  # A worker could not seek its run.
-            yield from super().pieces(names, part_bytes)
+            yield from super().pieces(names, partition_bytes)
             return
         layout = self.outline().over(b"", 0, None)
-        for run in self._runs(self._run_bytes(part_bytes), layout.delimiter):
+        for run in self._runs(self._run_bytes(partition_bytes), layout.delimiter):
             yield partial(self._at, layout, run._replace(content=b""), len(run.content))
 
     def _at(self, layout: DelimitedTable, run: _Run, length: int) -> Table:
@@ -192,9 +192,9 @@ class TextFile(WholeFile):
             file.seek(run.start)
             return layout.over(file.read(length), run.lines_before, run.encoding)
 
-    def _run_bytes(self, part_bytes: float) -> int:
+    def _run_bytes(self, partition_bytes: float) -> int:
         row_bytes = (self._head_bytes + 12 * self._n_cells) / self._n_lines
-        return _rows_in(part_bytes, row_bytes) * self._head_bytes // self._n_lines + 1
+        return _rows_in(partition_bytes, row_bytes) * self._head_bytes // self._n_lines + 1
 
     def _runs(self, size: int, delimiter: str) -> Iterator[_Run]:
         """The encoding is guessed once, from the first run that is not ASCII."""

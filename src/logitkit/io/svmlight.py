@@ -9,7 +9,7 @@ import polars as pl
 from sklearn.datasets import load_svmlight_file
 
 from logitkit._utils.errors import InputError
-from logitkit.columns.raw import LARGE_CELLS, Cells, Table
+from logitkit.columns.raw import LARGE_CELLS, RawColumn, Table
 from logitkit.options import ReadOptions
 
 LABEL = "label"
@@ -39,5 +39,7 @@ class SvmlightTable(Table):
         self.names, self.notes, self.is_large = [target or LABEL], [], vectors.nnz > LARGE_CELLS
         self._labels = pl.Series(labels)
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
-        return len(self._labels), [Cells(name, self._labels) for name in names]
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
+        return len(self._labels), [RawColumn(name, self._labels) for name in names]

@@ -9,7 +9,7 @@ import polars as pl
 
 from logitkit._utils.errors import InputError, listing, suggestion
 from logitkit.columns.number_text import are_missing
-from logitkit.columns.raw import Cells
+from logitkit.columns.raw import RawColumn
 from logitkit.io.delimited import DelimitedTable
 from logitkit.options import ReadOptions
 
@@ -44,7 +44,9 @@ class WorkbookTable(DelimitedTable):
             self.notes.append(note)
             self.hint = f" {note}"
 
-    def read(self, names: Sequence[str], as_text: Collection[str] = ()) -> tuple[int, list[Cells]]:
+    def read(
+        self, names: Sequence[str], as_text: Collection[str] = ()
+    ) -> tuple[int, list[RawColumn]]:
         n_rows, cells = super().read(names, as_text)
         return n_rows, list(map(_with_durations, cells))
 
@@ -109,7 +111,7 @@ def _without_leap_day(texts: pl.Series, durations: pl.Series) -> pl.Series:
     return moments.zip_with(is_near.fill_null(False), texts).alias(texts.name)
 
 
-def _with_durations(cells: Cells) -> Cells:
+def _with_durations(cells: RawColumn) -> RawColumn:
     """Durations and times of day, which are all that dates from before 1905 can be."""
     text = cells.series
     if text.dtype != pl.String or not (is_near := text.str.contains(_NEAR_EPOCH)).any():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from logitkit._utils.arrays import Floats
 from logitkit._utils.distributions import critical_value
-from logitkit.backends.partitions import Parts
+from logitkit.backends.partitions import Partitions
 from logitkit.backends.source import source_of
 from logitkit.core import Binomial, Block, DenseMatrix, Objective, Penalty, Sums
 from logitkit.metrics.predictions import Predictions, ranked_classes, rankings
@@ -20,7 +20,7 @@ _RANKING = ("auc", "auc_ci_low", "auc_ci_high", "gini", "ks", "average_precision
 
 
 def measure(
-    predictions: Parts[Predictions], classes: list[Any], level: float, with_tables: bool = True
+    predictions: Partitions[Predictions], classes: list[Any], level: float, with_tables: bool = True
 ) -> dict[str, Any]:
     """An undefined value is None. With more than two classes, means are over the classes."""
     confusion, logs, squares, expected = predictions.reduce(_totals)
@@ -118,11 +118,11 @@ def _ranking_measures(ranking: Ranking, level: float) -> dict[str, float]:
     return dict(zip(_RANKING, values, strict=True))
 
 
-def _calibration(predictions: Parts[Predictions], ranking: Ranking) -> dict[str, float]:
+def _calibration(predictions: Partitions[Predictions], ranking: Ranking) -> dict[str, float]:
     """Cox's refit of the outcome on the predicted log-odds. Perfect is 0 and 1."""
 
     def block(own: Predictions) -> Block:
-        return Block(DenseMatrix(own.logs[:, 1:] - own.logs[:, :1]), own.labels, own.weights)
+        return Block(DenseMatrix(own.logs[:, 1:] - own.logs[:, :1]), own.y, own.weights)
 
     found = nan, nan
     if ranking.is_defined and len(ranking.thresholds) > 1:
@@ -132,12 +132,14 @@ def _calibration(predictions: Parts[Predictions], ranking: Ranking) -> dict[str,
     return dict(zip(("calibration_intercept", "calibration_slope"), found, strict=True))
 
 
-def _shift(predictions: Parts[Predictions], confusion: NDArray[Any], expected: Floats) -> float:
+def _shift(
+    predictions: Partitions[Predictions], confusion: NDArray[Any], expected: Floats
+) -> float:
     """What must be added to every log-odds for as many events to be expected as were observed."""
 
     def block(own: Predictions) -> Block:
         log_odds = own.logs[:, 1] - own.logs[:, 0]
-        return Block(DenseMatrix(np.empty((len(log_odds), 0))), own.labels, own.weights, log_odds)
+        return Block(DenseMatrix(np.empty((len(log_odds), 0))), own.y, own.weights, log_odds)
 
     objective = Objective(source_of(predictions.map(block).kept(), 2), Binomial(), Penalty.none(0))
     start = np.nan_to_num(np.diff(np.log(confusion.sum(axis=1) / expected)), posinf=0, neginf=0)

@@ -6,17 +6,22 @@ import numpy as np
 
 from logitkit._utils.arrays import Mask
 from logitkit._utils.errors import InputError, listing
-from logitkit.columns.categorical import find_label, read_labels
-from logitkit.columns.raw import Cells, Table, check_columns
-from logitkit.columns.types import Labels, Numbers, read_numbers, read_without_codes
+from logitkit.columns.categorical import find_label, read_categorical
+from logitkit.columns.raw import RawColumn, Table, check_columns
+from logitkit.columns.types import (
+    CategoricalColumn,
+    NumericColumn,
+    read_numeric,
+    read_without_codes,
+)
 from logitkit.design.dataset import Columns, Observations
 from logitkit.design.learn.classes import missing_as_written
 from logitkit.design.learn.column_types import target_cells
 from logitkit.design.learn.factors import uses
 from logitkit.design.learn.outcomes import Omissions, Outcomes
 from logitkit.design.spec.target import Roles, Target
-from logitkit.formula import Piece
-from logitkit.io.partitioned import PartedTable
+from logitkit.formula import ParsedFactor
+from logitkit.io.partitioned import PartitionedTable
 from logitkit.model import Model
 from logitkit.model.record import Record
 
@@ -29,12 +34,16 @@ class Observed:
     omissions: Omissions
 
 
-def _response(target: Target) -> Piece:
-    return Piece.expression(target.name) if target.is_expression else Piece.column(target.name)
+def _response(target: Target) -> ParsedFactor:
+    return (
+        ParsedFactor.expression(target.name)
+        if target.is_expression
+        else ParsedFactor.column(target.name)
+    )
 
 
 def outcome_columns(
-    record: Record, table: Table | PartedTable, as_in_training: bool = False
+    record: Record, table: Table | PartitionedTable, as_in_training: bool = False
 ) -> tuple[list[str], list[str]]:
     """The columns that say what happened, and those of them that are text."""
     roles = record.roles
@@ -60,11 +69,11 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
     cells = read_without_codes(table, names, as_text, roles.missing_values)[1]
 
     written = target_cells(response, cells, columns.n_rows, roles.case)
-    found = read_numbers(written) if roles.trials else _as_classes(written, target, roles.case)
+    found = read_numeric(written) if roles.trials else _as_classes(written, target, roles.case)
     outcomes = Outcomes.read(found, cells, roles)
     if (offset := model.record.offset) is not None:
         given = columns.numbers[offset.column]
-        filled = Numbers(offset.column, offset.filled(given), None)
+        filled = NumericColumn(offset.column, offset.filled(given), None)
         outcomes = replace(outcomes, offsets=given if as_in_training else filled)
     n_input_rows = columns.n_rows
     needed = (
@@ -76,7 +85,7 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
     omissions.markers = missing_as_written(written, found)
     if kept is not None:
         columns, outcomes = columns.take(kept), outcomes.take(kept)
-    if isinstance(outcomes.target, Labels):
+    if isinstance(outcomes.target, CategoricalColumn):
         rows = outcomes.observations(columns, outcomes.target.codes, model.record.model_type)
     else:
         rows = outcomes.counted_observations(columns, model.record.model_type)
@@ -91,7 +100,7 @@ def lacking_outcomes(record: Record, table: Table, n_rows: int) -> Mask | None:
         return None
     cells = read_without_codes(table, names, names, record.roles.missing_values)[1]
     written = target_cells(response, cells, n_rows, record.roles.case)
-    missing = read_labels(written, "keep", is_target=True).missing
+    missing = read_categorical(written, "keep", is_target=True).missing
     return None if missing is None or missing.all() else missing
 
 
@@ -105,18 +114,18 @@ def complete_rows(record: Record, observed: Observed) -> Mask:
     return kept if columns.row_numbers is None else kept[columns.row_numbers]
 
 
-def _as_classes(cells: Cells, target: Target, case: str | None) -> Labels:
-    column = read_labels(cells, case or "keep", is_target=True)
+def _as_classes(cells: RawColumn, target: Target, case: str | None) -> CategoricalColumn:
+    column = read_categorical(cells, case or "keep", is_target=True)
     classes = list(map(str, target.classes))
-    places = [find_label(label, classes, target.kind) for label in column.labels]
+    indices = [find_label(label, classes, target.kind) for label in column.levels]
     if unknown := [
-        label for label, place in zip(column.labels, places, strict=True) if place is None
+        label for label, index in zip(column.levels, indices, strict=True) if index is None
     ]:
         raise InputError(
             f"{target.name!r} holds {listing(unknown)}, but the model's classes are "
             f"{listing(target.classes, 20)}. Correct or remove those rows."
         )
-    return replace(column, codes=column.recoded([place or 0 for place in places]), labels=classes)
+    return replace(column, codes=column.recoded([index or 0 for index in indices]), levels=classes)
 
 
 def completeness(table: Table, roles: Roles, n_rows: int) -> Columns:
@@ -124,5 +133,7 @@ def completeness(table: Table, roles: Roles, n_rows: int) -> Columns:
     names = [name for name in roles.complete if name in table.names]
     labels = [name for name in names if roles.complete[name]]
     cells = read_without_codes(table, names, labels, roles.missing_values)[1] if names else {}
-    read = [read_labels(c, "keep") if n in labels else read_numbers(c) for n, c in cells.items()]
+    read = [
+        read_categorical(c, "keep") if n in labels else read_numeric(c) for n, c in cells.items()
+    ]
     return Columns.of(n_rows, read, first_row=table.first_row)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from logitkit._utils.arrays import Floats, Integers
 from logitkit._utils.threads import in_parallel
-from logitkit.backends.partitions import Parts
+from logitkit.backends.partitions import Partitions
 from logitkit.core import Sums
 from logitkit.metrics.ranking import Ranking
 
@@ -22,7 +22,7 @@ class Predictions:
 
     logs: Floats  # (n, classes) log-probabilities
     decisions: Integers
-    labels: Integers
+    y: Integers
     weights: Floats | None
     are_frequencies: bool
 
@@ -32,7 +32,7 @@ class Predictions:
 
     @cached_property
     def observed_logs(self) -> Floats:
-        return self.logs[np.arange(len(self.labels)), self.labels]
+        return self.logs[np.arange(len(self.y)), self.y]
 
     @cached_property
     def rankings(self) -> list[Ranking]:
@@ -41,13 +41,13 @@ class Predictions:
 
     def ranking(self, label: int) -> Ranking:
         scores = np.ascontiguousarray(self.probabilities[:, label])
-        return Ranking.of(scores, self.labels == label, self.weights, self.are_frequencies)
+        return Ranking.of(scores, self.y == label, self.weights, self.are_frequencies)
 
     @cached_property
     def confusion(self) -> NDArray[Any]:
         """Rows are what happened, and columns what was predicted."""
         k = self.logs.shape[1]
-        cells = self.labels.astype(np.intp) * k + self.decisions
+        cells = self.y.astype(np.intp) * k + self.decisions
         return np.bincount(cells, self.weights, k * k).reshape(k, k)
 
 
@@ -55,12 +55,12 @@ def ranked_classes(n_classes: int) -> range:
     return range(n_classes == 2, n_classes)
 
 
-def rankings(predictions: Parts[Predictions]) -> list[Ranking]:
+def rankings(predictions: Partitions[Predictions]) -> list[Ranking]:
     """For rows in parts, these are sketches: scores are binned between those of a sample."""
     if predictions.is_whole:
         return predictions.whole.rankings
     n_rows, n_fractional, shapes = predictions.reduce(
-        lambda own: (len(own.labels), int(not own.are_frequencies), [own.logs.shape])
+        lambda own: (len(own.y), int(not own.are_frequencies), [own.logs.shape])
     )
     labels = ranked_classes(shapes[0][1])
     step = -(-n_rows // max(_SKETCH_EDGES // len(labels), _FEWEST_EDGES))

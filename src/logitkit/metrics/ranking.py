@@ -33,17 +33,15 @@ class Ranking:
         ranked, is_event = scores[order], is_event[order]
         firsts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
 
-        def by_score(values: Floats) -> tuple[Floats, Floats]:
+        def by_eta(values: Floats) -> tuple[Floats, Floats]:
             events = values * is_event
             if len(firsts) == len(order):
                 return events, values - events
             return np.add.reduceat(events, firsts), np.add.reduceat(values - events, firsts)
 
         weights = np.ones(len(order)) if weights is None else weights[order]
-        totals = by_score(weights)
-        return cls(
-            ranked[firsts], (*totals, *(totals if are_frequencies else by_score(weights**2)))
-        )
+        totals = by_eta(weights)
+        return cls(ranked[firsts], (*totals, *(totals if are_frequencies else by_eta(weights**2))))
 
     def binned(self, edges: Floats) -> Floats:
         """The sums (4, bins) below the first of ascending `edges`, at it, above it, and so on."""
@@ -117,6 +115,6 @@ def best_threshold(ranking: Ranking, rule: str | float) -> float:
     else:
         merit = float(rule) * ranking.hits - ranking.alarms
     # Flagging no row has a merit of zero by every rule.
-    place = int(np.argmax(np.append(0, merit)))
+    index = int(np.argmax(np.append(0, merit)))
     edges = np.concatenate([[1], ranking.thresholds, [0]])
-    return float(edges[place] + edges[place + 1]) / 2
+    return float(edges[index] + edges[index + 1]) / 2

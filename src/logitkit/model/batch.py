@@ -32,7 +32,7 @@ class Batch:
             if faults:
                 self._set_aside(faults, whole)
             try:
-                self._rows = scorer.replay.prepare(self._columns)
+                self._rows = scorer.transform.prepare(self._columns)
                 self._probabilities = scorer.probabilities(self._columns, self._rows)
                 break
             except BadRows as fault:
@@ -53,7 +53,7 @@ class Batch:
         self._columns = whole.take(self._scored)
 
     def notices(self) -> Notices:
-        found = self._scorer.replay.notices(self._columns, self._rows, self.table.is_whole)
+        found = self._scorer.transform.notices(self._columns, self._rows, self.table.is_whole)
         for fault, rows in self._faults:
             first = (rows[:5] + self.table.first_row).tolist()
             found.add_unscored(fault.column, fault.reason, len(rows), first)

@@ -17,17 +17,17 @@ _MANY_TIMES = 20
 
 def near_duplicates(record: Record) -> list[str]:
     """Only plain numbers count, as a column's transforms are expected to resemble each other."""
-    places = record.recipe.plain_columns
+    indices = record.spec.plain_columns
     # Estimates are correlated by chance in a covariance from few clusters.
     has_few_clusters = (record.statistics.n_clusters or _CLUSTERS) < _CLUSTERS
-    if record.covariance_root is None or len(places) < 2 or has_few_clusters:
+    if record.covariance_root is None or len(indices) < 2 or has_few_clusters:
         return []
-    columns = len(record.intercept_names()) + np.array([*places.values()])
+    columns = len(record.intercept_names()) + np.array([*indices.values()])
     root = stored_root(record, "correlations")[:, 0, columns]
     lengths = np.hypot.reduce(root)
     root = root / np.where(lengths > 0, lengths, np.inf)
     counts = (np.abs(root.T @ root) > _NEARLY_ONE).sum(axis=0)
-    return [name for name, count in zip(places, counts, strict=True) if count > 1]
+    return [name for name, count in zip(indices, counts, strict=True) if count > 1]
 
 
 def all_checks(record: Record) -> list[Check]:
@@ -57,8 +57,8 @@ def _from_estimates(record: Record) -> Iterator[Check]:
         )
     if record.statistics.C is not None:
         return
-    for column, reference in record.recipe.references.items():
-        known = record.recipe.label_inputs[column]
+    for column, reference in record.spec.references.items():
+        known = record.spec.categorical_inputs[column]
         share = known.shares[known.levels.index(reference)]
         largest = int(np.argmax(known.shares))
         n_rows = round(share * _size(record))

@@ -13,7 +13,7 @@ _MAX_LOG = 700  # Beyond this a ratio would be stored as 0 or infinity.
 
 def coefficient_table(record: Record) -> pl.DataFrame:
     equations = record.equations
-    terms = record.intercept_names() + record.recipe.column_names
+    terms = record.intercept_names() + record.spec.column_names
     estimate = np.concatenate([equation.values() for equation in equations])
     std_error = np.concatenate([equation.errors() for equation in equations])
     table = pl.DataFrame([pl.Series("term", terms * len(equations), dtype=pl.String)])
@@ -33,10 +33,10 @@ def coefficient_table(record: Record) -> pl.DataFrame:
 
 def has_odds_ratio(record: Record) -> Mask:
     """Not an intercept or a threshold, whose exponential is an odds, nor a shift or a basis."""
-    recipe, first = record.recipe, len(record.intercept_names())
-    has_ratio = np.arange(first + recipe.n_columns) >= first
+    spec, first = record.spec, len(record.intercept_names())
+    has_ratio = np.arange(first + spec.n_columns) >= first
     has_ratio &= record.model_type.supports("odds ratios")
-    for each, span in zip(recipe.products, recipe.spans, strict=True):
+    for each, span in zip(spec.products, spec.spans, strict=True):
         if each.is_shift or any(
             isinstance(factor, Numeric) and factor.is_basis for factor in each.factors
         ):

@@ -11,10 +11,10 @@ from logitkit._utils.arrays import Floats, Integers, Mask
 from logitkit._utils.errors import InputError
 from logitkit._utils.threads import map_rows
 from logitkit.design.dataset import Columns
-from logitkit.design.spec.effects import RowScores
+from logitkit.design.spec.effects import LinearPredictors
 from logitkit.design.spec.expressions import Prepared
-from logitkit.design.spec.terms import Recipe
-from logitkit.design.spec.transform import Replay
+from logitkit.design.spec.terms import DesignSpec
+from logitkit.design.spec.transform import Transform
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
 
@@ -26,14 +26,14 @@ def contributions(
     record: Record, scorer: Scorer, columns: Columns, rows: Prepared
 ) -> dict[str, Floats]:
     """Shapley values (k, n). The typical row has medians, average effects and nothing missing."""
-    recipe = record.recipe
-    if recipe.vector is not None:
+    spec = record.spec
+    if spec.vector is not None:
         raise InputError("Contributions need named columns, which an svmlight file lacks.")
-    shape = scorer.link.n_scores, rows.n_rows
-    shares: dict[str, Floats] = {name: np.zeros(shape) for name in recipe.input_order}
-    for term in recipe.terms:
-        part = recipe.with_terms({term})
-        scores = RowScores(Replay(part), scorer.coef[:, recipe.columns_of({term})])
+    shape = scorer.model_type.n_etas, rows.n_rows
+    shares: dict[str, Floats] = {name: np.zeros(shape) for name in spec.input_order}
+    for term in spec.terms:
+        part = spec.with_terms({term})
+        scores = LinearPredictors(Transform(part), scorer.coef[:, spec.columns_of({term})])
         for own, weights in _coalitions(part.input_order):
             value = scores.of(columns, None, _typical_but_for(own, part, rows))(slice(None))
             for name, weight in weights.items():
@@ -62,10 +62,10 @@ def _coalitions(names: list[str]) -> Iterator[tuple[Sequence[str], dict[str, flo
             yield own, {k: sign / n / comb(n - 1, size - (sign > 0)) for k, sign in signs.items()}
 
 
-def _typical_but_for(own: Sequence[str], recipe: Recipe, rows: Prepared) -> Prepared:
+def _typical_but_for(own: Sequence[str], spec: DesignSpec, rows: Prepared) -> Prepared:
     n = rows.n_rows
-    numbers = {known.column: np.broadcast_to(known.typical, n) for known in recipe.numbers}
-    levels = {known.column: np.broadcast_to(known.unseen, n) for known in recipe.labels}
+    numbers = {known.column: np.broadcast_to(known.typical, n) for known in spec.numbers}
+    levels = {known.column: np.broadcast_to(known.unseen, n) for known in spec.categoricals}
     for typical, given in (numbers, rows.numbers), (levels, rows.levels):
         typical.update({name: given[name] for name in own if name in typical})
     return Prepared(n, numbers, levels, {k: mask for k, mask in rows.missing.items() if k in own})
@@ -77,7 +77,7 @@ def towards(record: Record, shares: dict[str, Floats], decisions: Integers) -> d
         raise InputError(
             f"A {record.type_name}'s equations do not add up, so it has no contributions."
         )
-    if record.model_type.n_scores == 1:
+    if record.model_type.n_etas == 1:
         return {name: values[0] for name, values in shares.items()}
     own = (decisions, np.arange(len(decisions)))
     k = len(record.target.classes)
@@ -98,7 +98,7 @@ def top_reasons(
         [*by_column, None, *(f"missing({name})" for name in by_column)], dtype=pl.String
     )
     is_up = np.ones(len(decisions), dtype=bool)
-    if record.model_type.n_scores == 1:
+    if record.model_type.n_etas == 1:
         is_up = decisions == len(record.target.classes) - 1
         # A middle class is reached in whichever direction the row lies.
         is_up |= (decisions > 0) & (sum(by_column.values(), np.zeros(len(decisions))) >= 0)

@@ -17,7 +17,7 @@ from logitkit.columns.raw import Table
 from logitkit.design.spec.transform import Notices
 from logitkit.io.matrices import matrix_as_table
 from logitkit.io.opening import open_data
-from logitkit.io.partitioned import PartedTable, parts_of
+from logitkit.io.partitioned import PartitionedTable, partitions_of
 from logitkit.model import layout
 from logitkit.model.batch import Batch
 from logitkit.model.cautions import all_checks
@@ -169,20 +169,20 @@ class Model:
 
     def in_batches(
         self,
-        table: Table | PartedTable,
+        table: Table | PartitionedTable,
         function: Callable[[Batch], Result],
         notices: Notices,
         passed_on: Sequence[str] = (),
     ) -> Iterator[Result]:
         """Apply `function` to each run of rows in turn, and add to `notices`."""
 
-        def of_part(part: Table) -> tuple[Result, Notices]:
+        def of_partition(part: Table) -> tuple[Result, Notices]:
             batch = Batch(self.record, self.scorer, part)
             return function(batch), batch.notices()
 
         names, labels = self.scorer.inputs(table.names, table.hint)
-        for result, own in parts_of(table, [*names, *passed_on], [*labels, *passed_on]).each(
-            of_part
+        for result, own in partitions_of(table, [*names, *passed_on], [*labels, *passed_on]).each(
+            of_partition
         ):
             notices += own
             yield result
@@ -194,7 +194,7 @@ class Model:
         function: Callable[[Batch], Result],
     ) -> list[Result]:
         if self.record.is_from_estimator:
-            data = matrix_as_table(data, [*self.record.recipe.number_inputs]) or data
+            data = matrix_as_table(data, [*self.record.spec.numeric_inputs]) or data
         with open_data(data, ReadOptions.checked(**read_options)) as table:
             results = list(self.in_batches(table, function, notices := Notices()))
         warn_of([*map(DataNotice, table.notes), *notices], stacklevel=3)

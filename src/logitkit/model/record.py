@@ -16,9 +16,9 @@ from logitkit._utils.files import PathLike, check_suffix, read_bytes, replacing
 from logitkit._utils.version import __version__
 from logitkit.core import ModelType
 from logitkit.core.families import MODEL_TYPES
-from logitkit.design.spec.inputs import NumberInput
+from logitkit.design.spec.inputs import NumericInput
 from logitkit.design.spec.target import Roles, Target
-from logitkit.design.spec.terms import Recipe
+from logitkit.design.spec.terms import DesignSpec
 from logitkit.options import FitOptions
 
 # The methods whose estimates are those of maximum likelihood, or stand in for them.
@@ -33,15 +33,15 @@ def penalty_name(l1_ratio: float) -> str:
     return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
 
 
-class Sparse(Struct, frozen=True, forbid_unknown_fields=True):
+class Sparse(Struct, frozen=True, rename={"indices": "places"}, forbid_unknown_fields=True):
     """A list of so many values, all zero but for these."""
 
     size: Annotated[int, Meta(ge=0, lt=2**31)]
-    places: list[Annotated[int, Meta(ge=0)]]
+    indices: list[Annotated[int, Meta(ge=0)]]
     values: list[float]
 
     def __post_init__(self) -> None:
-        if len(self.places) != len(self.values) or max(self.places, default=-1) >= self.size:
+        if len(self.indices) != len(self.values) or max(self.indices, default=-1) >= self.size:
             raise ValueError("its sparse estimates are inconsistent")
 
     def __len__(self) -> int:
@@ -68,11 +68,11 @@ class Equation(Struct, frozen=True, forbid_unknown_fields=True):
         separated: Iterable[tuple[int, float]] = (),
     ) -> "Equation":
         """NaN stands for undefined."""
-        places = np.flatnonzero(estimates)
-        is_sparse = 4 * len(places) < len(estimates) and np.isfinite(estimates).all()
+        indices = np.flatnonzero(estimates)
+        is_sparse = 4 * len(indices) < len(estimates) and np.isfinite(estimates).all()
         return cls(
             outcome,
-            Sparse(len(estimates), places.tolist(), estimates[places].tolist())
+            Sparse(len(estimates), indices.tolist(), estimates[indices].tolist())
             if is_sparse
             else _listed(estimates),
             None if errors is None or np.isnan(errors).all() else _listed(errors),
@@ -84,7 +84,7 @@ class Equation(Struct, frozen=True, forbid_unknown_fields=True):
         if not isinstance(self.estimates, Sparse):
             return np.array(self.estimates, dtype=float)
         values = np.zeros(self.estimates.size)
-        values[self.estimates.places] = self.estimates.values
+        values[self.estimates.indices] = self.estimates.values
         return values
 
     def errors(self) -> Floats:
@@ -168,8 +168,8 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     target: Target
     type_name: str = field(name="rule")  # A key of `MODEL_TYPES`.
     roles: Roles
-    recipe: Recipe
-    offset: NumberInput | None = None
+    spec: DesignSpec = field(name="recipe")
+    offset: NumericInput | None = None
     equations: list[Equation]
     # The upper triangle of R, where R'R is the covariance of all the equations' estimates.
     # This and the next leave out the shifts.
@@ -198,13 +198,13 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         fits = model_type.has_equations([equation.outcome for equation in self.equations])
         if not (fits and 2 <= model_type.n_classes == n_classes == len(totals) and min(totals) > 0):
             raise ValueError("its equations do not match its classes")
-        width = len(self.intercept_names()) + self.recipe.n_columns
+        width = len(self.intercept_names()) + self.spec.n_columns
         lists = (
             each for e in self.equations for each in (e.estimates, e.std_errors, *(e.limits or ()))
         )
         if any(term >= width for e in self.equations for term, _ in e.separated):
             raise ValueError("its tests do not match its terms")
-        size = (width - len(self.recipe.shifted)) * len(self.equations)
+        size = (width - len(self.spec.shifted)) * len(self.equations)
         root = self.covariance_root
         if any(each is not None and len(each) != width for each in lists) or (
             root is not None and 2 * len(root) != size * (size + 1)
@@ -225,7 +225,7 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return _model_type(self.type_name, max(len(self.target.classes), 2))
 
     def intercept_names(self) -> list[str]:
-        return self.model_type.intercept_names(self.target.classes, self.recipe.intercept)
+        return self.model_type.intercept_names(self.target.classes, self.spec.intercept)
 
 
 @lru_cache(8)

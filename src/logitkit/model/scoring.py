@@ -8,11 +8,11 @@ from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import BadRows
 from logitkit._utils.threads import map_rows
 from logitkit.columns.raw import Table
-from logitkit.columns.types import Column, Labels, Numbers
+from logitkit.columns.types import CategoricalColumn, Column, NumericColumn
 from logitkit.design.dataset import Columns
-from logitkit.design.spec.effects import RowScores, split_terms
+from logitkit.design.spec.effects import LinearPredictors, split_terms
 from logitkit.design.spec.expressions import Prepared
-from logitkit.design.spec.transform import Replay
+from logitkit.design.spec.transform import Transform
 from logitkit.model.record import Record
 
 _BLOCK_CELLS = 2**16
@@ -20,44 +20,42 @@ _BLOCK_CELLS = 2**16
 
 class Scorer:
     def __init__(self, record: Record) -> None:
-        self._record, self._recipe, self._offset = record, record.recipe, record.offset
+        self._record, self._spec, self._offset = record, record.spec, record.offset
         self._offset_names = [record.offset.column] if record.offset else []
-        self.replay = Replay(record.recipe)
-        self.link = record.model_type
+        self.transform = Transform(record.spec)
+        self.model_type = record.model_type
         estimates = np.nan_to_num([equation.values() for equation in record.equations])
         (self.intercepts,), (self.coef,) = self.spread_out(estimates[None])
-        self.row_scores = RowScores(self.replay, self.coef)
+        self.linear_predictors = LinearPredictors(self.transform, self.coef)
 
     def spread_out(self, values: Floats) -> tuple[Floats, Floats]:
         """From (r, equations, terms) to intercepts (r, m) and coefficients (r, k, p)."""
-        full = np.zeros((len(values), self.link.n_scores, values.shape[2]))
+        full = np.zeros((len(values), self.model_type.n_etas, values.shape[2]))
         full[:, [equation.outcome or 0 for equation in self._record.equations]] = values
-        return split_terms(full, self._recipe.n_columns, self.link.n_intercepts)
+        return split_terms(full, self._spec.n_columns, self.model_type.n_intercepts)
 
     def probabilities(self, columns: Columns, rows: Prepared | None = None) -> Floats:
-        return self.by_class(self.link.probabilities, self.scores(columns, rows), columns)
+        return self.by_class(self.model_type.probabilities, self.eta(columns, rows), columns)
 
     def log_probabilities(self, columns: Columns) -> Floats:
-        return self.by_class(self.link.log_probabilities, self.scores(columns), columns)
+        return self.by_class(self.model_type.log_probabilities, self.eta(columns), columns)
 
     def by_class(
         self,
-        of_scores: Callable[[Floats, Floats], Floats],
-        scores: Callable[[slice], Floats],
+        of_eta: Callable[[Floats, Floats], Floats],
+        eta: Callable[[slice], Floats],
         columns: Columns,
     ) -> Floats:
-        size = _BLOCK_CELLS // self.link.n_scores
-        values = map_rows(
-            lambda block: of_scores(scores(block), self.intercepts).T, columns.n_rows, size
-        )
+        size = _BLOCK_CELLS // self.model_type.n_etas
+        values = map_rows(lambda block: of_eta(eta(block), self.intercepts).T, columns.n_rows, size)
         if np.isnan(values.sum()):
             where = columns.name_rows(is_lost := np.isnan(values.sum(axis=1)))
             message = f"The values in {where} are so large that scores overflow."
             raise BadRows(message, is_lost.nonzero()[0], None, "its values overflow the score")
         return values
 
-    def scores(self, columns: Columns, rows: Prepared | None = None) -> Callable[[slice], Floats]:
-        return self.row_scores.of(columns, self.offsets(columns), rows)
+    def eta(self, columns: Columns, rows: Prepared | None = None) -> Callable[[slice], Floats]:
+        return self.linear_predictors.of(columns, self.offsets(columns), rows)
 
     def offsets(self, columns: Columns) -> Floats | None:
         known = self._offset
@@ -67,17 +65,19 @@ class Scorer:
         """Probabilities as some numbers vary, the others being medians and labels the commonest."""
         n = len(next(iter(varied.values())))
         read: list[Column] = [
-            Numbers(
+            NumericColumn(
                 known.column, varied.get(known.column, np.full(n, known.typical)), None, known.kind
             )
-            for known in filter(None, (*self._recipe.numbers, self._offset))
+            for known in filter(None, (*self._spec.numbers, self._offset))
         ]
-        for known in self._recipe.labels:
-            read.append(Labels(known.column, np.full(n, np.argmax(known.shares)), known.levels))
+        for known in self._spec.categoricals:
+            read.append(
+                CategoricalColumn(known.column, np.full(n, np.argmax(known.shares)), known.levels)
+            )
         return self.probabilities(Columns.of(n, read))
 
     def inputs(self, names: Sequence[str], hint: str) -> tuple[list[str], list[str]]:
-        return self.replay.inputs(names, self._offset_names, hint)
+        return self.transform.inputs(names, self._offset_names, hint)
 
     def read(self, table: Table, faults: list[BadRows] | None = None) -> Columns:
-        return self.replay.read(table, self._offset, faults)
+        return self.transform.read(table, self._offset, faults)

@@ -10,8 +10,8 @@ import polars as pl
 from logitkit._utils.errors import counted, listing
 from logitkit.columns.number_text import LEADING_ZERO, MISSING_LABELS
 from logitkit.design.spec.expressions import Missing
-from logitkit.design.spec.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
-from logitkit.design.spec.terms import Recipe
+from logitkit.design.spec.inputs import MISSING_LEVEL, POOLED_LEVEL, CategoricalInput, NumericInput
+from logitkit.design.spec.terms import DesignSpec
 from logitkit.model.cautions import all_checks
 from logitkit.model.layout import Grid, Section, count, number, p_value, ratio
 from logitkit.model.record import Record
@@ -164,8 +164,8 @@ def _penalty_lines(record: Record) -> Iterator[str]:
             f"Chosen by {search.folds}-fold cross-validation: {rule}the best of "
             f"{len(search.Cs)} values, by log loss."
         )
-    if fit.l1_ratio and record.recipe.vector is None:
-        names = record.recipe.column_names
+    if fit.l1_ratio and record.spec.vector is None:
+        names = record.spec.column_names
         first = len(record.intercept_names())
         by_column = zip(names, *(e.values()[first:] for e in record.equations), strict=True)
         zeroed = [name for name, *estimates in by_column if not any(estimates)]
@@ -194,7 +194,7 @@ def _fit_lines(record: Record) -> Iterator[str]:
         yield f"Standard errors allow for {clusters}{how}."
     elif fit.cov not in (None, "model"):
         yield f"Standard errors are robust ({fit.cov})."
-    if any(factor.is_basis for factor in record.recipe.numerics.values()):
+    if any(factor.is_basis for factor in record.spec.numerics.values()):
         yield "The columns of a spline or polynomial have no odds ratios. plot_effect draws it."
     if fit.ci == "profile" and not fit.separation:
         yield "Intervals are from the profile likelihood; p-values are Wald's."
@@ -237,7 +237,7 @@ def _data_lines(record: Record) -> Iterator[str]:
         yield "To keep a column that is left out, name it in a formula."
     if record.offset is not None:
         yield f"{record.offset.column}: an offset, added to the log-odds as it is."
-    roles, recipe = record.roles, record.recipe
+    roles, spec = record.roles, record.spec
     if roles.weight_type is not None:
         yield f"{roles.weights}: {roles.weight_type} weights."
     if roles.is_cluster_inferred:
@@ -245,33 +245,33 @@ def _data_lines(record: Record) -> Iterator[str]:
             f"{roles.cluster}: an identifier that repeats, so it is taken as the cluster. Exclude "
             "it if the rows are independent, or name it in categorical to make it a term."
         )
-    inputs: list[NumberInput | LabelInput] = [*recipe.labels, *recipe.numbers]
+    inputs: list[NumericInput | CategoricalInput] = [*spec.categoricals, *spec.numbers]
     accounts = [
-        _account(known, recipe)
+        _account(known, spec)
         for known in inputs
-        if known.n_missing or (isinstance(known, LabelInput) and known.kind != "yes_no")
+        if known.n_missing or (isinstance(known, CategoricalInput) and known.kind != "yes_no")
     ]
     accounts += [
         f"{own.name}: compared with values up to {own.labels[0][3:].partition(',')[0]}."
-        for own in recipe.numerics.values()
+        for own in spec.numerics.values()
         if own.labels
     ]
-    accounts += [f"{known.column}: in days." for known in recipe.numbers if known.kind != "number"]
+    accounts += [f"{known.column}: in days." for known in spec.numbers if known.kind != "number"]
     yield from accounts[:_MAX_ROWS]
 
 
-def _account(known: NumberInput | LabelInput, recipe: Recipe) -> str:
-    if known.column not in recipe.value_columns:
+def _account(known: NumericInput | CategoricalInput, spec: DesignSpec) -> str:
+    if known.column not in spec.value_columns:
         return f"{known.column}: {known.n_missing:,} missing. Only whether it is missing is used."
-    if isinstance(known, LabelInput):
-        return _label_account(known, recipe)
-    return _number_account(known, recipe)
+    if isinstance(known, CategoricalInput):
+        return _label_account(known, spec)
+    return _number_account(known, spec)
 
 
-def _label_account(known: LabelInput, recipe: Recipe) -> str:
+def _label_account(known: CategoricalInput, spec: DesignSpec) -> str:
     account = f"{known.column}: {counted(len(known.levels), 'level')}"
-    if known.column in recipe.references:
-        account += f", compared with {recipe.references[known.column]!r}"
+    if known.column in spec.references:
+        account += f", compared with {spec.references[known.column]!r}"
     if known.pooled:
         account += f"; {len(known.pooled):,} rare labels pooled as {POOLED_LEVEL}"
     if codes := [level for level in known.levels if re.match(LEADING_ZERO, level)]:
@@ -279,7 +279,7 @@ def _label_account(known: LabelInput, recipe: Recipe) -> str:
     if known.n_missing:
         fill = known.levels[known.fill]
         action = "given a level of their own" if fill == MISSING_LEVEL else f"filled with {fill!r}"
-        if known.column in recipe.shifted:
+        if known.column in spec.shifted:
             action = f"predicted as {fill!r} plus missing({known.column})"
         account += f"; {known.n_missing:,} missing, {action}"
     if markers := [level for level in known.levels if level.lower() in MISSING_LABELS]:
@@ -287,12 +287,12 @@ def _label_account(known: LabelInput, recipe: Recipe) -> str:
     return account + "."
 
 
-def _number_account(known: NumberInput, recipe: Recipe) -> str:
-    factors = recipe.numerics.values()
+def _number_account(known: NumericInput, spec: DesignSpec) -> str:
+    factors = spec.numerics.values()
     marker = next((f.name for f in factors if f.columns == [Missing(known.column)]), None)
     median = count(known.typical)
     account = f"{known.column}: {known.n_missing:,} missing, "
-    if known.column in recipe.shifted:
+    if known.column in spec.shifted:
         return f"{account}predicted as the median {median} plus {marker}."
     return f"{account}filled with the median {median}" + (
         f" and marked by {marker}." if marker else "."

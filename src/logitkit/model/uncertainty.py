@@ -10,7 +10,7 @@ from logitkit._utils.errors import InputError
 from logitkit._utils.threads import map_rows
 from logitkit.core import Family
 from logitkit.design.dataset import Columns
-from logitkit.design.spec.effects import RowScores
+from logitkit.design.spec.effects import LinearPredictors
 from logitkit.design.spec.expressions import Prepared
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
@@ -45,7 +45,7 @@ def stored_root(record: Record, purpose: str) -> Floats:
 
 def _with_shifts(record: Record, rows: Floats) -> Floats:
     by_equation = rows.reshape(len(rows), len(record.equations), -1)
-    shifts = np.zeros((*by_equation.shape[:2], len(record.recipe.shifted)))
+    shifts = np.zeros((*by_equation.shape[:2], len(record.spec.shifted)))
     return np.concatenate([by_equation, shifts], axis=2)
 
 
@@ -63,17 +63,17 @@ def probability_limits(
     intercepts, coef = scorer.spread_out(
         with_undetermined(record, stored_root(record, "intervals on probabilities"))
     )
-    family: Family = scorer.link  # type: ignore[assignment]
+    family: Family = scorer.model_type  # type: ignore[assignment]
     r = len(coef)
-    k = family.n_scores
+    k = family.n_etas
     is_binary = family.n_classes == 2
     z = critical_value(level, record.statistics.df)
-    scores = scorer.scores(columns, rows)
-    changes = RowScores(scorer.replay, coef.reshape(r * k, -1)).of(columns, None, rows)
+    eta = scorer.eta(columns, rows)
+    changes = LinearPredictors(scorer.transform, coef.reshape(r * k, -1)).of(columns, None, rows)
 
     def of_block(block: slice) -> Floats:
-        own = scores(block)
-        by_score = changes(block).reshape(r, k, -1)
+        own = eta(block)
+        by_eta = changes(block).reshape(r, k, -1)
         logs = family.log_probabilities(own.copy(), scorer.intercepts)
         limits = np.empty((own.shape[1], 2, family.n_classes))
         for label in range(is_binary, family.n_classes if own.size else 0):
@@ -83,7 +83,7 @@ def probability_limits(
             )
             log_rest = np.logaddexp.reduce(np.delete(logs, label, axis=0))
             rest = np.maximum(np.exp(log_rest), 1e-260)
-            slopes = np.einsum("rkn,kn->rn", by_score, at.residuals / rest)
+            slopes = np.einsum("rkn,kn->rn", by_eta, at.residuals / rest)
             slopes += intercepts.dot(at.intercept_residuals() / rest)
             margin = z * np.sqrt(np.einsum("rn,rn->n", slopes[:-1], slopes[:-1]))
             margin[np.abs(slopes[-1]) > UNDETERMINED] = np.nan
@@ -94,6 +94,6 @@ def probability_limits(
         return limits
 
     limits = map_rows(of_block, columns.n_rows, _BLOCK_CELLS // (r * k) + 1)
-    for column in rows.missing.keys() & record.recipe.shifted:
+    for column in rows.missing.keys() & record.spec.shifted:
         limits[rows.missing[column]] = np.nan  # The errors know nothing of the value that it lacks.
     return limits[:, 0], limits[:, 1]

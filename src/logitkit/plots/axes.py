@@ -30,5 +30,5 @@ def plain(label: object, most: int = 80) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def colour(place: int) -> Any:
-    return colormaps["tab10"](place % 10)
+def colour(index: int) -> Any:
+    return colormaps["tab10"](index % 10)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError, suggestion
-from logitkit.columns.types import Labels, Numbers
+from logitkit.columns.types import CategoricalColumn, NumericColumn
 from logitkit.design.dataset import Columns, Observations
 from logitkit.metrics.evaluation import judge
 from logitkit.model import Model, check_model
@@ -24,12 +24,10 @@ _GRID = 30
 
 def sampled(rows: Observations) -> Columns:
     """A fixed sample of the rows, drawn by their weights."""
-    if rows.weights is None and len(rows.labels) <= _SAMPLE_ROWS:
+    if rows.weights is None and len(rows.y) <= _SAMPLE_ROWS:
         return rows.columns
     chances = None if rows.weights is None else rows.weights / rows.weights.sum()
-    return rows.columns.take(
-        np.random.default_rng(0).choice(len(rows.labels), _SAMPLE_ROWS, p=chances)
-    )
+    return rows.columns.take(np.random.default_rng(0).choice(len(rows.y), _SAMPLE_ROWS, p=chances))
 
 
 def odds_ratio_rows(model: Model, data: Any = None) -> pl.DataFrame:
@@ -56,13 +54,13 @@ def plot_odds_ratios(model: Model, data: Any = None, ax: Axes | None = None) -> 
     rows = odds_ratio_rows(model, data).to_dicts()
     ax = prepared(ax, "Odds ratio", "")
     names = []
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         low, ratio, high = np.exp(
             np.clip(np.array([row["ci_low"], row["estimate"], row["ci_high"]], float), -30, 30)
         )
         shade = GREY if low <= 1 <= high else colour(0)
-        ax.plot([low, high], [place, place], color=shade, linewidth=1.4)
-        ax.plot(ratio, place, "o", color=shade, markersize=4)
+        ax.plot([low, high], [index, index], color=shade, linewidth=1.4)
+        ax.plot(ratio, index, "o", color=shade, markersize=4)
         name = f"{row['class']}: {row['term']}" if "class" in row else row["term"]
         names.append(plain(name, 32) + ("" if row["step"] == 1 else f", per {row['step']:,g}"))
     ax.axvline(1, color=GREY, linewidth=0.8)
@@ -81,42 +79,40 @@ def plot_odds_ratios(model: Model, data: Any = None, ax: Axes | None = None) -> 
 def dependence(model: Model, rows: Observations, name: str) -> tuple[Any, Floats]:
     """Some values or labels of a column, and the mean probabilities with every row set to each."""
     columns = sampled(rows)
-    recipe, n = model.record.recipe, columns.n_rows
+    spec, n = model.record.spec, columns.n_rows
     grid: Any
-    if name in recipe.input_order and name not in recipe.value_columns:
-        prepared = model.scorer.replay.prepare(columns)
+    if name in spec.input_order and name not in spec.value_columns:
+        prepared = model.scorer.transform.prepare(columns)
         masks = (prepared.missing | {name: np.full(n, lacks)} for lacks in (False, True))
         both = [model.scorer.probabilities(columns, replace(prepared, missing=m)) for m in masks]
         return ["present", "missing"], np.mean(both, axis=1)
-    if name in recipe.label_inputs:
-        known = recipe.label_inputs[name]
-        grid = [known.levels[place] for place in sorted(np.argsort(known.shares)[-_MAX_LEVELS:])]
-    elif name in recipe.number_inputs:
-        filled = recipe.number_inputs[name].filled
+    if name in spec.categorical_inputs:
+        known = spec.categorical_inputs[name]
+        grid = [known.levels[index] for index in sorted(np.argsort(known.shares)[-_MAX_LEVELS:])]
+    elif name in spec.numeric_inputs:
+        filled = spec.numeric_inputs[name].filled
         values = filled(columns.numbers[name])
         grid = np.unique(np.quantile(values, np.linspace(0.02, 0.98, _GRID), method="nearest"))
         if len(grid) == 1:  # Its other values are rare, as those of a flag may be.
             values = filled(rows.columns.numbers[name])
             grid = np.unique([values.min(), grid[0], values.max()])
     else:
-        raise InputError(
-            f"The model has no column {name!r}. {suggestion(name, recipe.input_order)}"
-        )
-    copies = columns.take(np.tile(np.arange(n), len(grid)))
+        raise InputError(f"The model has no column {name!r}. {suggestion(name, spec.input_order)}")
+    frequencies = columns.take(np.tile(np.arange(n), len(grid)))
     if isinstance(grid, list):
-        varied = Labels(name, np.arange(len(grid)).repeat(n), grid)
-        copies = replace(copies, labels=copies.labels | {name: varied})
+        varied = CategoricalColumn(name, np.arange(len(grid)).repeat(n), grid)
+        frequencies = replace(frequencies, categoricals=frequencies.categoricals | {name: varied})
     else:
-        numbers = Numbers(name, grid.repeat(n), None, recipe.number_inputs[name].kind)
-        copies = replace(copies, numbers=copies.numbers | {name: numbers})
-    chances = model.scorer.probabilities(copies)
+        numbers = NumericColumn(name, grid.repeat(n), None, spec.numeric_inputs[name].kind)
+        frequencies = replace(frequencies, numbers=frequencies.numbers | {name: numbers})
+    chances = model.scorer.probabilities(frequencies)
     return grid, chances.reshape(len(grid), n, -1).mean(axis=1)
 
 
 def n_levels(model: Model, name: str) -> int:
     """Two, if only whether the column is missing is used."""
-    recipe = model.record.recipe
-    return len(recipe.label_inputs[name].levels) if name in recipe.value_columns else 2
+    spec = model.record.spec
+    return len(spec.categorical_inputs[name].levels) if name in spec.value_columns else 2
 
 
 def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) -> Axes:
@@ -126,12 +122,12 @@ def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) ->
     are_labels = isinstance(grid, list)
     outcome = f"Chance of {plain(model.classes[1], 20)}" if is_binary else "Chance"
     ax = prepared(ax, *((outcome, "") if are_labels else (column, outcome)))
-    for shown, place in enumerate([1] if is_binary else range(min(len(model.classes), 10))):
-        style = {"color": colour(shown), "label": plain(model.classes[place], 14), "clip_on": False}
+    for shown, index in enumerate([1] if is_binary else range(min(len(model.classes), 10))):
+        style = {"color": colour(shown), "label": plain(model.classes[index], 14), "clip_on": False}
         points = (
-            (chances[:, place], range(len(grid)), "o")
+            (chances[:, index], range(len(grid)), "o")
             if are_labels
-            else (grid, chances[:, place], "o-" if len(grid) < 6 else "-")
+            else (grid, chances[:, index], "o-" if len(grid) < 6 else "-")
         )
         ax.plot(*points, **style)
     (ax.xaxis if are_labels else ax.yaxis).set_major_formatter(lambda value, _: f"{100 * value:g}%")
@@ -164,11 +160,11 @@ def plot_path(path: Any, ax: Axes | None = None) -> Axes:
         )
         lines = [(names[j], coefs[:, j]) for j in np.argsort(-np.abs(coefs).sum(axis=0))[:100]]
         ax = prepared(ax, "C (weaker penalty to the right)", "Coefficient")
-    for place, (name, values) in enumerate(lines):
+    for index, (name, values) in enumerate(lines):
         ax.semilogx(
             Cs,
             values,
-            **({"label": plain(name, 22)} if place < 8 else {"color": GREY, "linewidth": 0.5}),
+            **({"label": plain(name, 22)} if index < 8 else {"color": GREY, "linewidth": 0.5}),
         )
     ax.legend(fontsize="x-small", framealpha=0.7, edgecolor="none")
     return ax

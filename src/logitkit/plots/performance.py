@@ -114,11 +114,11 @@ def _by_class(model: Model, data: Any) -> Iterator[tuple[str, Ranking, dict[str,
     """The event, or the commonest classes, each against the rest."""
     rankings = judge(model, data).predictions.rankings
     commonest = sorted(np.argsort([-ranking.n_events for ranking in rankings])[:_MAX_CLASSES])
-    for shown, place in enumerate(commonest):
-        if rankings[place].is_defined:
+    for shown, index in enumerate(commonest):
+        if rankings[index].is_defined:
             yield (
-                plain(model.classes[place - len(rankings)], 20),
-                rankings[place],
+                plain(model.classes[index - len(rankings)], 20),
+                rankings[index],
                 {"color": colour(shown)},
             )
 
@@ -140,7 +140,7 @@ def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     return x[kept], y[kept]
 
 
-def _with_legend(ax: Axes, place: Any) -> Axes:
+def _with_legend(ax: Axes, index: Any) -> Axes:
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc=place, fontsize="small", framealpha=0.7, edgecolor="none")
+        ax.legend(loc=index, fontsize="small", framealpha=0.7, edgecolor="none")
     return ax

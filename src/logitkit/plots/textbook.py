@@ -78,18 +78,18 @@ def plot_boundary(
     grid = np.array(np.meshgrid(*np.linspace(low - margin, high + margin, _GRID).T))
     chances = plane.probabilities(grid.reshape(2, -1).T).reshape(_GRID, _GRID, -1)
     shown = slice(None, None, len(plane.points) // _MAX_POINTS + 1)
-    for place, label in enumerate(plane.classes):
-        lead = chances[..., place] - np.delete(chances, place, axis=-1).max(axis=-1)
+    for index, label in enumerate(plane.classes):
+        lead = chances[..., index] - np.delete(chances, index, axis=-1).max(axis=-1)
         if lead.max() > 0:
-            ax.contourf(*grid, lead, [0, 2], colors=[colour(place)], alpha=0.15)
+            ax.contourf(*grid, lead, [0, 2], colors=[colour(index)], alpha=0.15)
         if lead.max() > 0 > lead.min():
             ax.contour(*grid, lead, [0], colors=GREY, linewidths=0.8)
-        own = plane.points[shown][plane.labels[shown] == place]
+        own = plane.points[shown][plane.labels[shown] == index]
         ax.scatter(
             own[:, 0],
             own[:, 1],
             s=16,
-            color=colour(place),
+            color=colour(index),
             label=plain(label),
             zorder=3,
             clip_on=False,
@@ -112,19 +112,19 @@ class _ArrayPlane:
         self._frame = X if hasattr(X, "columns") else None
         values = np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float)
         names = list(getattr(X, "columns", [f"Feature {j}" for j in range(values.shape[1])]))
-        places = {key: j for j, name in enumerate(names) for key in (j, name)}
-        if unknown := [key for key in features or (0, 1) if key not in places]:
+        indices = {key: j for j, name in enumerate(names) for key in (j, name)}
+        if unknown := [key for key in features or (0, 1) if key not in indices]:
             raise InputError(f"X has no feature {listing(unknown)}.")
-        self._places = [places[key] for key in features or (0, 1)]
+        self._indices = [indices[key] for key in features or (0, 1)]
         self._medians = np.median(values, axis=0)
-        self.names = [names[j] for j in self._places]
-        self.points = values[:, self._places]
+        self.names = [names[j] for j in self._indices]
+        self.points = values[:, self._indices]
         self.classes = list(estimator.classes_)
         self.labels: Integers = np.searchsorted(estimator.classes_, np.asarray(y))
 
     def probabilities(self, points: Floats) -> Floats:
         rows: Any = np.tile(self._medians, (len(points), 1))
-        rows[:, self._places] = points
+        rows[:, self._indices] = points
         if self._frame is not None:
             rows = type(self._frame)(dict(zip(self._frame.columns, rows.T, strict=True)))
         return self._estimator.predict_proba(rows)
@@ -133,7 +133,7 @@ class _ArrayPlane:
 class _TablePlane:
     def __init__(self, model: Model, data: Any, features: Sequence[Any] | None) -> None:
         self._model = model
-        numbers = list(model.record.recipe.number_inputs)
+        numbers = list(model.record.spec.numeric_inputs)
         self.names: list[Any] = [
             numbers[f] if f in range(len(numbers)) else f for f in features or (0, 1)
         ]
@@ -141,7 +141,7 @@ class _TablePlane:
             raise InputError(f"Choose two of the model's numeric columns: {listing(numbers)}.")
         rows = judge(model, data).rows
         self.points = np.column_stack([rows.columns.numbers[name].values for name in self.names])
-        self.classes, self.labels = model.classes, rows.labels
+        self.classes, self.labels = model.classes, rows.y
 
     def probabilities(self, points: Floats) -> Floats:
         return self._model.scorer.at_typical_row(dict(zip(self.names, points.T, strict=True)))

@@ -17,11 +17,13 @@ from logitkit.plots.effects import dependence, n_levels
 
 def by_influence(model: Model, sample: Columns) -> list[str]:
     """The columns, by how far each moves the scores of these rows. Near duplicates come last."""
-    recipe = model.record.recipe
-    if recipe.vector is not None:
+    spec = model.record.spec
+    if spec.vector is not None:
         return []
-    shares = contributions(model.record, model.scorer, sample, model.scorer.replay.prepare(sample))
-    spreads = {name: shares[name].std(axis=1).max() for name in recipe.input_order}
+    shares = contributions(
+        model.record, model.scorer, sample, model.scorer.transform.prepare(sample)
+    )
+    spreads = {name: shares[name].std(axis=1).max() for name in spec.input_order}
     twins = near_duplicates(model.record)
     moving = (name for name in spreads if spreads[name] > 0)
     return sorted(moving, key=lambda name: (name in twins, -spreads[name]))
@@ -64,11 +66,11 @@ def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
         yield f"Those columns move the predictions most{aside}. They show association, not cause."
 
 
-def _outcome(model: Model, place: int) -> str:
+def _outcome(model: Model, index: int) -> str:
     target = model.record.target
     if model.record.roles.trials:
         return "an event"
-    return f"{target.name} = {target.classes[place]!r}"
+    return f"{target.name} = {target.classes[index]!r}"
 
 
 def _threshold(model: Model, scores: dict[str, Any]) -> str:
@@ -81,24 +83,24 @@ def _threshold(model: Model, scores: dict[str, Any]) -> str:
 
 
 def _doubt(model: Model, name: str) -> str:
-    recipe = model.record.recipe
-    terms = {term for term in recipe.terms if name in recipe.with_terms({term}).input_order}
-    names = list(compress(recipe.column_names, recipe.columns_of(terms)))
+    spec = model.record.spec
+    terms = {term for term in spec.terms if name in spec.with_terms({term}).input_order}
+    names = list(compress(spec.column_names, spec.columns_of(terms)))
     p_values = model.coefficients().filter(pl.col("term").is_in(names))["p_value"].drop_nulls()
     is_weak = len(p_values) == 1 and p_values[0] > 0.05
     return " That could be chance." if is_weak else ""
 
 
 def _effect(model: Model, name: str, grid: Any, chances: Any) -> str:
-    place = 1 if len(model.classes) == 2 else int(np.ptp(chances, axis=0).argmax())
-    own = chances[:, place]
+    index = 1 if len(model.classes) == 2 else int(np.ptp(chances, axis=0).argmax())
+    own = chances[:, index]
     ends = own.argmin(), own.argmax()
     among = ""
     if isinstance(grid, list):
         if len(grid) < n_levels(model, name):
             among = f", among its {len(grid)} commonest levels"
         where = [f"for {grid[end]!r}" for end in ends]
-    elif model.record.recipe.number_inputs[name].kind == "date":
+    elif model.record.spec.numeric_inputs[name].kind == "date":
         where = [f"on {np.datetime64(int(grid[end]), 'D')}" for end in ends]
     else:
         values = [float(grid[end]) for end in ends]
@@ -106,6 +108,6 @@ def _effect(model: Model, name: str, grid: Any, chances: Any) -> str:
     decimals = 0 if np.ptp(own) > 0.05 else 1 if np.ptp(own) > 0.005 else 2
     low, high = (f"{own[end]:.{decimals}%}" for end in ends)
     return (
-        f"{name}: all else equal, the chance of {_outcome(model, place)} runs from "
+        f"{name}: all else equal, the chance of {_outcome(model, index)} runs from "
         f"{low} {where[0]} to {high} {where[1]}{among}."
     )

@@ -77,7 +77,7 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None
         and _svg(partial(plots.plot_odds_ratios, model, judged), 6.2, 0.7 + 0.2 * n_terms),
         references=[
             f"{name} with {level!r}"
-            for name, level in model.record.recipe.references.items()
+            for name, level in model.record.spec.references.items()
             if name in columns[:MAX_TERMS]
         ],
         is_cut_short=n_terms == MAX_TERMS,

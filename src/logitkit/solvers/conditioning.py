@@ -43,19 +43,19 @@ class Conditioned:
         if self.standard is None:
             return parameters
         m, stacked = self.objective.family.n_intercepts, parameters.shape[:-1]
-        shape = *stacked, self.objective.family.n_scores, self.objective.n_columns
+        shape = *stacked, self.objective.family.n_etas, self.objective.n_columns
         coef = parameters[..., m:].reshape(shape) / self.standard[1]
         intercepts = parameters[..., :m] - self._shift(coef)
         return np.concatenate([intercepts, coef.reshape(*stacked, -1)], axis=-1)
 
     def finished(self, solution: Solution, penalty: Penalty) -> Solution:
         """The solution in the caller's coordinates."""
-        if self.standard is None and penalty.kinks is None:
+        if self.standard is None and penalty.nonsmooth is None:
             return solution
         parameters = self.to_outer(solution.parameters).copy()
-        if penalty.kinks is not None:
+        if penalty.nonsmooth is not None:
             coef = self.objective.split(parameters)[1]
-            coef[:] = penalty.kinks.snap(coef)
+            coef[:] = penalty.nonsmooth.snap(coef)
         return replace(solution, parameters=parameters, last=None)
 
     def _shift(self, coef: Floats) -> Floats:

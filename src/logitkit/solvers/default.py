@@ -13,7 +13,7 @@ from logitkit.core import Objective, Penalty
 from logitkit.options import MAX_STEPS, TOLERANCE
 from logitkit.solvers import sampling
 from logitkit.solvers.conditioning import condition
-from logitkit.solvers.driver import FLAT, FULL_PRECISION, Solution, Status, Stepper, minimise
+from logitkit.solvers.driver import FLAT, FULL_PRECISION, Solution, Status, StepRule, minimise
 from logitkit.solvers.hessians import (
     Preconditioner,
     diagonal_preconditioner,
@@ -67,7 +67,7 @@ def solve_path(
 
 def _tolerances(objective: Objective, penalties: Sequence[Penalty], asked: float) -> list[float]:
     """They depend on the problem's shape alone, and not on how its rows are stored."""
-    cells = objective.n_rows * objective.family.n_scores * (objective.n_columns + 20)
+    cells = objective.n_rows * objective.family.n_etas * (objective.n_columns + 20)
     is_small = cells <= _SMALL_CELLS
     if len(penalties) > 1:
         is_small = cells <= _SMALL_PATH_CELLS and objective.size <= _SMALL_PATH_SIZE
@@ -92,8 +92,10 @@ def _follow(
 
     solutions: list[Solution] = []
     if plan.uses_working_sets:
-        kinked = [each for each in penalties if each.kinks]
-        solutions, start = solve_on_working_sets(objective, kinked, goals, start, max_steps)
+        nonsmooth_penalties = [each for each in penalties if each.nonsmooth]
+        solutions, start = solve_on_working_sets(
+            objective, nonsmooth_penalties, goals, start, max_steps
+        )
     route = new_route()
     for penalty, goal in zip(penalties[len(solutions) :], goals[len(solutions) :], strict=True):
         solution = route(objective.with_penalty(penalty), start, goal, max_steps)
@@ -122,7 +124,7 @@ def minimise_smooth(
         if done or solution.status in (Status.NOT_FINITE, Status.OUT_OF_STEPS):
             return solution
         start, trace = solution.parameters, solution.trace
-    method: Stepper = Newton(objective, tolerance)
+    method: StepRule = Newton(objective, tolerance)
     if plan.method == "Newton-CG":
         method = TruncatedNewton(objective, partial(_for_cg, plan, objective), tolerance)
     solution = minimise(objective, method, start, tolerance, max_steps - len(trace))

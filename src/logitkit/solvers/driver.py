@@ -20,7 +20,7 @@ FLAT = 1e-9
 FULL_PRECISION = 1e-14
 # An unpenalised loss that has shrunk by this factor is on its way to zero.
 _VANISHED = 1e-13
-_MAX_LEAPS = 8
+_MAX_SEPARATION_CHECKS = 8
 # Exact steps that shrink the gap by less than this are following an exponential tail.
 _CREEPING = 0.2
 _FAR = 1e-3
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     pass
 
 # Enough unit steps along an exponential tail for its rows to drop out of every sum.
-_LEAP = 100.0
+_LONG_STEP = 100.0
 _SUFFICIENT_DECREASE = 1e-4
 # A shortened step that leaves the slope steeper than this share of the first is too short.
 _STILL_STEEP = 0.9
@@ -89,7 +89,7 @@ class Proposal(NamedTuple):
     trusted: bool  # Whether the step is close enough to Newton's to be taken unchecked at the end.
 
 
-class Stepper(Protocol):
+class StepRule(Protocol):
     # Whether steps solve the Newton equations, and so reveal a tail that leads to infinity.
     exact: bool
 
@@ -100,7 +100,7 @@ class Stepper(Protocol):
 
 
 def minimise(
-    objective: Objective, method: Stepper, start: Floats, tolerance: float, max_steps: int
+    objective: Objective, method: StepRule, start: Floats, tolerance: float, max_steps: int
 ) -> Solution:
     """Step from `start` until the objective is within `tolerance` of its optimum, relatively.
 
@@ -117,21 +117,21 @@ def minimise(
         return end(Status.NOT_FINITE)
     flat = max(tolerance, FLAT)
     last_gap = inf
-    leaps = _MAX_LEAPS if method.exact and flat < 1e-4 else 0
+    checks_left = _MAX_SEPARATION_CHECKS if method.exact and flat < 1e-4 else 0
     while (proposal := method.propose(point)) is not None:
         step, gap, trusted = proposal
         following, is_creeping, last_gap = None, gap > _CREEPING * last_gap, gap
         if gap <= flat * point.value:
-            moving = still_moving(objective, point, step, flat) if leaps else None
-            if leaps and (moving is not None or is_creeping):
+            moving = still_moving(objective, point, step, flat) if checks_left else None
+            if checks_left and (moving is not None or is_creeping):
                 rise = sqrt(flat) if moving is None else flat
-                following = leap(objective, method, point, step, flat, rise)
-                leaps -= following is not None
+                following = check_separation(objective, method, point, step, flat, rise)
+                checks_left -= following is not None
             if following is point and moving is not None:
                 diverging = objective.split(moving & objective.unrestrained)[1].any()
                 return end(Status.DIVERGING if diverging else Status.CONVERGED)
             if following is point:
-                following, leaps = None, 0
+                following, checks_left = None, 0
             if following is None and moving is None and gap <= tolerance * point.value:
                 solution = end(Status.CONVERGED)
                 solution.parameters = point.parameters + step if trusted else point.parameters
@@ -141,7 +141,7 @@ def minimise(
         if len(trace) > max_steps:
             return end(Status.OUT_OF_STEPS)
         if following is None:
-            step = _stretched(step, point) if objective.kinks is None else step
+            step = _stretched(step, point) if objective.nonsmooth is None else step
             following = line_search(method.evaluate, point, step, objective)
         if following is None:
             at_rounding_error = method.exact and gap <= 100 * flat * point.value
@@ -169,14 +169,14 @@ def still_moving(objective: Objective, point: Point, step: Floats, flat: float) 
     return moving if moving.any() else None
 
 
-def leap(
-    objective: Objective, method: "Stepper", point: Point, step: Floats, flat: float, rise: float
+def check_separation(
+    objective: Objective, method: "StepRule", point: Point, step: Floats, flat: float, rise: float
 ) -> Point | None:
     """Return a point to go on from, `point` if the tail is all there is, or None if it is none.
 
     It is none if the leap raises the objective by more than the share `rise`.
     """
-    far = method.evaluate(point.parameters + _LEAP * step)
+    far = method.evaluate(point.parameters + _LONG_STEP * step)
     if not far.value <= point.value * (1 + rise):
         return None
     onward = method.propose(far)
@@ -200,8 +200,8 @@ def line_search(
 ) -> Point | None:
     """Try the whole step, then shorter ones. Return None if none lowers the objective."""
     # Kinks are convex, so the chord across the step bounds them from above.
-    kinks = objective.kinks
-    chord = 0.0 if kinks is None else kinks.change(start.parameters, step)
+    nonsmooth = objective.nonsmooth
+    chord = 0.0 if nonsmooth is None else nonsmooth.change(start.parameters, step)
     slope = float(start.gradient.dot(step)) + chord
     if not slope < 0:
         return None
@@ -234,7 +234,7 @@ def _share_to_minimum(short: _Trial, long: _Trial) -> float:
     return min(0.9, max(1e-9, -width * short.slope / turn if is_parabola else 1 - rise / turn))
 
 
-class Pace:
+class ConvergenceRate:
     """Fast convergence is the evidence that the gains which a method promises can be believed."""
 
     def __init__(self, rate: float = inf) -> None:

@@ -12,7 +12,7 @@ from logitkit.core import Block, Cholesky, Objective, Sums
 
 # Centring subtracts large sums, so less than this share of what it started from is rounding error.
 _LOST = 1e-13
-_LOST_IF_ROUGH = 1e-6
+_LOST_IN_FLOAT32 = 1e-6
 _NO_GRAM = np.empty((0, 0))
 LinearMap = Callable[[Floats], Floats]
 
@@ -34,40 +34,42 @@ class Curvature:
     diagonal: Floats  # (k * p,)
     pattern: Floats
     gram: Floats
-    is_rough: bool = False
+    is_float32: bool = False
 
     @cached_property
     def quick_gram(self) -> Floats:
-        return self.gram.astype(np.float32) if self.is_rough else self.gram
+        return self.gram.astype(np.float32) if self.is_float32 else self.gram
 
-    def coupling(self, places: Integers) -> Floats:
+    def coupling(self, indices: Integers) -> Floats:
         """(m, places): how far a unit of each such coefficient moves the centred intercepts."""
         if self.means.shape[1] == len(self.diagonal):
-            return self.shift @ self.means[:, places]
-        scores, columns = np.divmod(places, self.means.shape[1])
-        return self.shift[:, scores] * self.means[scores % len(self.means), columns]
+            return self.shift @ self.means[:, indices]
+        eta, columns = np.divmod(indices, self.means.shape[1])
+        return self.shift[:, eta] * self.means[eta % len(self.means), columns]
 
 
-def exact_hessian(objective: Objective, parameters: Floats, rough: bool = False) -> Curvature:
-    hessian = objective.loss(parameters, True, rough).hessian
+def exact_hessian(objective: Objective, parameters: Floats, float32: bool = False) -> Curvature:
+    hessian = objective.loss(parameters, True, float32).hessian
     m = objective.family.n_intercepts
     assert hessian is not None
     corner, mixed = hessian[:m, :m].copy(), hessian[:m, m:]
     means = intercept_factor(objective, corner).inverse() @ mixed
-    floor = (_LOST_IF_ROUGH if rough else _LOST) * hessian.diagonal()[m:]
+    floor = (_LOST_IN_FLOAT32 if float32 else _LOST) * hessian.diagonal()[m:]
     gram = np.dot(mixed.T, -means)
     gram += hessian[m:, m:]
-    return Curvature(corner, np.eye(m), means, floor, np.ones((1, 1)), gram, rough)
+    return Curvature(corner, np.eye(m), means, floor, np.ones((1, 1)), gram, float32)
 
 
-def shared_gram_hessian(objective: Objective, parameters: Floats, rough: bool = False) -> Curvature:
+def shared_gram_hessian(
+    objective: Objective, parameters: Floats, float32: bool = False
+) -> Curvature:
     """One p x p matrix for all scores, times the k x k pattern of their average curvature."""
 
     def sums(block: Block) -> Sums:
         matrix, rows = objective.at_rows(block, parameters)
         weights = rows.own_curvature().mean(axis=0)
         firsts = matrix.rmatmul(weights[None])
-        gram = matrix.gram(weights, rough)
+        gram = matrix.gram(weights, float32)
         return rows.intercept_hessian(), weights.sum(), firsts, gram
 
     corner, total, firsts, gram = objective.for_matrices.reduce(sums)
@@ -127,17 +129,17 @@ def diagonal_preconditioner(objective: Objective, parameters: Floats) -> Precond
 
 
 def gram_preconditioner(
-    objective: Objective, parameters: Floats, rough: bool = True
+    objective: Objective, parameters: Floats, float32: bool = True
 ) -> Preconditioner | None:
-    measured = shared_gram_hessian(objective, parameters, rough)
+    measured = shared_gram_hessian(objective, parameters, float32)
     measured.gram[np.diag_indices_from(measured.gram)] += objective.penalty.l2
-    columns = Cholesky(measured.gram, rough=rough)
-    if rough and not columns.tolerates_single_precision:
-        return gram_preconditioner(objective, parameters, rough=False)
+    columns = Cholesky(measured.gram, float32=float32)
+    if float32 and not columns.tolerates_single_precision:
+        return gram_preconditioner(objective, parameters, float32=False)
     if not columns.is_complete:
         return None
-    scores = np.linalg.pinv(measured.pattern, 1e-10, hermitian=True)
-    solve = _centred(objective, measured, lambda gradient: scores @ columns.solve(gradient))
+    eta = np.linalg.pinv(measured.pattern, 1e-10, hermitian=True)
+    solve = _centred(objective, measured, lambda gradient: eta @ columns.solve(gradient))
     return Preconditioner(solve, solve)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from logitkit._utils.arrays import Floats
 from logitkit.core import Cholesky, Objective, Point
 from logitkit.core.cholesky import plain_inverse
-from logitkit.solvers.driver import FLAT, Pace, Proposal, Solution, Status, minimise
+from logitkit.solvers.driver import FLAT, ConvergenceRate, Proposal, Solution, Status, minimise
 from logitkit.solvers.hessians import Preconditioner
 
 # Within this relative gap the Hessian hardly changes.
@@ -37,7 +37,7 @@ class Newton:
     def __init__(self, objective: Objective, tolerance: float) -> None:
         self._objective = objective
         self._identified = objective.identified()
-        self._rough = tolerance > FLAT
+        self._float32 = tolerance > FLAT
         self._may_reuse = tolerance >= FLAT and objective.penalty.is_everywhere
         self._reuse_below, self._has_tried = 0.0, False
         self._hessian: Floats
@@ -47,7 +47,7 @@ class Newton:
         """A step that has failed once may fail often, so its later trials get no Hessian."""
         is_wanted = not (self._reuse_below or self._has_tried)
         self._has_tried = True
-        return self._objective.evaluate(parameters, is_wanted, self._rough)
+        return self._objective.evaluate(parameters, is_wanted, self._float32)
 
     def latest_factor(self) -> Cholesky:
         return Cholesky(self._hessian, self._identified)
@@ -57,7 +57,7 @@ class Newton:
         if point.hessian is None and not limit:
             return self.propose(self.evaluate(point.parameters))
         if point.hessian is not None and not self._factorise(point.parameters, point.hessian):
-            self._rough = False
+            self._float32 = False
             return self.propose(self.evaluate(point.parameters))
         step = -self._solve(point.gradient)
         gap = -float(point.gradient.dot(step)) / 2
@@ -74,14 +74,14 @@ class Newton:
             self._solve = inverse.dot
             return True
         factor = (
-            self.latest_factor() if self._rough else self._objective.factor(parameters, hessian)
+            self.latest_factor() if self._float32 else self._objective.factor(parameters, hessian)
         )
         self._solve = factor.solve
-        self.has_doubted |= not self._rough and factor.is_doubtful
-        return not self._rough or factor.tolerates_single_precision
+        self.has_doubted |= not self._float32 and factor.is_doubtful
+        return not self._float32 or factor.tolerates_single_precision
 
 
-class Secants:
+class LbfgsHistory:
     def __init__(self) -> None:
         self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
         self._previous: Point | None = None
@@ -121,32 +121,35 @@ class QuasiNewton:
     ) -> None:
         self._objective, self._inverse = objective, inverse
         self._tolerance, self._patience = tolerance, patience
-        self._secants = Secants()
+        self._history = LbfgsHistory()
         self._scale = 1.0
         self._passes = 0
-        self._pace = Pace()
+        self._convergence = ConvergenceRate()
 
     def evaluate(self, parameters: Floats) -> Point:
         self._passes += 1
         return self._objective.evaluate(parameters)
 
     def propose(self, point: Point) -> Proposal | None:
-        if self._secants.learn(point):
-            _, change, curvature = self._secants.pairs[-1]
+        if self._history.learn(point):
+            _, change, curvature = self._history.pairs[-1]
             self._scale = curvature / float(change.dot(self._inverse.solve(change)))
-        step = -self._secants.solve(point.gradient, lambda g: self._scale * self._inverse.solve(g))
+        step = -self._history.solve(point.gradient, lambda g: self._scale * self._inverse.solve(g))
         gap = -float(point.gradient.dot(step)) / 2
         if not gap > 0:
             return None
-        pace, goal = self._pace, self._tolerance * point.value
-        pace.record(self._passes, gap)
-        if self._passes > max(1, self._patience / 4) and pace.passes_to(goal) > self._patience:
+        convergence, goal = self._convergence, self._tolerance * point.value
+        convergence.record(self._passes, gap)
+        if (
+            self._passes > max(1, self._patience / 4)
+            and convergence.passes_to(goal) > self._patience
+        ):
             return None
-        if self._tolerance <= FLAT and pace.rate < 0.25:
-            return Proposal(step, pace.gap_after_step(), trusted=True)
-        if pace.is_rapid:
+        if self._tolerance <= FLAT and convergence.rate < 0.25:
+            return Proposal(step, convergence.gap_after_step(), trusted=True)
+        if convergence.is_rapid:
             return Proposal(step, self._inverse.gap_bound(point.gradient) / 2, trusted=True)
-        if (gap := pace.gap()) <= goal:
+        if (gap := convergence.gap()) <= goal:
             gap = max(gap, self._inverse.gap_bound(point.gradient))
         return Proposal(step, gap, trusted=False)
 
@@ -202,7 +205,7 @@ class _Scoring:
     def __init__(self, objective: Objective, held: Floats | None, max_evaluations: int) -> None:
         self._objective, self._evaluations_left = objective, max_evaluations
         self._held = held
-        self._secants = Secants()
+        self._history = LbfgsHistory()
         self.gap = self._least = inf
         self._since_least = 0
 
@@ -222,8 +225,8 @@ class _Scoring:
             along = factor.solve(held)
             return step - along * held.dot(step) / held.dot(along)
 
-        self._secants.learn(point)
-        step = -self._secants.solve(point.gradient, first_guess)
+        self._history.learn(point)
+        step = -self._history.solve(point.gradient, first_guess)
         gap_before = self.gap
         self.gap = -float(point.gradient.dot(step)) / 2
         self._since_least = 0 if self.gap < self._least / 2 else self._since_least + 1

@@ -8,11 +8,11 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats
 from logitkit.core import Objective, Penalty, Point
-from logitkit.core.penalty import Kinks
+from logitkit.core.penalty import NonSmooth
 from logitkit.solvers.driver import FLAT, Solution, Status, minimise
 from logitkit.solvers.hessians import Curvature, diagonal_hessian, exact_hessian
 from logitkit.solvers.newton import Newton
-from logitkit.solvers.plan import Rung
+from logitkit.solvers.plan import HessianApproximation
 from logitkit.solvers.proximal.method import Proximal
 
 # Past this many parameters, only the Hessian's diagonal is kept.
@@ -28,8 +28,8 @@ class Remembering(Objective):
         assert past.hessian is not None
         self._past, self._past_hessian = past, past.hessian
 
-    def loss(self, parameters: Floats, hessian: bool = False, rough: bool = False) -> Point:
-        point = super().loss(parameters, hessian, rough)
+    def loss(self, parameters: Floats, hessian: bool = False, float32: bool = False) -> Point:
+        point = super().loss(parameters, hessian, float32)
         past = self._past
         moved = parameters - past.parameters
         change = self._past_times(moved)
@@ -77,7 +77,9 @@ def update(batch: Objective, past: Point | None, start: Floats) -> tuple[Solutio
 def as_if_seen(batch: Objective, optimum: Floats, weight: float) -> Point:
     """The expansion of a finished fit of this total weight, taking its rows to be like these."""
     share = weight / batch.class_totals.sum()
-    pull = batch.ridge * optimum + (0 if batch.kinks is None else batch.kinks.l1 * np.sign(optimum))
+    pull = batch.ridge * optimum + (
+        0 if batch.nonsmooth is None else batch.nonsmooth.l1 * np.sign(optimum)
+    )
     return Point(
         optimum, share * batch.loss(optimum).value, -pull, share * _information(batch, optimum)
     )
@@ -92,14 +94,18 @@ def _information(batch: Objective, at: Floats) -> Floats:
 
 def _update(batch: Objective, past: Point) -> tuple[Solution, Point]:
     is_square, l2 = batch.size <= _MAX_SQUARE, batch.penalty.l2
-    if not is_square and batch.kinks is None:  # Coordinate descent is what solves a diagonal model.
-        batch = batch.with_penalty(Penalty(l2, Kinks(0 * l2, l2 - np.inf, l2 + np.inf)))
+    if (
+        not is_square and batch.nonsmooth is None
+    ):  # Coordinate descent is what solves a diagonal model.
+        batch = batch.with_penalty(Penalty(l2, NonSmooth(0 * l2, l2 - np.inf, l2 + np.inf)))
     objective = Remembering(batch, past)
-    if objective.kinks is None:
+    if objective.nonsmooth is None:
         solution = minimise(objective, Newton(objective, FLAT), past.parameters, FLAT, _MAX_STEPS)
     else:
         measure = partial(exact_hessian, objective) if is_square else objective.diagonal
-        method = Proximal([Rung(measure, 1 if is_square else 3, is_exact=is_square)])
+        method = Proximal(
+            [HessianApproximation(measure, 1 if is_square else 3, is_exact=is_square)]
+        )
         solution = method.minimise(
             objective, past.parameters, FLAT if is_square else 1e-4, _MAX_STEPS
         )

@@ -30,7 +30,7 @@ _FIRST_COST = 8.0
 _STEP = 300_000.0
 _DESCENT = 1.5
 # From this many columns, single precision about halves the time of a Hessian.
-_ROUGH_FROM = 256
+_FLOAT32_FROM = 256
 # Up to this many parameters, a linear solve at each step costs less than a pass that it saves.
 _SOLVE_EACH_STEP = 300
 
@@ -45,7 +45,7 @@ class Costs:
 
     @classmethod
     def of(cls, objective: Objective) -> "Costs":
-        n, k, row = objective.n_rows, objective.family.n_scores, objective.source.row_costs
+        n, k, row = objective.n_rows, objective.family.n_etas, objective.source.row_costs
         gradient = _CALL + n * (k * _LIKELIHOOD + row.products * (k + 3) / 4)
         product = _CALL + n * row.gram
         gram, hessian = gradient + product, k * gradient + k * (k + 1) / 2 * product
@@ -86,11 +86,11 @@ def make_plan(objective: Objective, penalties: Sequence[Penalty]) -> SolverPlan:
     uses_threads, is_slow = costs.newton >= MILLISECOND / 2, costs.newton > 2 * MILLISECOND
     # Along a path, the proximal method carries its Hessian from one penalty to the next.
     reuse_pays = len(penalties) > 1 and uses_threads and objective.size <= _SOLVE_EACH_STEP
-    if first.kinks or (reuse_pays and not first.blocks):
+    if first.nonsmooth or (reuse_pays and not first.blocks):
         return SolverPlan(
             "coordinate descent" if suits_columns(objective) else "proximal Newton",
             uses_threads,
-            bool(first.kinks) and costs.newton > max(12 * costs.gradient, MILLISECOND),
+            bool(first.nonsmooth) and costs.newton > max(12 * costs.gradient, MILLISECOND),
             is_slow and sampling.suits_fit(objective),
         )
     passes, has_hessian = (
@@ -122,41 +122,59 @@ def suits_columns(objective: Objective) -> bool:
     return isinstance(source, MemorySource) and is_sparse and not has_hessian
 
 
-class Rung(NamedTuple):
+class HessianApproximation(NamedTuple):
     measure: Callable[[Floats], Curvature]
     steps: float  # Its cost.
     is_exact: bool = False
     sample: Callable[[], Objective] | None = None  # If it is good enough to be fitted.
 
 
-def diagonal_rung(objective: Objective) -> Rung:
-    return Rung(partial(diagonal_hessian, objective), 2.5)
+def diagonal_approximation(objective: Objective) -> HessianApproximation:
+    return HessianApproximation(partial(diagonal_hessian, objective), 2.5)
 
 
-def ladder(objective: Objective) -> list[Rung]:
+def hessian_options(objective: Objective) -> list[HessianApproximation]:
     costs = Costs.of(objective)
-    has_classes = objective.family.n_scores > 1
+    has_classes = objective.family.n_etas > 1
     step = costs.gradient + _STEP + _DESCENT * min(objective.size, 1000) ** 2
     gram, hessian = costs.gram / step, costs.hessian / step
     sample = cache(lambda: sampling.sample(objective)[0])
     fitted = sample if sampling.suits_fit(objective) else None
 
-    rungs = [diagonal_rung(objective)]
+    approximations = [diagonal_approximation(objective)]
     if objective.n_columns <= MAX_MATRIX_SIZE:
         if sampling.suits_gram(objective):
             cost = 1 + sampling.share(objective) * gram
-            rungs.append(Rung(lambda at: shared_gram_hessian(sample(), at), cost, False, fitted))
+            approximations.append(
+                HessianApproximation(
+                    lambda at: shared_gram_hessian(sample(), at), cost, False, fitted
+                )
+            )
         if has_classes:
-            rungs.append(Rung(partial(shared_gram_hessian, objective), gram))
+            approximations.append(
+                HessianApproximation(partial(shared_gram_hessian, objective), gram)
+            )
     if objective.size <= MAX_MATRIX_SIZE:
         if has_classes and fitted:
             cost = 1 + sampling.share(objective) * hessian
-            rungs.append(Rung(lambda at: exact_hessian(sample(), at), cost, False, fitted))
-        if objective.n_columns >= _ROUGH_FROM and not has_classes:
-            rungs.append(Rung(partial(exact_hessian, objective, rough=True), hessian / 2))
-        rungs.append(Rung(partial(exact_hessian, objective), hessian, is_exact=True))
+            approximations.append(
+                HessianApproximation(lambda at: exact_hessian(sample(), at), cost, False, fitted)
+            )
+        if objective.n_columns >= _FLOAT32_FROM and not has_classes:
+            approximations.append(
+                HessianApproximation(partial(exact_hessian, objective, float32=True), hessian / 2)
+            )
+        approximations.append(
+            HessianApproximation(partial(exact_hessian, objective), hessian, is_exact=True)
+        )
 
     # Where a cheaper matrix is to be had, the exact Hessian waits until it is shown to be needed.
-    starters = rungs[:-1] if len(rungs) > 2 and rungs[-1].is_exact and hessian > 2 else rungs
-    first = max(place for place, rung in enumerate(starters) if rung.steps <= _FIRST_COST)
-    return rungs[first:]
+    starters = (
+        approximations[:-1]
+        if len(approximations) > 2 and approximations[-1].is_exact and hessian > 2
+        else approximations
+    )
+    first = max(
+        index for index, approximation in enumerate(starters) if approximation.steps <= _FIRST_COST
+    )
+    return approximations[first:]

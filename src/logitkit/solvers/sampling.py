@@ -43,7 +43,7 @@ def sample(objective: Objective) -> tuple[Objective, bool]:
     by_column = _column_importance(objective)
 
     def chances(block: Block) -> Floats:
-        chance = by_class.take(block.labels)
+        chance = by_class.take(block.y)
         if by_column is not None:
             standing_out = block.matrix.squared().matmul(by_column)[0]
             chance = 0.5 * chance + 0.4 * size / totals.sum() * standing_out

@@ -24,19 +24,19 @@ class Likelihood(Protocol):
     def intercept_residuals(self) -> Floats:
         """Each row's part (m, n) of `intercept_gradient`."""
 
-    def curvature(self, score: int) -> Floats:
+    def curvature(self, equation: int) -> Floats:
         """Second derivatives (k, n) by this score and each score. Only its own is positive."""
 
     def own_curvature(self) -> Floats:
         """Second derivatives (k, n) by each score twice."""
 
-    def mixed_curvature(self, score: int) -> Floats:
+    def mixed_curvature(self, equation: int) -> Floats:
         """Second derivatives (m, n) by this score and each intercept."""
 
     def intercept_hessian(self) -> Floats:
         """Second derivatives (m, m) by the intercepts, summed over rows."""
 
-    def gradient_change(self, scores: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+    def gradient_change(self, eta: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
         """How `residuals` and `intercept_gradient` change along a direction, to first order."""
 
 
@@ -84,8 +84,8 @@ class ModelType(ABC):
     features: ClassVar[frozenset[Feature]]
     equation_heading = "Class"
 
-    def __init__(self, n_classes: int, n_scores: int, n_intercepts: int) -> None:
-        self.n_classes, self.n_scores, self.n_intercepts = n_classes, n_scores, n_intercepts
+    def __init__(self, n_classes: int, n_etas: int, n_intercepts: int) -> None:
+        self.n_classes, self.n_etas, self.n_intercepts = n_classes, n_etas, n_intercepts
 
     def supports(self, feature: Feature) -> bool:
         return feature in self.features
@@ -93,7 +93,7 @@ class ModelType(ABC):
     @property
     def shares_slopes(self) -> bool:
         """Whether several thresholds share one linear predictor."""
-        return self.n_intercepts > self.n_scores
+        return self.n_intercepts > self.n_etas
 
     @abstractmethod
     def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
@@ -104,23 +104,23 @@ class ModelType(ABC):
 
     def has_equations(self, outcomes: list[int | None]) -> bool:
         """Whether a model file's equations, for these classes, are those of this type."""
-        return outcomes == ([None] if self.n_scores == 1 else [*range(self.n_scores)])
+        return outcomes == ([None] if self.n_etas == 1 else [*range(self.n_etas)])
 
     @abstractmethod
     def subproblems(self, source: Source) -> list[tuple["Family", Source]]:
         """The likelihoods that are maximised separately, each with its rows."""
 
     @abstractmethod
-    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+    def log_probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
         """Return (classes, n), accurate however extreme the linear predictors are."""
 
-    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+    def probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
         """Return (classes, n)."""
-        return np.exp(self.log_probabilities(scores, intercepts))
+        return np.exp(self.log_probabilities(eta, intercepts))
 
-    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
+    def logits(self, eta: Floats, intercepts: Floats) -> Floats:
         """Return (classes, n) values that rank the classes, or of two the log-odds (1, n)."""
-        return self.log_probabilities(scores, intercepts)
+        return self.log_probabilities(eta, intercepts)
 
     def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
         """`probabilities` for an export, written so that nothing overflows or cancels."""
@@ -128,7 +128,7 @@ class ModelType(ABC):
 
 
 class Family(ModelType):
-    """A model type with one likelihood. `labels` are class indices from 0."""
+    """A model type with one likelihood. `y` are class indices from 0."""
 
     # (m, k): adding v to all linear predictors equals adding `intercept_map @ v` to the intercepts.
     intercept_map: Floats
@@ -138,11 +138,11 @@ class Family(ModelType):
 
     @abstractmethod
     def likelihood(
-        self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
+        self, eta: Floats, intercepts: Floats, y: Integers, weights: Floats | None
     ) -> Likelihood: ...
 
     @abstractmethod
-    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
+    def margins(self, eta: Floats, intercepts: Floats, y: Integers) -> Floats:
         """Linear forms (c, n) that all grow as a row's own class becomes certain, or are zero."""
 
     @abstractmethod

@@ -23,8 +23,8 @@ def log_sigmoid(z: Floats, signs: Floats | None = None) -> Floats:
 class BinomialLikelihood:
     """Everything comes from one exponential: the odds against each row's own label."""
 
-    def __init__(self, log_odds: Floats, labels: Integers, weights: Floats | None) -> None:
-        self._signs = signs = _SIGNS.take(labels)
+    def __init__(self, log_odds: Floats, y: Integers, weights: Floats | None) -> None:
+        self._signs = signs = _SIGNS.take(y)
         against = np.multiply(log_odds, signs, out=log_odds)
         self.loss = 0.0
         if not against[0, against.argmax()] <= _MAX_EXPONENT:
@@ -53,7 +53,7 @@ class BinomialLikelihood:
             self._curvature = self._miss / self._one_plus_odds
         return self._curvature
 
-    def curvature(self, score: int) -> Floats:
+    def curvature(self, equation: int) -> Floats:
         return self.own_curvature()
 
     mixed_curvature = curvature
@@ -65,10 +65,10 @@ class BinomialLikelihood:
     def intercept_hessian(self) -> Floats:
         return self.own_curvature().sum(axis=1, keepdims=True)
 
-    def gradient_change(self, scores: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
-        scores += intercepts
-        scores *= self.own_curvature()
-        return scores, scores.sum(axis=1)
+    def gradient_change(self, eta: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        eta += intercepts
+        eta *= self.own_curvature()
+        return eta, eta.sum(axis=1)
 
 
 class Binomial(Family):
@@ -89,21 +89,21 @@ class Binomial(Family):
         return np.log(class_totals[1:] / class_totals[0])
 
     def likelihood(
-        self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
+        self, eta: Floats, intercepts: Floats, y: Integers, weights: Floats | None
     ) -> BinomialLikelihood:
-        return BinomialLikelihood(self.logits(scores, intercepts), labels, weights)
+        return BinomialLikelihood(self.logits(eta, intercepts), y, weights)
 
-    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
-        return self.logits(scores, intercepts) * (-_SIGNS).take(labels)
+    def margins(self, eta: Floats, intercepts: Floats, y: Integers) -> Floats:
+        return self.logits(eta, intercepts) * (-_SIGNS).take(y)
 
-    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
-        scores += intercepts[0]
-        return scores
+    def logits(self, eta: Floats, intercepts: Floats) -> Floats:
+        eta += intercepts[0]
+        return eta
 
-    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
+    def probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
         with np.errstate(divide="ignore", over="ignore"):
-            odds = np.exp(self.logits(scores, intercepts))
+            odds = np.exp(self.logits(eta, intercepts))
             return 1.0 / (1.0 + np.concatenate([odds, 1.0 / odds]))
 
-    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        return log_sigmoid(self.logits(scores, intercepts), -_SIGNS[:, None])
+    def log_probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
+        return log_sigmoid(self.logits(eta, intercepts), -_SIGNS[:, None])

@@ -16,18 +16,18 @@ from logitkit.core.source import Block, Source
 
 class Composition(ModelType):
     @abstractmethod
-    def binary_labels(self, index: int, labels: Integers) -> tuple[Mask, Mask | None]:
+    def binary_labels(self, index: int, y: Integers) -> tuple[Mask, Mask | None]:
         """Which rows are this subproblem's events, and which take part if not all."""
 
     def subproblems(self, source: Source) -> list[tuple[Family, Source]]:
         """Rows that a subproblem leaves out get no weight, so nothing is copied."""
 
         def binary(index: int, block: Block) -> Block:
-            events, taking_part = self.binary_labels(index, block.labels)
-            block = replace(block, labels=events.view(np.int8))
+            events, taking_part = self.binary_labels(index, block.y)
+            block = replace(block, y=events.view(np.int8))
             return block if taking_part is None else block.times(taking_part)
 
-        return [(Binomial(), source.changed(partial(binary, a))) for a in range(self.n_scores)]
+        return [(Binomial(), source.changed(partial(binary, a))) for a in range(self.n_etas)]
 
 
 class OneVsRest(Composition):
@@ -43,14 +43,14 @@ class OneVsRest(Composition):
         meaning = "the odds of each class against all others"
         return f"One-vs-rest logistic regression of {target}: {meaning}"
 
-    def binary_labels(self, index: int, labels: Integers) -> tuple[Mask, Mask | None]:
-        return labels == index, None
+    def binary_labels(self, index: int, y: Integers) -> tuple[Mask, Mask | None]:
+        return y == index, None
 
-    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
-        return scores + intercepts[:, None]
+    def logits(self, eta: Floats, intercepts: Floats) -> Floats:
+        return eta + intercepts[:, None]
 
-    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        logs = log_sigmoid(self.logits(scores, intercepts))
+    def log_probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
+        logs = log_sigmoid(self.logits(eta, intercepts))
         return Multinomial(self.n_classes).log_probabilities(logs, np.zeros(self.n_classes))
 
     def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
@@ -71,14 +71,14 @@ class Cascade(Composition):
         meaning = "the odds of passing on to a later class"
         return f"Cascade of logistic regressions of {target}: {meaning}"
 
-    def binary_labels(self, index: int, labels: Integers) -> tuple[Mask, Mask | None]:
-        return labels > index, labels >= index if index else None
+    def binary_labels(self, index: int, y: Integers) -> tuple[Mask, Mask | None]:
+        return y > index, y >= index if index else None
 
-    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        scores += intercepts[:, None]
-        logs = np.zeros((self.n_classes, scores.shape[1]))
-        logs[:-1] = log_sigmoid(-scores)
-        logs[1:] += log_sigmoid(scores).cumsum(axis=0)
+    def log_probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
+        eta += intercepts[:, None]
+        logs = np.zeros((self.n_classes, eta.shape[1]))
+        logs[:-1] = log_sigmoid(-eta)
+        logs[1:] += log_sigmoid(eta).cumsum(axis=0)
         return logs
 
     def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:

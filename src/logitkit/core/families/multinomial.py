@@ -13,9 +13,9 @@ from logitkit.core.families.base import Algebra, Family, Feature, Term
 class MultinomialLikelihood:
     """Each row's own class is summed apart from the others, so that 1 - p never cancels."""
 
-    def __init__(self, logits: Floats, labels: Integers, weights: Floats | None) -> None:
-        n = len(labels)
-        self._own = labels.astype(np.intp) * n + np.arange(n)
+    def __init__(self, logits: Floats, y: Integers, weights: Floats | None) -> None:
+        n = len(y)
+        self._own = y.astype(np.intp) * n + np.arange(n)
         self._weights = weights
         logits -= logits.max(axis=0)
         own_logit = logits.take(self._own)
@@ -50,9 +50,9 @@ class MultinomialLikelihood:
     def own_curvature(self) -> Floats:
         return self._variances
 
-    def curvature(self, score: int) -> Floats:
-        curvature = self._probabilities * -self._weighted(self._probabilities[score])
-        curvature[score] = self._variances[score]
+    def curvature(self, equation: int) -> Floats:
+        curvature = self._probabilities * -self._weighted(self._probabilities[equation])
+        curvature[equation] = self._variances[equation]
         return curvature
 
     mixed_curvature = curvature
@@ -68,10 +68,10 @@ class MultinomialLikelihood:
         np.fill_diagonal(hessian, self._variances.sum(axis=1))
         return hessian
 
-    def gradient_change(self, scores: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
-        scores += intercepts[:, None]
-        scores -= np.einsum("kn,kn->n", scores, self._probabilities)
-        change = self._weighted(np.multiply(scores, self._probabilities, out=scores))
+    def gradient_change(self, eta: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        eta += intercepts[:, None]
+        eta -= np.einsum("kn,kn->n", eta, self._probabilities)
+        change = self._weighted(np.multiply(eta, self._probabilities, out=eta))
         return change, change.sum(axis=1)
 
 
@@ -102,28 +102,28 @@ class Multinomial(Family):
         return np.log(class_totals / class_totals[0])
 
     def likelihood(
-        self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
+        self, eta: Floats, intercepts: Floats, y: Integers, weights: Floats | None
     ) -> MultinomialLikelihood:
-        return MultinomialLikelihood(self.logits(scores, intercepts), labels, weights)
+        return MultinomialLikelihood(self.logits(eta, intercepts), y, weights)
 
-    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
-        logits = self.logits(scores, intercepts)
-        return logits[labels, np.arange(len(labels))] - logits
+    def margins(self, eta: Floats, intercepts: Floats, y: Integers) -> Floats:
+        logits = self.logits(eta, intercepts)
+        return logits[y, np.arange(len(y))] - logits
 
-    def logits(self, scores: Floats, intercepts: Floats) -> Floats:
-        scores += intercepts[:, None]
-        return scores
+    def logits(self, eta: Floats, intercepts: Floats) -> Floats:
+        eta += intercepts[:, None]
+        return eta
 
-    def probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        logits = self.logits(scores, intercepts)
+    def probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
+        logits = self.logits(eta, intercepts)
         shares = np.exp(logits - logits.max(axis=0))
         shares /= shares.sum(axis=0)
         return shares
 
-    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        scores += intercepts[:, None]
-        scores -= scores.max(axis=0)
-        is_top = scores == 0
-        beyond_one = (np.exp(scores) * ~is_top).sum(axis=0) + (is_top.sum(axis=0) - 1)
-        scores -= np.log1p(beyond_one)
-        return scores
+    def log_probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
+        eta += intercepts[:, None]
+        eta -= eta.max(axis=0)
+        is_top = eta == 0
+        beyond_one = (np.exp(eta) * ~is_top).sum(axis=0) + (is_top.sum(axis=0) - 1)
+        eta -= np.log1p(beyond_one)
+        return eta

@@ -24,16 +24,16 @@ def _log_gap_factors(thresholds: Floats) -> Floats:
 
 class OrdinalLikelihood:
     def __init__(
-        self, scores: Floats, thresholds: Floats, labels: Integers, weights: Floats | None
+        self, eta: Floats, thresholds: Floats, y: Integers, weights: Floats | None
     ) -> None:
         # Class y lies between edges y and y + 1. The outer two are infinite and contribute zero.
-        self._below = labels.astype(np.intp)
+        self._below = y.astype(np.intp)
         self._above = self._below + 1
         self._n_edges = len(thresholds) + 2
         edges = np.concatenate([[-np.inf], thresholds, [np.inf]])
-        zeros = np.zeros(len(labels), dtype=np.int8)
-        self._over = BinomialLikelihood(scores - edges[self._below], zeros + 1, weights)
-        self._under = BinomialLikelihood(scores - edges[self._above], zeros, weights)
+        zeros = np.zeros(len(y), dtype=np.int8)
+        self._over = BinomialLikelihood(eta - edges[self._below], zeros + 1, weights)
+        self._under = BinomialLikelihood(eta - edges[self._above], zeros, weights)
 
         inner_totals = np.bincount(self._below, weights, self._n_edges - 1)[1:-1]
         self._differences = np.diff(np.eye(len(thresholds)), axis=0)
@@ -71,20 +71,20 @@ class OrdinalLikelihood:
     def own_curvature(self) -> Floats:
         return self._over.own_curvature() + self._under.own_curvature()
 
-    def curvature(self, score: int) -> Floats:
+    def curvature(self, equation: int) -> Floats:
         return self.own_curvature()
 
-    def mixed_curvature(self, score: int) -> Floats:
+    def mixed_curvature(self, equation: int) -> Floats:
         return -self._spread(self._over.own_curvature(), self._under.own_curvature())
 
     def intercept_hessian(self) -> Floats:
         diagonal = self._by_threshold(self._over.own_curvature(), self._under.own_curvature())
         return np.diag(diagonal) + self._gap_hessian()
 
-    def gradient_change(self, scores: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+    def gradient_change(self, eta: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
         edges = np.pad(intercepts, 1)
-        over = (scores - edges[self._below]) * self._over.own_curvature()
-        under = (scores - edges[self._above]) * self._under.own_curvature()
+        over = (eta - edges[self._below]) * self._over.own_curvature()
+        under = (eta - edges[self._above]) * self._under.own_curvature()
         return over + under, self._gap_hessian() @ intercepts - self._by_threshold(over, under)
 
 
@@ -104,8 +104,8 @@ class Ordinal(Family):
         return [f"{low}|{high}" for low, high in pairwise(classes)]
 
     def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
-        (score,) = ops.linear_predictors(np.zeros(1))
-        margins = (ops.named("margin", ops.call("-", score, at)) for at in intercepts.tolist())
+        (equation,) = ops.linear_predictors(np.zeros(1))
+        margins = (ops.named("margin", ops.call("-", equation, at)) for at in intercepts.tolist())
         under, over = zip(*map(ops.log_sigmoids, margins), strict=True)
         sides = zip(over, under[1:], _log_gap_factors(intercepts).tolist(), strict=False)
         inner = [ops.call("+", ops.call("+", above, below), gap) for above, below, gap in sides]
@@ -115,18 +115,18 @@ class Ordinal(Family):
         return np.log(np.cumsum(class_totals)[:-1] / np.cumsum(class_totals[::-1])[-2::-1])
 
     def likelihood(
-        self, scores: Floats, intercepts: Floats, labels: Integers, weights: Floats | None
+        self, eta: Floats, intercepts: Floats, y: Integers, weights: Floats | None
     ) -> OrdinalLikelihood:
-        return OrdinalLikelihood(scores, intercepts, labels, weights)
+        return OrdinalLikelihood(eta, intercepts, y, weights)
 
-    def margins(self, scores: Floats, intercepts: Floats, labels: Integers) -> Floats:
-        edges, below = np.pad(intercepts, 1), labels.astype(np.intp)
-        over, under = scores[0] - edges[below], edges[below + 1] - scores[0]
+    def margins(self, eta: Floats, intercepts: Floats, y: Integers) -> Floats:
+        edges, below = np.pad(intercepts, 1), y.astype(np.intp)
+        over, under = eta[0] - edges[below], edges[below + 1] - eta[0]
         return np.array([over * (below > 0), under * (below < self.n_intercepts)])
 
-    def log_probabilities(self, scores: Floats, intercepts: Floats) -> Floats:
-        at_most = intercepts[:, None] - scores
-        logs = np.zeros((self.n_classes, scores.shape[1]))
+    def log_probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
+        at_most = intercepts[:, None] - eta
+        logs = np.zeros((self.n_classes, eta.shape[1]))
         logs[:-1] += log_sigmoid(at_most)
         logs[1:] += log_sigmoid(-at_most)
         logs[1:-1] += _log_gap_factors(intercepts)[:, None]

@@ -62,8 +62,8 @@ class Matrix(Protocol):
     def rmatmul(self, values: Floats) -> Floats:
         """Return values (k, n) times X, as (k, p)."""
 
-    def gram(self, weights: Floats, rough: bool = False) -> Floats:
-        """Return X' diag(weights) X for weights >= 0. `rough` allows single precision."""
+    def gram(self, weights: Floats, float32: bool = False) -> Floats:
+        """Return X' diag(weights) X for weights >= 0. `float32` allows single precision."""
 
     def row_forms(self, square: Floats) -> Floats:
         """Return x @ square @ x for each row x."""

@@ -135,18 +135,18 @@ class CodedMatrix:
         return sparse.hstack(parts, format="csr")
 
     def matmul(self, coef: Floats) -> Floats:
-        scores = self.numeric.matmul(coef[:, : self.numeric.shape[1]])
+        eta = self.numeric.matmul(coef[:, : self.numeric.shape[1]])
         for group, columns in self._spans():
             effects = np.zeros((len(coef), group.width + 1))
             effects[:, 1:] = coef[:, columns]
-            scores += group.times(effects.take(group.codes, axis=1, mode="clip"))
-        return scores
+            eta += group.times(effects.take(group.codes, axis=1, mode="clip"))
+        return eta
 
     def rmatmul(self, values: Floats) -> Floats:
         coded = [group.totals_by_row(values) for group in self.groups]
         return np.hstack([self.numeric.rmatmul(values), *coded])
 
-    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+    def gram(self, weights: Floats, float32: bool = False) -> Floats:
         matrix = self.loaded()
         q, p = self.numeric.shape[1], self.shape[1]
         gram = np.zeros((p, p))
@@ -171,9 +171,9 @@ class CodedMatrix:
             (span.start - 1 + g.codes, g.times(1.0 * (g.codes > 0))) for g, span in matrix._spans()
         ]
         mixed = square[:, :q] + square[:q].T
-        for places, entries in parts:
-            with_coded = sum(square[places, others] * values for others, values in parts)
-            forms += entries * (np.vecdot(mixed[places], numeric) + with_coded)
+        for indices, entries in parts:
+            with_coded = sum(square[indices, others] * values for others, values in parts)
+            forms += entries * (np.vecdot(mixed[indices], numeric) + with_coded)
         return forms
 
     def _spans(self) -> list[tuple[CodedColumns, slice]]:

@@ -70,14 +70,14 @@ class DenseMatrix:
             return DenseMatrix(self.values[rows], self.standard, self.chosen)
         taken = np.empty((len(rows), self.values.shape[1]), self.values.dtype)
 
-        def gather(start: int) -> None:
+        def training_data(start: int) -> None:
             part = slice(start, start + step)
             if self.values.flags.c_contiguous:
                 self.values.take(rows[part], axis=0, out=taken[part], mode="clip")
             else:  # `take` would copy the whole array first.
                 taken[part] = self.values[rows[part]]
 
-        list(in_parallel(gather, range(0, len(rows), step)))
+        list(in_parallel(training_data, range(0, len(rows), step)))
         return DenseMatrix(taken, self.standard, self.chosen)
 
     def followed_by(self, others: Sequence["DenseMatrix"]) -> "DenseMatrix":
@@ -138,13 +138,15 @@ class DenseMatrix:
     def rmatmul(self, values: Floats) -> Floats:
         return np.dot(values, self.to_array())
 
-    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+    def gram(self, weights: Floats, float32: bool = False) -> Floats:
         values, roots = self.to_array(), np.sqrt(weights)[:, None]
         n, p = values.shape
         step = max(_GRAM_PIECE_BYTES // (8 * p + 8), 4 * p)
-        total = _scaled_gram(values[:step], roots[:step], rough).astype(np.float64, copy=False)
+        total = _scaled_gram(values[:step], roots[:step], float32).astype(np.float64, copy=False)
         for start in range(step, n, step):
-            total += _scaled_gram(values[start : start + step], roots[start : start + step], rough)
+            total += _scaled_gram(
+                values[start : start + step], roots[start : start + step], float32
+            )
         return total
 
     def row_forms(self, square: Floats) -> Floats:
@@ -152,8 +154,8 @@ class DenseMatrix:
         return np.einsum("pn,pn->n", np.dot(square, values), values)
 
 
-def _scaled_gram(values: Floats, scales: Floats, rough: bool) -> Floats:
-    if rough:
+def _scaled_gram(values: Floats, scales: Floats, float32: bool) -> Floats:
+    if float32:
         values = values.astype(np.float32)
         values *= scales.astype(np.float32)
     else:

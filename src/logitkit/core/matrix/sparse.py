@@ -88,10 +88,10 @@ class SparseMatrix:
         return np.asarray(self.to_sparse().toarray(), dtype=np.float64)
 
     def matmul(self, coef: Floats) -> Floats:
-        scores = np.empty((len(coef), self.shape[0]))
-        for row, out in zip(np.ascontiguousarray(coef), scores, strict=True):
+        eta = np.empty((len(coef), self.shape[0]))
+        for row, out in zip(np.ascontiguousarray(coef), eta, strict=True):
             multiply(self.starts, self.indices, self.entries, row, out)
-        return scores
+        return eta
 
     def rmatmul(self, values: Floats) -> Floats:
         sums = np.zeros((len(values), self.n_columns))
@@ -99,7 +99,7 @@ class SparseMatrix:
             add_column_sums(self.starts, self.indices, self.entries, row, out)
         return sums
 
-    def gram(self, weights: Floats, rough: bool = False) -> Floats:
+    def gram(self, weights: Floats, float32: bool = False) -> Floats:
         half = np.zeros((self.n_columns, self.n_columns))
         add_half_gram(self.starts, self.indices, self.entries, weights, half)
         return half + half.T
@@ -156,16 +156,16 @@ def keep_columns(
     starts: Integers,
     columns: Integers,
     entries: Floats,
-    places: Integers,
+    indices: Integers,
     out_starts: Integers,
     out_columns: Integers,
     out_entries: Floats,
 ) -> None:
-    """`places` gives each column's new number, or -1. Writing every entry avoids a branch."""
+    """`indices` gives each column's new number, or -1. Writing every entry avoids a branch."""
     count = 0
     for i in range(len(starts) - 1):
         for e in range(starts[i], starts[i + 1]):
-            place = places[columns[e]]
-            out_columns[count], out_entries[count] = place, entries[e]
-            count += place >= 0
+            index = indices[columns[e]]
+            out_columns[count], out_entries[count] = index, entries[e]
+            count += index >= 0
         out_starts[i + 1] = count

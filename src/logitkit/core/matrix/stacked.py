@@ -83,8 +83,8 @@ class StackedMatrix:
     def rmatmul(self, values: Floats) -> Floats:
         return self.loaded().rmatmul(values)
 
-    def gram(self, weights: Floats, rough: bool = False) -> Floats:
-        return self.loaded().gram(weights, rough)
+    def gram(self, weights: Floats, float32: bool = False) -> Floats:
+        return self.loaded().gram(weights, float32)
 
     def row_forms(self, square: Floats) -> Floats:
         return self.loaded().row_forms(square)

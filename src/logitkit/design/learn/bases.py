@@ -14,13 +14,13 @@ from numpy.polynomial import polynomial
 
 from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError
-from logitkit.backends.partitions import Parts
+from logitkit.backends.partitions import Partitions
 from logitkit.backends.quantiles import Weighted, locate
 from logitkit.core import Sums
 from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.spec.expressions import Expression, Piecewise, Value
-from logitkit.design.spec.terms import Numeric, Product, Recipe
-from logitkit.design.spec.transform import Replay, evaluate
+from logitkit.design.spec.terms import DesignSpec, Numeric, Product
+from logitkit.design.spec.transform import Transform, evaluate
 from logitkit.options import check_choice, check_number
 
 MAX_DEGREE = 10
@@ -31,73 +31,77 @@ Basis = tuple[list[Expression], list[str] | None]  # Columns, and their names if
 
 class Sample:
     def __init__(
-        self, expression: Expression, parts: Parts[Weighted], are_frequencies: bool
+        self, expression: Expression, partitions: Partitions[Weighted], are_frequencies: bool
     ) -> None:
-        self.expression, self._parts = expression, parts.kept()
-        self._n_rows, self.size, limits = self._parts.reduce(_extent)
+        self.expression, self._partitions = expression, partitions.kept()
+        self._n_rows, self.size, limits = self._partitions.reduce(_extent)
         self.low, negated_high, least_weight = np.min(limits, axis=0).tolist()
         self.high = -negated_high
         # The weight of one observation. The scale of sampling weights must not move a quantile.
         self._unit = 1.0 if are_frequencies else least_weight
 
     @classmethod
-    def of(cls, expression: Expression, name: str, inputs: Recipe, rows: Dataset) -> "Sample":
+    def of(cls, expression: Expression, name: str, inputs: DesignSpec, rows: Dataset) -> "Sample":
         """From the rows that have values, not those that were filled in, unless all were."""
         term = Product(name, [Numeric(name, [expression])])
-        replay = Replay(Recipe(inputs.numbers, inputs.labels, [term], False).with_terms({name}))
+        transform = Transform(
+            DesignSpec(inputs.numbers, inputs.categoricals, [term], False).with_terms({name})
+        )
         used = {node.column for node in expression.nodes() if isinstance(node, Value)}
 
-        def weighted(columns: set[str], part: Observations) -> Weighted:
-            prepared = replay.prepare(part.columns)
-            values = evaluate(expression, name, prepared, part.columns)
+        def weighted(columns: set[str], partition: Observations) -> Weighted:
+            prepared = transform.prepare(partition.columns)
+            values = evaluate(expression, name, prepared, partition.columns)
             if not (filled := [prepared.missing[own] for own in columns & prepared.missing.keys()]):
-                return values, part.weights
+                return values, partition.weights
             kept = ~np.any(filled, axis=0)
-            return values[kept], None if part.weights is None else part.weights[kept]
+            return values[kept], None if partition.weights is None else partition.weights[kept]
 
         def lacking_none_of(columns: set[str]) -> Sample:
             return cls(
                 expression,
-                rows.parts.map(partial(weighted, columns)),
+                rows.partitions.map(partial(weighted, columns)),
                 rows.weight_type.are_frequencies,
             )
 
         return sample if (sample := lacking_none_of(used)).size else lacking_none_of(set())
 
     def mean(self, function: Callable[[Floats], Floats] = np.asarray) -> float:
-        def sums(part: Weighted) -> Sums:
-            values, weights = function(part[0]), part[1]
+        def sums(partition: Weighted) -> Sums:
+            values, weights = function(partition[0]), partition[1]
             return [values.sum() if weights is None else values.dot(weights)]
 
-        return float(self._parts.reduce(sums)[0] / self.size)
+        return float(self._partitions.reduce(sums)[0] / self.size)
 
     def has_more_values_than(self, few: int) -> bool:
-        def some(part: Weighted) -> Sums:
-            distinct = np.unique(part[0][:10_000])
-            return [(distinct if len(distinct) > few else np.unique(part[0]))[: few + 1].tolist()]
+        def some(partition: Weighted) -> Sums:
+            distinct = np.unique(partition[0][:10_000])
+            return [
+                (distinct if len(distinct) > few else np.unique(partition[0]))[: few + 1].tolist()
+            ]
 
-        return len(set(self._parts.reduce(some)[0])) > few
+        return len(set(self._partitions.reduce(some)[0])) > few
 
-    def quantiles(self, n_parts: int) -> Floats:
+    def quantiles(self, n_partitions: int) -> Floats:
         """Those that divide the rows, repeated by their weights, into so many equal parts."""
         unit = self._unit
-        ranks = np.arange(1, n_parts) / n_parts * (self.size / unit - 1)
+        ranks = np.arange(1, n_partitions) / n_partitions * (self.size / unit - 1)
         wanted = [(0, unit * rank) for rank in (*ranks, *(ranks + 1))]
-        found = locate(self._parts.map(lambda part: [part]), self._n_rows, wanted)
+        found = locate(self._partitions.map(lambda partition: [partition]), self._n_rows, wanted)
         (at, following), (running, _) = np.reshape(found, (2, -1, 2)).transpose(2, 0, 1)
         return at + (following - at) * np.clip(ranks + 1 - running / unit, 0, 1)
 
     def rounded(self, edges: Floats) -> Floats:
         """To six digits, or to as many more as leave every value on its side of each edge."""
 
-        def neighbours(part: Weighted) -> Sums:
-            bins, values = edges.searchsorted(part[0]), part[0]
+        def neighbours(partition: Weighted) -> Sums:
+            bins, values = edges.searchsorted(partition[0]), partition[0]
             tops, negated_bottoms = np.full((2, len(edges) + 1), -np.inf)
             np.maximum.at(tops, bins, values)
             np.maximum.at(negated_bottoms, bins, -values)
             return [[(tops, negated_bottoms)]]
 
-        tops, negated_bottoms = np.max(self._parts.reduce(neighbours)[0], axis=0)
+        tops, negated_bottoms = np.max(self._partitions.reduce(neighbours)[0], axis=0)
         below = np.maximum.accumulate(tops)[:-1]
         above = -np.maximum.accumulate(negated_bottoms[::-1])[-2::-1]
         return np.array(
@@ -111,8 +115,8 @@ class Sample:
         return Piecewise(self.expression, [], [centre], [coefficients.tolist()])
 
 
-def _extent(part: Weighted) -> Sums:
-    values, weights = part
+def _extent(partition: Weighted) -> Sums:
+    values, weights = partition
     size, least = (
         (len(values), 1) if weights is None else (weights.sum(), weights.min(initial=np.inf))
     )

@@ -7,9 +7,16 @@ import polars as pl
 
 from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError, listing
-from logitkit.columns.categorical import read_labels
-from logitkit.columns.raw import Cells
-from logitkit.columns.types import TRUTHS, Column, LabelKind, Labels, numbers_if_numeric, probe
+from logitkit.columns.categorical import read_categorical
+from logitkit.columns.raw import RawColumn
+from logitkit.columns.types import (
+    TRUTHS,
+    CategoricalColumn,
+    Column,
+    LabelKind,
+    numbers_if_numeric,
+    probe,
+)
 from logitkit.design.learn.strays import check_classes
 from logitkit.design.spec.target import Target, find_class
 from logitkit.options import MAX_CLASSES, FitOptions, Label, split_commas
@@ -19,21 +26,21 @@ _FEW_VALUES = 20
 _NEGATIONS = ("not", "no", "non", "不", "未", "非", "无")
 
 
-def read_target(cells: Cells, options: FitOptions) -> Labels:
+def read_target(cells: RawColumn, options: FitOptions) -> CategoricalColumn:
     if probe(cells).n_unique() > _FEW_VALUES:
         distinct = cells.n_distinct
         if distinct > min(MAX_CLASSES, cells.n_rows / 2):
             raise _not_classes(cells, distinct)
     if cells.series.dtype == pl.String and cells.name not in options.categorical:
         numbers_if_numeric(cells)  # A stray word must not become a class.
-    column = read_labels(cells, options.case, is_target=True)
-    if column.kind == "text" and len(column.labels) > 2 and cells.name in column.labels:
-        row = int(np.argmax(column.codes == column.labels.index(cells.name)))
+    column = read_categorical(cells, options.case, is_target=True)
+    if column.kind == "text" and len(column.levels) > 2 and cells.name in column.levels:
+        row = int(np.argmax(column.codes == column.levels.index(cells.name)))
         raise InputError(f"{cells.where(row)}, like a repeated header. Remove that row.")
     return column
 
 
-def missing_as_written(cells: Cells, column: Column) -> set[str]:
+def missing_as_written(cells: RawColumn, column: Column) -> set[str]:
     """The markers that were taken as missing, since one of them may be meant as a class."""
     if column.missing is None or cells.series.dtype.is_numeric():
         return set()
@@ -42,8 +49,8 @@ def missing_as_written(cells: Cells, column: Column) -> set[str]:
 
 
 def choose_classes(
-    cells: Cells,
-    column: Labels,
+    cells: RawColumn,
+    column: CategoricalColumn,
     totals: Floats,
     counts: Floats,
     options: FitOptions,
@@ -56,7 +63,7 @@ def choose_classes(
     Also return whether nothing but their order chose the event.
     """
     present = np.flatnonzero(totals).tolist()
-    labels = [column.labels[place] for place in present]
+    labels = [column.levels[index] for index in present]
     if len(labels) < 2:
         raise InputError(
             f"The target {column.name!r} has only one class, {labels[0]!r}, in the rows used. "
@@ -83,11 +90,11 @@ def choose_classes(
                 is_guess = event is None or (said == 0 and event == 1 and not cells.ordered)
             is_guess &= options.multiclass != "ordinal"
         ranks = ranks if event is None else [1 - event, event]
-    order = [present[place] for place in ranks]
-    places = [order.index(old) if old in order else -1 for old in range(len(column.labels))]
-    classes = _typed([column.labels[old] for old in order], column.kind, cells.series.dtype)
+    order = [present[index] for index in ranks]
+    indices = [order.index(old) if old in order else -1 for old in range(len(column.levels))]
+    classes = _typed([column.levels[old] for old in order], column.kind, cells.series.dtype)
     target = Target(column.name, is_expression, column.kind, classes, totals[order].tolist())
-    return target, places, is_guess
+    return target, indices, is_guess
 
 
 def counted_target(name: str, is_expression: bool, totals: Floats) -> Target:
@@ -97,7 +104,9 @@ def counted_target(name: str, is_expression: bool, totals: Floats) -> Target:
     return Target(name, is_expression, "number", [0, 1], totals.tolist())
 
 
-def _is_continuous(column: Labels, labels: list[str], counts: Floats, options: FitOptions) -> bool:
+def _is_continuous(
+    column: CategoricalColumn, labels: list[str], counts: Floats, options: FitOptions
+) -> bool:
     if column.kind != "number" or len(labels) == 2 or column.name in options.categorical:
         return False
     values = np.array(labels, dtype=float)
@@ -109,7 +118,7 @@ def _is_continuous(column: Labels, labels: list[str], counts: Floats, options: F
     return not (values[0] in (0, 1) and (np.diff(values) == 1).all() and rarest >= 5)
 
 
-def _not_classes(cells: Cells, distinct: int) -> InputError:
+def _not_classes(cells: RawColumn, distinct: int) -> InputError:
     name = cells.name
     middle = cells.series.cast(pl.Float64, strict=False).median()
     cut = f"{middle:.3g}" if isinstance(middle, float) else 10
@@ -125,7 +134,7 @@ def _not_classes(cells: Cells, distinct: int) -> InputError:
 
 
 def _class_order(
-    cells: Cells, labels: list[str], kind: LabelKind, options: FitOptions
+    cells: RawColumn, labels: list[str], kind: LabelKind, options: FitOptions
 ) -> list[int]:
     """`labels` come in their declared order, if they have one, and otherwise sorted."""
     order = list(range(len(labels)))
@@ -141,8 +150,8 @@ def _class_order(
                 f"Set order to {listing(labels, 20)}, arranged from lowest to highest."
             )
         keys = {
-            "number": lambda place: float(labels[place]),
-            "yes_no": lambda place: TRUTHS[labels[place].casefold()],
+            "number": lambda index: float(labels[index]),
+            "yes_no": lambda index: TRUTHS[labels[index].casefold()],
             "text": labels.__getitem__,
         }
         order.sort(key=keys[kind])  # type: ignore[call-overload]
@@ -166,7 +175,7 @@ def _named_event(labels: list[str], kind: LabelKind, options: FitOptions, last: 
     return chosen.pop() if chosen else None
 
 
-def _has_declared_order(cells: Cells, labels: list[str], kind: LabelKind) -> bool:
+def _has_declared_order(cells: RawColumn, labels: list[str], kind: LabelKind) -> bool:
     """An unordered category that is merely sorted was most likely converted, not declared."""
     is_sorted = labels == sorted(labels, key=float if kind == "number" else str)
     return cells.series.dtype == pl.Enum and (cells.ordered or not is_sorted)

@@ -20,8 +20,8 @@ from logitkit.design.spec.expressions import (
     Missing,
     Value,
 )
-from logitkit.design.spec.terms import Categorical, Factor, Numeric, Recipe
-from logitkit.formula import Piece
+from logitkit.design.spec.terms import Categorical, DesignSpec, Factor, Numeric
+from logitkit.formula import ParsedFactor
 
 # How a piece needs a column to be read. "either" leaves it to the column's content.
 Use = Literal["number", "label", "either"]
@@ -61,18 +61,18 @@ def uses(node: ast.AST, whole: bool = True) -> Iterator[tuple[str, Use]]:
                 yield from uses(child, whole=False)
 
 
-def columns_of(pieces: Iterable[Piece]) -> list[str]:
+def columns_of(pieces: Iterable[ParsedFactor]) -> list[str]:
     return [name for piece in pieces for name, _ in uses(piece.tree)]
 
 
-def marked_columns(pieces: Iterable[Piece]) -> list[str]:
+def marked_columns(pieces: Iterable[ParsedFactor]) -> list[str]:
     """The column of each missing()."""
     calls = (n for piece in pieces for n in ast.walk(piece.tree) if isinstance(n, ast.Call))
     markers = (call for call in calls if getattr(call.func, "id", "") == "missing")
     return [name for call in markers for name, _ in uses(call)]
 
 
-def value_columns(pieces: Iterable[Piece]) -> list[str]:
+def value_columns(pieces: Iterable[ParsedFactor]) -> list[str]:
     """Those whose values are used, and not just whether they are missing."""
     pieces = list(pieces)
     return list(Counter(columns_of(pieces)) - Counter(marked_columns(pieces)))
@@ -93,7 +93,7 @@ def _text_labels(node: ast.expr) -> list[str]:
     return texts if len(texts) == len(items) else []
 
 
-class Lowering:
+class FactorBuilder:
     """`categories` are the columns that are labels when a formula names them bare.
 
     With no `rows`, as for a target, nothing can be learnt. If `lenient`, a label that the rows
@@ -101,12 +101,12 @@ class Lowering:
     """
 
     def __init__(
-        self, inputs: Recipe, categories: set[str], rows: Dataset | None, lenient: bool = False
+        self, inputs: DesignSpec, categories: set[str], rows: Dataset | None, lenient: bool = False
     ) -> None:
-        self._inputs, self._rows, self._labels = inputs, rows, inputs.label_inputs
+        self._inputs, self._rows, self._labels = inputs, rows, inputs.categorical_inputs
         self._categories, self._lenient = categories, lenient
 
-    def factor(self, piece: Piece) -> Factor:
+    def factor(self, piece: ParsedFactor) -> Factor:
         match piece.tree:
             case ast.Name(column) if column in self._categories:
                 return Categorical(piece.name, column, 0)
@@ -141,7 +141,11 @@ class Lowering:
             raise InputError(f"Cannot use {name}. {error}") from error
 
     def _reference(
-        self, piece: Piece, column: str, arguments: list[ast.expr], keywords: list[ast.keyword]
+        self,
+        piece: ParsedFactor,
+        column: str,
+        arguments: list[ast.expr],
+        keywords: list[ast.keyword],
     ) -> int:
         advice = f"Choose a reference as in C({column}, 'level')."
         if unknown := [own.arg for own in keywords if own.arg not in _REFERENCE_KEYWORDS]:
@@ -162,7 +166,9 @@ class Lowering:
                 return self._reference(piece, column, inner, named)
         raise InputError(f"Cannot use {piece.name}. {advice}")
 
-    def _numbered_level(self, piece: Piece, column: str, number: int, index_in_r: int) -> int:
+    def _numbered_level(
+        self, piece: ParsedFactor, column: str, number: int, index_in_r: int
+    ) -> int:
         """formulaic takes the number for a label, and R for a position or a count of levels."""
         known = self._labels[column]
         if self._lenient or not 0 <= index_in_r < len(known.levels):
@@ -177,21 +183,21 @@ class Lowering:
 
     def _level(self, column: str, label: Any) -> int:
         known = self._labels[column]
-        place = find_label(label, known.levels, known.kind)
+        index = find_label(label, known.levels, known.kind)
         if (
-            place is None
+            index is None
             and find_label(label, known.pooled, known.kind) is not None
             and not self._lenient
         ):
             raise InputError(
                 f"The label {label!r} of {column!r} is rare, and so pooled. Set rare to 0."
             )
-        if place is None and self._lenient:
+        if index is None and self._lenient:
             return -1
-        if place is None:
+        if index is None:
             hint = suggestion(str(label), known.levels)
             raise InputError(f"Column {column!r} has no label {label!r}. {hint}")
-        return place
+        return index
 
     def expression(self, node: ast.expr) -> Expression:
         match node:
@@ -233,7 +239,7 @@ class Lowering:
             case ast.Call(ast.Name("missing"), [ast.Name(column)], []):
                 return Missing(column)
             case ast.Call(ast.Name("days"), [ast.Name(column)], []):
-                if self._inputs.number_inputs[column].kind == "number":
+                if self._inputs.numeric_inputs[column].kind == "number":
                     raise InputError(f"days({column}) needs dates or durations, not numbers.")
                 return Value(column)
             case ast.Call(ast.Name(function), [_, *_]) as call if function in BASES:
@@ -253,10 +259,10 @@ class Lowering:
     ) -> Lookup:
         if not isinstance(test, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
             raise _refusal(node)
-        places = {self._level(column, label) for label in labels}
+        indices = {self._level(column, label) for label in labels}
         wanted = isinstance(test, ast.Eq | ast.In)
         size = self._labels[column].unseen + 1
-        return Lookup(column, [float((place in places) == wanted) for place in range(size)])
+        return Lookup(column, [float((index in indices) == wanted) for index in range(size)])
 
 
 def _sum(terms: Sequence[Expression]) -> Expression:

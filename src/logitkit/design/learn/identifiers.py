@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from logitkit._utils.arrays import Floats
-from logitkit.columns.raw import Cells
-from logitkit.columns.types import Labels, holds_dates, is_readable, probe
+from logitkit.columns.raw import RawColumn
+from logitkit.columns.types import CategoricalColumn, holds_dates, is_readable, probe
 from logitkit.core import Sums, WeightType
 from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.learn.inputs import MANY_LEVELS
@@ -55,7 +55,7 @@ def is_discrete(series: pl.Series) -> bool:
     return not series.dtype.is_float() or bool((series == series.round()).all())
 
 
-def is_identifier(cells: Cells) -> bool:
+def is_identifier(cells: RawColumn) -> bool:
     series = cells.series
     if not (may_be_identifier(cells.name) and is_readable(series) and is_discrete(series)):
         return False
@@ -70,14 +70,14 @@ def is_identifier(cells: Cells) -> bool:
     return is_many and float(are_codes.mean()) > 0.9 and not holds_dates(cells)
 
 
-def is_category(cells: Cells) -> bool:
+def is_category(cells: RawColumn) -> bool:
     return _ROWS_PER_LEVEL * cells.n_distinct <= cells.n_rows
 
 
-def repeating(columns: Iterable[Cells]) -> list[Cells]:
+def repeating(columns: Iterable[RawColumn]) -> list[RawColumn]:
     """The identifiers among these that repeat, from the fewest values to the most."""
 
-    def repeats(cells: Cells) -> bool:
+    def repeats(cells: RawColumn) -> bool:
         if cells.counts is None:
             counts = cells.series.drop_nulls().unique_counts().to_numpy()
         else:
@@ -95,7 +95,7 @@ def may_infer_cluster(options: FitOptions) -> bool:
     return is_open and (is_resampled or not options.is_penalised)
 
 
-def names_subjects(cells: Cells, options: FitOptions) -> bool:
+def names_subjects(cells: RawColumn, options: FitOptions) -> bool:
     """Whether it is a cluster rather than a category, whatever the other columns hold."""
     if not is_category(cells):
         return True
@@ -111,16 +111,16 @@ def cluster_fixing_a_column(rows: Dataset, names: list[str], options: FitOptions
 
 def cluster_of_rare_labels(rows: Dataset, options: FitOptions) -> str | None:
     """A category whose labels are all rare, so that it would be pooled into a constant."""
-    for name, column in rows.outline.columns.labels.items() if options.rare is None else ():
-        if len(column.labels) > MANY_LEVELS and name not in options.categorical:
-            (counts,) = rows.parts.reduce(partial(_counts, name, rows.weight_type))
+    for name, column in rows.outline.columns.categoricals.items() if options.rare is None else ():
+        if len(column.levels) > MANY_LEVELS and name not in options.categorical:
+            (counts,) = rows.partitions.reduce(partial(_counts, name, rows.weight_type))
             if counts[:-1].max() < RARE:
                 return name
     return None
 
 
 def _counts(name: str, weight_type: WeightType, rows: Observations) -> Sums:
-    return [rows.columns.labels[name].totals(weight_type.counts(rows.weights))]
+    return [rows.columns.categoricals[name].totals(weight_type.counts(rows.weights))]
 
 
 class _Limits:
@@ -134,12 +134,12 @@ class _Limits:
 
 
 def _fixes_another(rows: Dataset, name: str) -> bool:
-    def sums(part: Observations) -> Sums:
-        levels = part.columns.labels[name]
-        others = [column for column in part.columns.all() if column is not levels]
-        limits = np.full((2, len(others), len(levels.labels) + 1), -inf)
+    def sums(partition: Observations) -> Sums:
+        levels = partition.columns.categoricals[name]
+        others = [column for column in partition.columns.all() if column is not levels]
+        limits = np.full((2, len(others), len(levels.levels) + 1), -inf)
         for at, column in enumerate(others):
-            if isinstance(column, Labels):
+            if isinstance(column, CategoricalColumn):
                 values = np.where(column.codes < 0, np.nan, column.codes)
             else:
                 values = column.values
@@ -147,6 +147,6 @@ def _fixes_another(rows: Dataset, name: str) -> bool:
             np.fmax.at(limits[1, at], levels.codes, -values)
         return [_Limits(limits[..., :-1])]
 
-    highs, negated_lows = rows.parts.reduce(sums)[0].values
+    highs, negated_lows = rows.partitions.reduce(sums)[0].values
     varies = highs.max(axis=1) > -negated_lows.max(axis=1)
     return bool(((highs <= -negated_lows).all(axis=1) & varies).any())

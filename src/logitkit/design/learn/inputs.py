@@ -11,10 +11,10 @@ from msgspec import structs
 from logitkit._utils.arrays import Floats, Mask
 from logitkit._utils.threads import in_parallel
 from logitkit.backends.quantiles import median, medians
-from logitkit.columns.types import Labels, Numbers
+from logitkit.columns.types import CategoricalColumn, NumericColumn
 from logitkit.core import Sums, WeightType
 from logitkit.design.dataset import Dataset, Observations
-from logitkit.design.spec.inputs import MISSING_LEVEL, POOLED_LEVEL, LabelInput, NumberInput
+from logitkit.design.spec.inputs import MISSING_LEVEL, POOLED_LEVEL, CategoricalInput, NumericInput
 
 MANY_LEVELS = 100
 # Fewer missing rows than this say too little about the effect of being missing.
@@ -39,12 +39,14 @@ def gaps(rows: Dataset) -> list[Gap]:
     """One for each of `columns.all()`."""
     weight_type = rows.weight_type
 
-    def sums(part: Observations) -> Sums:
+    def sums(partition: Observations) -> Sums:
         return [
-            own for column in part.columns.all() for own in _gap(part, column.missing, weight_type)
+            own
+            for column in partition.columns.all()
+            for own in _gap(partition, column.missing, weight_type)
         ]
 
-    found = rows.parts.reduce(sums)
+    found = rows.partitions.reduce(sums)
     return [Gap(*found[at : at + 5]) if found[at] else Gap() for at in range(0, len(found), 5)]
 
 
@@ -60,7 +62,7 @@ def _gap(rows: Observations, missing: Mask | None, weight_type: WeightType) -> S
     n_rows = int(missing.sum())
     weights = None if rows.weights is None else rows.weights[missing]
     digest = blake2b(np.packbits(missing).tobytes(), salt=rows.columns.first_row.to_bytes(8))
-    by_class = np.bincount(rows.labels[missing], weight_type.counts(weights), rows.n_classes)
+    by_class = np.bincount(rows.y[missing], weight_type.counts(weights), rows.n_classes)
     weight = n_rows if weights is None else weights.sum()
     return n_rows, rows.count(missing), weight, int.from_bytes(digest.digest()), by_class * 1.0
 
@@ -70,28 +72,30 @@ def fills(
 ) -> list[float]:
     """The median of each of `values`, or 0 if it has none."""
     is_light = rows.weight_type.are_frequencies and rows.class_totals.sum() <= 3 * rows.n_rows
-    if rows.parts.is_whole and is_light:
-        copies = None if rows.outline.weights is None else rows.outline.weights.astype(np.intp)
+    if rows.partitions.is_whole and is_light:
+        frequencies = None if rows.outline.weights is None else rows.outline.weights.astype(np.intp)
 
         def middle(pair: tuple[Floats, Gap]) -> float:
-            own = pair[0] if copies is None else pair[0].repeat(copies)
+            own = pair[0] if frequencies is None else pair[0].repeat(frequencies)
             return median(own[~np.isnan(own)] if pair[1].n_rows else own)
 
         return list(in_parallel(middle, zip(values(rows.outline), gaps, strict=True)))
     totals = [(rows.class_totals.sum() - gap.weight) * (gap.n_rows < rows.n_rows) for gap in gaps]
-    series = rows.parts.map(lambda part: [(own, part.weights) for own in values(part)])
+    series = rows.partitions.map(
+        lambda partition: [(own, partition.weights) for own in values(partition)]
+    )
     return medians(series, rows.n_rows, totals)
 
 
-def number_inputs(rows: Dataset, gaps: Sequence[Gap]) -> list[NumberInput]:
-    def values(part: Observations) -> list[Floats]:
-        return [column.values for column in part.columns.numbers.values()]
+def numeric_inputs(rows: Dataset, gaps: Sequence[Gap]) -> list[NumericInput]:
+    def values(partition: Observations) -> list[Floats]:
+        return [column.values for column in partition.columns.numbers.values()]
 
     columns = rows.outline.columns.numbers.values()
-    found = rows.parts.reduce(lambda part: [*in_parallel(extremes, values(part))])
+    found = rows.partitions.reduce(lambda partition: [*in_parallel(extremes, values(partition))])
     return [
         structs.replace(
-            number_input(column, fill, gap.n_missing),
+            numeric_input(column, fill, gap.n_missing),
             limits=(min(own), max(own)) if own else None,
             has_two_values=len(set(own)) == 2,
         )
@@ -110,37 +114,41 @@ def extremes(values: Floats) -> list[float]:
     return [float(low), float(high)] if low <= high else []
 
 
-def number_input(column: Numbers, fill: float, n_missing: int = 0) -> NumberInput:
+def numeric_input(column: NumericColumn, fill: float, n_missing: int = 0) -> NumericInput:
     form = column.kind, column.decimal, column.is_percent, column.is_boolean
-    return NumberInput(column.name, fill, n_missing, *form, [*column.missing_values])
+    return NumericInput(column.name, fill, n_missing, *form, [*column.missing_values])
 
 
-def label_inputs(
+def categorical_inputs(
     rows: Dataset, gaps: Sequence[Gap], ignore_case: bool, rare: Mapping[str, int]
-) -> list[LabelInput]:
+) -> list[CategoricalInput]:
     # Only frequencies say how many observations a row is.
-    columns = rows.outline.columns.labels.values()
+    columns = rows.outline.columns.categoricals.values()
     are_counts = rows.weight_type.are_frequencies
 
-    def sums(part: Observations) -> Sums:
-        own = part.columns.labels.values()
-        weighed = [column.totals(part.weights) for column in own]
+    def sums(partition: Observations) -> Sums:
+        own = partition.columns.categoricals.values()
+        weighed = [column.totals(partition.weights) for column in own]
         return weighed if are_counts else weighed + [column.totals() for column in own]
 
-    totals = rows.parts.reduce(sums) if columns else []
+    totals = rows.partitions.reduce(sums) if columns else []
     counts = totals if are_counts else totals[len(columns) :]
     return [
-        label_input(column, own, ignore_case, gap, count[:-1] < rare.get(column.name, 0))
+        categorical_input(column, own, ignore_case, gap, count[:-1] < rare.get(column.name, 0))
         for column, own, count, gap in zip(columns, totals, counts, gaps, strict=False)
     ]
 
 
-def label_input(
-    column: Labels, totals: Floats, ignore_case: bool, gap: Gap, is_rare: Mask | None = None
-) -> LabelInput:
+def categorical_input(
+    column: CategoricalColumn,
+    totals: Floats,
+    ignore_case: bool,
+    gap: Gap,
+    is_rare: Mask | None = None,
+) -> CategoricalInput:
     """`totals` has the weight of each label, then that of the missing rows."""
     present = np.flatnonzero(totals[:-1])
-    levels = [column.labels[place] for place in present]
+    levels = [column.levels[index] for index in present]
     shares = list(totals[present])
     pooled: list[str] = []
     if is_rare is not None and len(levels) > MANY_LEVELS and is_rare[present].sum() > 1:
@@ -155,7 +163,7 @@ def label_input(
         fill = levels.index(MISSING_LEVEL)
     shares[fill] += totals[-1]
     shares = (np.array(shares) / totals.sum()).tolist()
-    return LabelInput(
+    return CategoricalInput(
         column.name,
         levels,
         shares,

@@ -11,7 +11,7 @@ from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.learn.factors import marked_columns, value_columns
 from logitkit.design.learn.inputs import Gap
 from logitkit.design.learn.screening import count_values
-from logitkit.formula import Formula, Piece
+from logitkit.formula import Formula, ParsedFactor
 from logitkit.options import FitOptions
 
 _REMEDY = "For errors, use the complete rows with missing='drop', or multiple imputation."
@@ -31,7 +31,9 @@ class MissingPolicy:
 
     @classmethod
     def of(cls, formula: Formula, gaps: dict[str, Gap], options: FitOptions) -> "MissingPolicy":
-        columns = [name for name in value_columns(formula.pieces()) if name in gaps] if gaps else []
+        columns = (
+            [name for name in value_columns(formula.factors()) if name in gaps] if gaps else []
+        )
         if options.is_penalised or options.missing == "impute":
             return cls(columns, why_filled="as was asked")
         if set(marked_columns(formula.written)).intersection(columns):
@@ -51,11 +53,11 @@ class MissingPolicy:
             return self._filled(rows, "since some class has no complete row")
         if complete.n_rows == rows.n_rows:
             return Cases(rows)
-        return Cases(complete, rows.where(lambda part: ~self._is_complete(part)))
+        return Cases(complete, rows.where(lambda partition: ~self._is_complete(partition)))
 
     def _is_complete(self, rows: Observations) -> Mask:
         masks = rows.columns.only(self.columns).missing().values()
-        return ~np.any([np.zeros(len(rows.labels), dtype=bool), *masks], axis=0)
+        return ~np.any([np.zeros(len(rows.y), dtype=bool), *masks], axis=0)
 
     def _filled(self, rows: Dataset, reason: str) -> Cases:
         return Cases(
@@ -76,5 +78,5 @@ def with_markers_alone(
     n_values = dict(zip(names, count_values(rows), strict=True))
     half = rows.class_totals.sum() / 2
     alone = [name for name, gap in gaps.items() if gap.weight > half or n_values[name] == 1]
-    terms = [(Piece.marker(t[0].name),) if t[0].name in alone else t for t in formula.terms]
+    terms = [(ParsedFactor.marker(t[0].name),) if t[0].name in alone else t for t in formula.terms]
     return replace(formula, terms=terms), [name for name in alone if n_values[name] > 1]

@@ -10,8 +10,8 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Integers, Mask
 from logitkit._utils.errors import DataNotice, InputError, counted, listing
 from logitkit.columns.categorical import read_groups
-from logitkit.columns.raw import Cells
-from logitkit.columns.types import Labels, Numbers, read_numbers
+from logitkit.columns.raw import RawColumn
+from logitkit.columns.types import CategoricalColumn, NumericColumn, read_numeric
 from logitkit.core import ModelType
 from logitkit.core.weights import check_weights
 from logitkit.design.dataset import Columns, Observations, Trials
@@ -66,18 +66,20 @@ class Omissions:
 class Outcomes:
     """`target` holds labels, or with `trials` the number of events."""
 
-    target: Labels | Numbers
-    weights: Numbers | None
-    trials: Numbers | None
-    offsets: Numbers | None
-    clusters: Labels | None
+    target: CategoricalColumn | NumericColumn
+    weights: NumericColumn | None
+    trials: NumericColumn | None
+    offsets: NumericColumn | None
+    clusters: CategoricalColumn | None
     roles: Roles
 
     @classmethod
-    def read(cls, target: Labels | Numbers, cells: dict[str, Cells], roles: Roles) -> Self:
+    def read(
+        cls, target: CategoricalColumn | NumericColumn, cells: dict[str, RawColumn], roles: Roles
+    ) -> Self:
         numbers = (roles.weights, roles.trials, roles.offset)
-        weights, trials, offsets = (read_numbers(cells[n]) if n in cells else None for n in numbers)
-        if trials is not None and isinstance(target, Numbers):
+        weights, trials, offsets = (read_numeric(cells[n]) if n in cells else None for n in numbers)
+        if trials is not None and isinstance(target, NumericColumn):
             # A rate times the trials misses the count by rounding error.
             whole = target.values.round()
             is_near = np.abs(target.values - whole) <= np.minimum(_ROUNDING * whole, 0.01)
@@ -134,7 +136,7 @@ class Outcomes:
         return None if usable.all() else np.flatnonzero(usable), omissions
 
     def _counts(self) -> tuple[Floats, Floats]:
-        assert isinstance(self.target, Numbers)
+        assert isinstance(self.target, NumericColumn)
         assert self.trials is not None
         return self.target.values, self.trials.values
 
@@ -165,6 +167,6 @@ class Outcomes:
         counts = np.column_stack([trials - events, events])
         units, labels = np.nonzero(counts)
         rows = self.observations(columns, np.zeros(len(events), np.int8), model_type).take(units)
-        copies = np.ones(len(units)) if rows.weights is None else rows.weights
-        weights = copies * counts[units, labels]
-        return replace(rows, labels=labels, weights=weights, trials=Trials(units, copies))
+        frequencies = np.ones(len(units)) if rows.weights is None else rows.weights
+        weights = frequencies * counts[units, labels]
+        return replace(rows, y=labels, weights=weights, trials=Trials(units, frequencies))

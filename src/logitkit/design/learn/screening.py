@@ -8,12 +8,12 @@ import polars as pl
 
 from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError
-from logitkit.columns.categorical import read_labels
-from logitkit.columns.raw import UNNAMED, Cells
+from logitkit.columns.categorical import read_categorical
+from logitkit.columns.raw import UNNAMED, RawColumn
 from logitkit.columns.types import (
+    CategoricalColumn,
     Column,
-    Labels,
-    Numbers,
+    NumericColumn,
     holds_dates,
     holds_periods,
     is_readable,
@@ -31,7 +31,7 @@ _DIGITS_OF_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?"
 _INDEX_NAME = re.compile(rf"{_UNNAMED.pattern}|(?i:row_?names?|row_?number|index)")
 
 
-def read_or_reject(cells: Cells, case: str | None) -> Column | str:
+def read_or_reject(cells: RawColumn, case: str | None) -> Column | str:
     """Return the column, or the reason for leaving it out."""
     series = cells.series
     if not is_readable(series):
@@ -44,11 +44,11 @@ def read_or_reject(cells: Cells, case: str | None) -> Column | str:
     if is_unnamed(cells.name):
         return "no name" if cells.n_present else "empty"
     if is_identifier(cells):
-        return read_labels(cells, case) if is_category(cells) else "an identifier"
-    column = numbers_if_numeric(cells) or _reason_for_text(cells) or read_labels(cells, case)
-    if isinstance(column, Numbers) and _are_dates(column.values):
+        return read_categorical(cells, case) if is_category(cells) else "an identifier"
+    column = numbers_if_numeric(cells) or _reason_for_text(cells) or read_categorical(cells, case)
+    if isinstance(column, NumericColumn) and _are_dates(column.values):
         return "dates"
-    if isinstance(column, Numbers) and _is_serial(column, cells):
+    if isinstance(column, NumericColumn) and _is_serial(column, cells):
         return "a serial number"
     if not isinstance(column, str) and column.missing is not None and column.missing.all():
         return "empty"
@@ -63,7 +63,7 @@ def is_named_as_index(name: str) -> bool:
     return _INDEX_NAME.fullmatch(name) is not None
 
 
-def _reason_for_text(cells: Cells) -> str | None:
+def _reason_for_text(cells: RawColumn) -> str | None:
     """Labels that seldom repeat."""
     sample = probe(cells)
     if 2 * sample.n_unique() <= len(sample):
@@ -101,13 +101,15 @@ def _constants(rows: Dataset) -> list[str]:
 
 def count_values(rows: Dataset) -> list[int]:
     """For each column 0, 1, or 2 if it has more than one."""
-    values = rows.parts.reduce(lambda part: [_two_values(own) for own in part.columns.all()])
+    values = rows.partitions.reduce(
+        lambda partition: [_two_values(own) for own in partition.columns.all()]
+    )
     return [min(len(set(own)), 2) for own in values]
 
 
 def _two_values(column: Column) -> list[float]:
     """They differ, if any two do."""
-    values = column.codes if isinstance(column, Labels) else column.values
+    values = column.codes if isinstance(column, CategoricalColumn) else column.values
     if (missing := column.missing) is not None:
         values = values[~missing]
     for some in values[:100], values:
@@ -125,7 +127,7 @@ def _are_dates(values: Floats) -> bool:
     return len(distinct) > 2 and all(_DIGITS_OF_DATE.fullmatch(f"{own:.10g}") for own in distinct)
 
 
-def _is_serial(column: Numbers, cells: Cells) -> bool:
+def _is_serial(column: NumericColumn, cells: RawColumn) -> bool:
     """Whole numbers packed so closely that measurements would have repeated."""
     values, n = column.values, cells.n_rows
     head = values[:1000]

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from logitkit._utils.errors import InputError
 from logitkit.design.dataset import Dataset
-from logitkit.design.learn.factors import Lowering, columns_of, value_columns
-from logitkit.design.learn.inputs import Gap, gaps, label_inputs, number_inputs
+from logitkit.design.learn.factors import FactorBuilder, columns_of, value_columns
+from logitkit.design.learn.inputs import Gap, categorical_inputs, gaps, numeric_inputs
 from logitkit.design.spec.expressions import Missing, Value
-from logitkit.design.spec.inputs import NumberInput
+from logitkit.design.spec.inputs import NumericInput
 from logitkit.design.spec.terms import (
     Categorical,
+    DesignSpec,
     Factor,
     Numbering,
     Numeric,
     Product,
-    Recipe,
     Vector,
 )
 from logitkit.formula import Formula
@@ -33,7 +33,7 @@ _Part = dict[str, bool]
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class DesignPlan:
     """What a recipe is to contain, whichever rows it is learnt from."""
 
     formula: Formula
@@ -45,8 +45,8 @@ class Plan:
     numbering: Numbering | None = None  # Of an svmlight file's features.
 
     @classmethod
-    def of(cls, formula: Formula, categories: set[str], options: FitOptions) -> "Plan":
-        rare = dict.fromkeys(columns_of(formula.pieces()), RARE)
+    def of(cls, formula: Formula, categories: set[str], options: FitOptions) -> "DesignPlan":
+        rare = dict.fromkeys(columns_of(formula.factors()), RARE)
         if options.rare is None:
             rare |= dict.fromkeys(columns_of(formula.written), 0)
         else:
@@ -54,36 +54,38 @@ class Plan:
         return cls(formula, categories, options.case == "merge", rare)
 
 
-def learn_recipe(plan: Plan, rows: Dataset) -> Recipe:
+def learn_spec(plan: DesignPlan, rows: Dataset) -> DesignSpec:
     columns = rows.outline.columns
     if columns.vectors is not None:
         indices = np.unique(columns.vectors.indices).tolist() or [0]
-        return Recipe([], [], [], True, Vector(indices, plan.numbering))
+        return DesignSpec([], [], [], True, Vector(indices, plan.numbering))
     found, n_numbers = gaps(rows), len(columns.numbers)
     missing = {c.name: gap for c, gap in zip(columns.all(), found, strict=True) if gap.n_rows}
     for name, gap in missing.items():
         is_empty = gap.n_rows == rows.n_rows and not plan.lenient
-        if is_empty and name in value_columns(plan.formula.pieces()):
+        if is_empty and name in value_columns(plan.formula.factors()):
             raise InputError(f"Column {name!r} has no values in the rows used. Leave it out.")
-    numbers = number_inputs(rows, found[:n_numbers])
-    labels = label_inputs(rows, found[n_numbers:], plan.ignore_case, plan.rare)
-    lowering = Lowering(Recipe(numbers, labels, [], False), plan.categories, rows, plan.lenient)
-    factors = {piece: lowering.factor(piece) for piece in plan.formula.pieces()}
+    numbers = numeric_inputs(rows, found[:n_numbers])
+    labels = categorical_inputs(rows, found[n_numbers:], plan.ignore_case, plan.rare)
+    builder = FactorBuilder(
+        DesignSpec(numbers, labels, [], False), plan.categories, rows, plan.lenient
+    )
+    factors = {piece: builder.factor(piece) for piece in plan.formula.factors()}
     terms = [[factors[piece] for piece in term] for term in plan.formula.terms]
     if any(len(term) > MAX_FACTORS for term in terms):
         raise InputError(f"An interaction may have at most {MAX_FACTORS} factors.")
     _check_bins(terms, plan.formula.intercept)
     terms += [[indicator] for indicator in _indicators(plan, missing, numbers, [*factors.values()])]
     intercept = plan.formula.intercept
-    recipe = Recipe(numbers, labels, list(code_terms(terms, intercept)), intercept)
-    n_equations = rows.model_type.n_scores
-    if (size := n_equations * recipe.n_columns) > MAX_COEFFICIENTS:
-        widths = [span.stop - span.start for span in recipe.spans]
+    spec = DesignSpec(numbers, labels, list(code_terms(terms, intercept)), intercept)
+    n_equations = rows.model_type.n_etas
+    if (size := n_equations * spec.n_columns) > MAX_COEFFICIENTS:
+        widths = [span.stop - span.start for span in spec.spans]
         raise InputError(
             f"The terms expand to {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
-            f"Leave out {recipe.products[np.argmax(widths)].term}, or pool its labels with rare."
+            f"Leave out {spec.products[np.argmax(widths)].term}, or pool its labels with rare."
         )
-    return recipe if plan.kept_terms is None else recipe.with_terms(plan.kept_terms)
+    return spec if plan.kept_terms is None else spec.with_terms(plan.kept_terms)
 
 
 def _check_bins(terms: list[list[Factor]], intercept: bool) -> None:
@@ -99,7 +101,7 @@ def _check_bins(terms: list[list[Factor]], intercept: bool) -> None:
 
 
 def _indicators(
-    plan: Plan, missing: dict[str, Gap], numbers: list[NumberInput], factors: list[Factor]
+    plan: DesignPlan, missing: dict[str, Gap], numbers: list[NumericInput], factors: list[Factor]
 ) -> Iterator[Numeric]:
     """One for each pattern of missing rows that no other term already marks."""
     expressions = (e for f in factors if isinstance(f, Numeric) for e in f.columns)

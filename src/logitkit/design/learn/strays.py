@@ -7,8 +7,8 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Mask
 from logitkit._utils.errors import InputError, counted, listing
 from logitkit.columns.number_text import is_number
-from logitkit.columns.raw import Cells
-from logitkit.columns.types import TRUTHS, Labels
+from logitkit.columns.raw import RawColumn
+from logitkit.columns.types import TRUTHS, CategoricalColumn
 from logitkit.design.dataset import Columns
 from logitkit.options import FitOptions
 
@@ -20,12 +20,16 @@ _STRAY_ROWS, _STRAY_SHARE = 2, 0.1
 
 
 def check_classes(
-    cells: Cells, column: Labels, counts: Floats, other_names: list[str], options: FitOptions
+    cells: RawColumn,
+    column: CategoricalColumn,
+    counts: Floats,
+    other_names: list[str],
+    options: FitOptions,
 ) -> None:
     """`counts` has the rows of each label. Naming the model or the classes overrules this."""
     if column.name in options.categorical or options.order or np.count_nonzero(counts) < 3:
         return
-    labels = [label for label, count in zip(column.labels, counts, strict=True) if count]
+    labels = [label for label, count in zip(column.levels, counts, strict=True) if count]
     _check_full_stops(column.name, labels)
     indices = counts.nonzero()[0]
     counts = counts[indices]
@@ -123,8 +127,8 @@ def check_no_total(events: Floats, trials: Floats, usable: Mask, columns: Column
     for column in columns.all():
         if column.missing is not None and column.missing[row]:
             is_shown = True
-        elif isinstance(column, Labels):
-            is_shown = bool(_SUMMARY.fullmatch(column.labels[column.codes[row]]))
+        elif isinstance(column, CategoricalColumn):
+            is_shown = bool(_SUMMARY.fullmatch(column.levels[column.codes[row]]))
         else:
             values = column.values[usable]
             is_shown = bool(np.ptp(values) > 1 and np.isclose(2 * column.values[row], values.sum()))

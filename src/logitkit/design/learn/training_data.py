@@ -10,36 +10,42 @@ import numpy as np
 from msgspec import structs
 
 from logitkit._utils.errors import InputError, listing
-from logitkit.backends.partitions import Parts
+from logitkit.backends.partitions import Partitions
 from logitkit.columns.raw import Table, check_columns
-from logitkit.columns.types import Labels
+from logitkit.columns.types import CategoricalColumn
 from logitkit.core import Binomial, Sums
 from logitkit.core.families import choose_model_type
 from logitkit.design.dataset import Columns, Dataset, Observations
 from logitkit.design.learn import identifiers, screening
 from logitkit.design.learn.classes import choose_classes, counted_target, missing_as_written
-from logitkit.design.learn.column_types import Meaning, interpret, predictors, read_cells, roles_of
+from logitkit.design.learn.column_types import (
+    TypedColumns,
+    infer_types,
+    predictors,
+    read_raw_columns,
+    roles_of,
+)
 from logitkit.design.learn.factors import columns_of
-from logitkit.design.learn.inputs import Gap, fills, gaps_by_name, number_input
+from logitkit.design.learn.inputs import Gap, fills, gaps_by_name, numeric_input
 from logitkit.design.learn.missing import MissingPolicy, with_markers_alone
 from logitkit.design.learn.outcomes import Omissions, Outcomes
 from logitkit.design.learn.screening import is_unnamed
-from logitkit.design.learn.spec import Plan
-from logitkit.design.spec.inputs import NumberInput
+from logitkit.design.learn.spec import DesignPlan
+from logitkit.design.spec.inputs import NumericInput
 from logitkit.design.spec.target import Roles, Target
 from logitkit.design.spec.terms import Numbering
-from logitkit.formula import Formula, Piece, encoded, parse_formula
-from logitkit.io.partitioned import PartedTable
+from logitkit.formula import Formula, ParsedFactor, encoded, parse_formula
+from logitkit.io.partitioned import PartitionedTable
 from logitkit.options import FitOptions, split_commas
 
 
 @dataclass(frozen=True, slots=True)
-class Gathered:
-    plan: Plan
+class TrainingData:
+    plan: DesignPlan
     rows: Dataset
     target: Target
     roles: Roles
-    offset: NumberInput | None
+    offset: NumericInput | None
     left_out: dict[str, str]  # Columns, with the reason for each.
     notes: list[str]
     gaps: dict[str, Gap]
@@ -50,7 +56,9 @@ class Gathered:
     descriptions: Mapping[str, str]
 
 
-def gather(table: Table | PartedTable, text: str | None, options: FitOptions) -> Gathered:
+def training_data(
+    table: Table | PartitionedTable, text: str | None, options: FitOptions
+) -> TrainingData:
     options = with_names_split(options, table.names)
     if table.vectors is not None:
         if text is not None or options.select:
@@ -58,7 +66,7 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
         options = replace(options, target=table.names[0])
     formula = choose_formula(table.names, text, options, table.index_names, table.hint)
     options = with_named_markers_kept(options, formula)
-    meaning, readings = interpret(table, formula, options, screens=text is None)
+    meaning, readings = infer_types(table, formula, options, screens=text is None)
     roles, notes, left_out = meaning.outcomes.roles, list(table.notes), meaning.left_out
     if text is None or formula.has_dot:
         unused = set(table.index_names).difference(columns_of(formula.written), options.exclude)
@@ -67,7 +75,9 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
             "a row index",
         )
     if options.missing == "drop":
-        complete = {column.name: isinstance(column, Labels) for column in meaning.columns.all()}
+        complete = {
+            column.name: isinstance(column, CategoricalColumn) for column in meaning.columns.all()
+        }
         roles = structs.replace(roles, complete=complete)
     rows, target, is_guess = _observed(
         meaning, readings, formula.response, options, notes, table.names
@@ -82,13 +92,13 @@ def gather(table: Table | PartedTable, text: str | None, options: FitOptions) ->
         formula, mostly_empty = with_markers_alone(formula, rows, gaps)
     offset = None
     if meaning.outcomes.offsets is not None:
-        (fill,) = fills(rows, lambda part: [np.asarray(part.offsets)], [Gap()])
-        offset = number_input(meaning.outcomes.offsets, fill)
-    used = {roles.cluster, *columns_of(formula.pieces())}
-    plan = Plan.of(formula, meaning.categories, options)
+        (fill,) = fills(rows, lambda partition: [np.asarray(partition.offsets)], [Gap()])
+        offset = numeric_input(meaning.outcomes.offsets, fill)
+    used = {roles.cluster, *columns_of(formula.factors())}
+    plan = DesignPlan.of(formula, meaning.categories, options)
     if table.vectors is not None:
         plan = replace(plan, numbering=Numbering.of(table.vectors, table.zero_based))
-    return Gathered(
+    return TrainingData(
         plan=plan,
         rows=rows,
         target=target,
@@ -123,7 +133,7 @@ def _weight_type(rows: Dataset, options: FitOptions) -> Literal["frequency", "sa
 
 
 def _clustered(
-    rows: Dataset, roles: Roles, meaning: Meaning, options: FitOptions
+    rows: Dataset, roles: Roles, meaning: TypedColumns, options: FitOptions
 ) -> tuple[Dataset, Roles]:
     """Take a category for the cluster, if its content shows that it cannot be a term."""
     if identifiers.may_infer_cluster(options):
@@ -132,8 +142,10 @@ def _clustered(
         if name is None and roles.cluster is None:
             name = identifiers.cluster_of_rare_labels(rows, options)
         if name is not None:
-            parts = rows.parts.map(lambda part: part.clustered_by(part.columns.labels[name].codes))
-            rows = Dataset(parts).without_columns([name])
+            partitions = rows.partitions.map(
+                lambda partition: partition.clustered_by(partition.columns.categoricals[name].codes)
+            )
+            rows = Dataset(partitions).without_columns([name])
             roles = structs.replace(roles, cluster=name, is_cluster_inferred=True)
     if roles.is_cluster_inferred and (asked := options.changed("ci", "select")):
         raise InputError(
@@ -144,9 +156,9 @@ def _clustered(
 
 
 def _observed(
-    meaning: Meaning,
-    readings: Parts[tuple[Outcomes, Columns]],
-    response: Piece,
+    meaning: TypedColumns,
+    readings: Partitions[tuple[Outcomes, Columns]],
+    response: ParsedFactor,
     options: FitOptions,
     notes: list[str],
     names: list[str],
@@ -158,20 +170,20 @@ def _observed(
     omissions, *by_label = usable.reduce(_tallies)
     omissions.markers = missing_as_written(cells, outcome)
     notes += map(str, omissions.notices(response.name))
-    if not isinstance(outcome, Labels):
+    if not isinstance(outcome, CategoricalColumn):
         binary = choose_model_type(options.multiclass, 2)
         rows = Dataset.kept(
             usable.map(lambda own: own.outcomes.counted_observations(own.columns, binary))
         )
         return rows, counted_target(response.name, is_expression, rows.class_totals), False
     totals, counts = by_label
-    target, places, is_guess = choose_classes(
+    target, indices, is_guess = choose_classes(
         cells, outcome, totals, counts, options, is_expression, notes, names
     )
     model_type = choose_model_type(options.multiclass, len(target.classes))
 
     def classified(own: _Usable) -> Observations:
-        labels = cast(Labels, own.outcomes.target).recoded(places)
+        labels = cast(CategoricalColumn, own.outcomes.target).recoded(indices)
         return own.outcomes.observations(own.columns, labels, model_type)
 
     return Dataset.kept(usable.map(classified)), target, is_guess
@@ -193,7 +205,7 @@ def _usable(missing: str, reading: tuple[Outcomes, Columns]) -> _Usable:
 
 def _tallies(usable: _Usable) -> Sums:
     target, weights = usable.outcomes.target, usable.outcomes.by_row
-    if not isinstance(target, Labels):
+    if not isinstance(target, CategoricalColumn):
         return [usable.omissions]
     counts = target.totals()[:-1]
     return (
@@ -220,14 +232,16 @@ def choose_formula(
     if text is None:
         target = str(options.target).strip()
         check_columns([target], names, hint=hint)
-        terms = [(Piece.column(name),) for name in names if name not in skipped and name != target]
-        formula = Formula(Piece.column(target), list(terms))
+        terms = [
+            (ParsedFactor.column(name),) for name in names if name not in skipped and name != target
+        ]
+        formula = Formula(ParsedFactor.column(target), list(terms))
     else:
         formula = parse_formula(text, ())
         if formula.has_dot:
             skipped.update(columns_of([formula.response]), filter(is_unnamed, names))
             formula = parse_formula(text, tuple(name for name in names if name not in skipped))
-    in_response, in_terms = columns_of([formula.response]), set(columns_of(formula.pieces()))
+    in_response, in_terms = columns_of([formula.response]), set(columns_of(formula.factors()))
     check_columns(columns_of(formula.written), names, hint=hint)
     if clash := sorted(in_terms.union(in_response).intersection(options.exclude)):
         raise InputError(f"{listing(clash)} cannot be both used and excluded. Choose one.")
@@ -251,17 +265,17 @@ def with_names_split(options: FitOptions, names: list[str]) -> FitOptions:
 def with_named_markers_kept(options: FitOptions, formula: Formula) -> FitOptions:
     """A term such as I(region == 'NA') shows that in its column NA is a label."""
     naming = (
-        piece
-        for piece in formula.written
-        if any(getattr(node, "value", None) in ("NA", ".") for node in ast.walk(piece.tree))
+        factor
+        for factor in formula.written
+        if any(getattr(node, "value", None) in ("NA", ".") for node in ast.walk(factor.tree))
     )
     kept: dict[str | None, Sequence[str]] = dict.fromkeys(columns_of(naming), ())
     return replace(options, missing_values=kept | dict(options.missing_values or {}))
 
 
-def gather_predictors(
+def predictor_data(
     table: Table, text: str | None, options: FitOptions, y: Any
-) -> tuple[Plan, Dataset, dict[str, str]]:
+) -> tuple[DesignPlan, Dataset, dict[str, str]]:
     """Also return the columns left out, and why."""
     options = with_names_split(options, table.names)
     # A stand-in for the target lets the formula and the table be read as they are for a fit.
@@ -272,7 +286,7 @@ def gather_predictors(
     options = replace(options, target=target if text is None else None)
     formula = choose_formula([*table.names, target], whole, options, table.index_names)
     options = with_named_markers_kept(options, formula)
-    n_rows, cells = read_cells(table, list(formula.pieces()), options)
+    n_rows, cells = read_raw_columns(table, list(formula.factors()), options)
     columns, categories, left_out = predictors(formula, cells, n_rows, options, text is None)
     if y is not None and len(np.ravel(y)) != n_rows:
         raise InputError(
@@ -281,4 +295,4 @@ def gather_predictors(
     rows = Dataset.of(Observations(columns, np.zeros(n_rows, np.int8), Binomial(), None, None))
     if text is None:
         rows, formula = screening.without_constants(rows, formula, left_out)
-    return Plan.of(formula, categories, options), rows, left_out
+    return DesignPlan.of(formula, categories, options), rows, left_out

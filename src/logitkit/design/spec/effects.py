@@ -11,8 +11,8 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Integers
 from logitkit.design.dataset import Columns
 from logitkit.design.spec.expressions import Prepared
-from logitkit.design.spec.terms import Categorical, Numeric, Product, Recipe
-from logitkit.design.spec.transform import Replay
+from logitkit.design.spec.terms import Categorical, DesignSpec, Numeric, Product
+from logitkit.design.spec.transform import Transform
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,17 +34,17 @@ class Effect:
             for column, size in zip(self.categories[1:], self.table.shape[2:], strict=True):
                 cells = cells * size + levels[column][rows]
             values = values.take(cells, axis=1)
-        for name, place in self.numbers:
-            values = values * numeric[name][place][rows]
+        for name, index in self.numbers:
+            values = values * numeric[name][index][rows]
         return values
 
 
-class RowScores:
+class LinearPredictors:
     """The scores that coefficients (k, p), in the recipe's order, give to rows."""
 
-    def __init__(self, replay: Replay, coef: Floats) -> None:
-        self.replay = replay
-        self.effects = effects(replay.recipe, coef)
+    def __init__(self, transform: Transform, coef: Floats) -> None:
+        self.transform = transform
+        self.effects = effects(transform.spec, coef)
         self._k = len(coef)
         # With several scores, one product with all the plain columns beats one with each.
         is_plain = [
@@ -53,27 +53,27 @@ class RowScores:
         self._plain = list(compress(self.effects, is_plain))
         self._others = list(compress(self.effects, map(not_, is_plain)))
         self._table = np.transpose([effect.table for effect in self._plain])
-        self._by_vector = None if replay.recipe.vector is None else np.ascontiguousarray(coef.T)
+        self._by_vector = None if transform.spec.vector is None else np.ascontiguousarray(coef.T)
 
     def of(
         self, columns: Columns, offsets: Floats | None, rows: Prepared | None = None
     ) -> Callable[[slice], Floats]:
         """Return a function from a run of the rows to its scores (k, n)."""
-        prepared = rows or self.replay.prepare(columns)
-        numeric = self.replay.numeric_factors(prepared, columns)
+        prepared = rows or self.transform.prepare(columns)
+        numeric = self.transform.numeric_factors(prepared, columns)
 
         def of_block(block: slice) -> Floats:
-            scores = np.zeros((self._k, len(range(columns.n_rows)[block])))
+            eta = np.zeros((self._k, len(range(columns.n_rows)[block])))
             if offsets is not None:
-                scores += offsets[block]
+                eta += offsets[block]
             if self._by_vector is not None:
-                scores += (prepared.vectors[block] @ self._by_vector).T
+                eta += (prepared.vectors[block] @ self._by_vector).T
             if self._plain:
                 names = (effect.numbers[0] for effect in self._plain)
-                scores += self._table.dot([numeric[name][place][block] for name, place in names])
+                eta += self._table.dot([numeric[name][index][block] for name, index in names])
             for effect in self._others:
-                scores += effect.at(prepared.levels, numeric, block)
-            return scores
+                eta += effect.at(prepared.levels, numeric, block)
+            return eta
 
         return of_block
 
@@ -86,29 +86,29 @@ def split_terms(values: Floats, n_columns: int, n_intercepts: int) -> tuple[Floa
     return values[..., :first].reshape(len(values), -1), values[..., first:]
 
 
-def effects(recipe: Recipe, coef: Floats) -> list[Effect]:
+def effects(spec: DesignSpec, coef: Floats) -> list[Effect]:
     """`coef` is (k, p), in the recipe's order."""
     found = []
-    for each, span in zip(recipe.products, recipe.spans, strict=True):
-        table = _full_table(recipe, each, coef[:, span])
+    for each, span in zip(spec.products, spec.spans, strict=True):
+        table = _full_table(spec, each, coef[:, span])
         categories = [f.column for f in each.factors if isinstance(f, Categorical)]
         axes: list[Any] = [
             range(len(f.columns)) if isinstance(f, Numeric) else [slice(None)] for f in each.factors
         ]
         for choice in product(*axes):
             numbers = [
-                (factor.name, place)
-                for factor, place in zip(each.factors, choice, strict=True)
-                if isinstance(place, int)
+                (factor.name, index)
+                for factor, index in zip(each.factors, choice, strict=True)
+                if isinstance(index, int)
             ]
             chosen = np.ascontiguousarray(table[:, *choice])
             found.append(Effect(each.term, categories, numbers, chosen))
     return found
 
 
-def _full_table(recipe: Recipe, each: Product, coef: Floats) -> Floats:
+def _full_table(spec: DesignSpec, each: Product, coef: Floats) -> Floats:
     """Give reference levels their zeros, and unseen labels the training average."""
-    table = coef.reshape([len(coef), *map(recipe.width, each.factors)], order="F")
+    table = coef.reshape([len(coef), *map(spec.width, each.factors)], order="F")
     for axis, factor in enumerate(each.factors, start=1):
         if isinstance(factor, Categorical):
             # `np.insert` and `np.average` would be a twentieth of a bootstrap's time.
@@ -116,7 +116,7 @@ def _full_table(recipe: Recipe, each: Product, coef: Floats) -> Floats:
             if (at := factor.reference) is not None:
                 zeros = np.zeros((*by_level.shape[:-1], 1))
                 by_level = np.concatenate([by_level[..., :at], zeros, by_level[..., at:]], -1)
-            shares = np.array(recipe.label_inputs[factor.column].shares)
+            shares = np.array(spec.categorical_inputs[factor.column].shares)
             average = by_level.dot(shares / shares.sum())
             table = np.concatenate([by_level, average[..., None]], -1).swapaxes(axis, -1)
     return table

@@ -14,13 +14,19 @@ from logitkit.columns.categorical import (
     tidy,
     truth,
 )
-from logitkit.columns.types import LabelKind, Labels, NumberKind, Numbers, numeric_codes
+from logitkit.columns.types import (
+    CategoricalColumn,
+    LabelKind,
+    NumberKind,
+    NumericColumn,
+    numeric_codes,
+)
 
 MISSING_LEVEL = "(missing)"
 POOLED_LEVEL = "(other)"
 
 
-class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
+class NumericInput(Struct, frozen=True, forbid_unknown_fields=True):
     column: str
     fill: float | None  # None if a value is needed in every row.
     n_missing: int  # In training.
@@ -54,7 +60,7 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
         distinct = np.unique(given).tolist()
         return (distinct[0], distinct[1]) if len(distinct) == 2 else None
 
-    def filled(self, numbers: Numbers) -> Floats:
+    def filled(self, numbers: NumericColumn) -> Floats:
         if numbers.kind != self.kind and not np.isnan(numbers.values).all():
             raise InputError(
                 f"Column {self.column!r} holds {numbers.kind}s, but the model was fitted on "
@@ -73,7 +79,7 @@ class NumberInput(Struct, frozen=True, forbid_unknown_fields=True):
         return np.where(numbers.missing, self.fill, numbers.values)
 
 
-class LabelInput(Struct, frozen=True, forbid_unknown_fields=True):
+class CategoricalInput(Struct, frozen=True, forbid_unknown_fields=True):
     column: str
     levels: list[str]
     shares: list[float]  # Of the training weight.
@@ -99,19 +105,19 @@ class LabelInput(Struct, frozen=True, forbid_unknown_fields=True):
 class LevelFinder:
     """Matches labels, however they are spelled or typed, with the levels seen in training."""
 
-    def __init__(self, known: LabelInput) -> None:
+    def __init__(self, known: CategoricalInput) -> None:
         self._known = known
         self._markers = missing_markers(known.kind)
-        self._by_label = {level: place for place, level in enumerate(known.levels)}
+        self._by_label = {level: index for index, level in enumerate(known.levels)}
         self._by_label |= dict.fromkeys(known.pooled, self._by_label.get(POOLED_LEVEL, 0))
 
-    def places(self, labels: Labels) -> list[int]:
+    def indices(self, labels: CategoricalColumn) -> list[int]:
         """The level of each label: -1 if it means missing, `unseen` if it is new."""
         by_value = self._by_value if labels.kind == "number" else {}
         exact = self._by_label
         return [
-            exact[own] if own in exact else self._place(tidy(own), by_value)
-            for own in labels.labels
+            exact[own] if own in exact else self._index(tidy(own), by_value)
+            for own in labels.levels
         ]
 
     def _key(self, label: str) -> str:
@@ -119,22 +125,22 @@ class LevelFinder:
 
     @cached_property
     def _by_key(self) -> dict[str, int]:
-        return {self._key(label): place for label, place in self._by_label.items()}
+        return {self._key(label): index for label, index in self._by_label.items()}
 
     @cached_property
     def _by_truth(self) -> dict[int | None, int]:
         levels = enumerate(self._known.levels)
-        flags = {truth(level): place for place, level in levels if level != MISSING_LEVEL}
+        flags = {truth(level): index for index, level in levels if level != MISSING_LEVEL}
         return {} if None in flags else flags
 
     @cached_property
     def _by_value(self) -> dict[str, int]:
         """A frame may hold the code 007 as the number 7, which serves if only one level fits."""
-        places: dict[str, int] = {}
-        for label, place in self._by_label.items() if self._known.kind == "text" else ():
+        indices: dict[str, int] = {}
+        for label, index in self._by_label.items() if self._known.kind == "text" else ():
             if value := canonical_number(label.lstrip("0") or "0"):
-                places[value] = place if places.get(value, place) == place else self._known.unseen
-        return places
+                indices[value] = index if indices.get(value, index) == index else self._known.unseen
+        return indices
 
     @cached_property
     def _missing_keys(self) -> set[str]:
@@ -143,9 +149,9 @@ class LevelFinder:
     def _is_missing_value(self, label: str) -> bool:
         return (canonical_number(label) or self._key(label)) in self._missing_keys
 
-    def _place(self, label: str, by_value: dict[str, int]) -> int:
-        if (place := self._by_key.get(self._key(label))) is not None:
-            return place
+    def _index(self, label: str, by_value: dict[str, int]) -> int:
+        if (index := self._by_key.get(self._key(label))) is not None:
+            return index
         if label.lower() in self._markers or self._is_missing_value(label):
             return -1
         if (said := truth(label)) in self._by_truth:

@@ -15,8 +15,8 @@ from logitkit.core import Matrix
 from logitkit.core.matrix import CodedColumns, CodedMatrix, StackedMatrix
 from logitkit.design.dataset import Columns
 from logitkit.design.spec.expressions import Prepared
-from logitkit.design.spec.terms import Categorical, Numeric, Product, Recipe
-from logitkit.design.spec.transform import Replay
+from logitkit.design.spec.terms import Categorical, DesignSpec, Numeric, Product
+from logitkit.design.spec.transform import Transform
 
 # Up to this many indicators are quicker to work with as dense columns.
 _NARROW = 3
@@ -45,33 +45,33 @@ def extremes(matrix: Matrix) -> Floats:
     return np.vstack(limits)
 
 
-def n_arrays(recipe: Recipe) -> int:
+def n_arrays(spec: DesignSpec) -> int:
     """About how many values a design keeps for each row."""
     return sum(
         prod(len(f.columns) if isinstance(f, Numeric) else _NARROW for f in each.factors)
-        for each in recipe.products
+        for each in spec.products
     )
 
 
-def build_design(recipe: Recipe, columns: Columns) -> Design:
-    replay = Replay(recipe)
-    rows = replay.prepare(columns)
-    return assemble_design(recipe, rows, replay.numeric_factors(rows, columns))
+def build_design(spec: DesignSpec, columns: Columns) -> Design:
+    transform = Transform(spec)
+    rows = transform.prepare(columns)
+    return assemble_design(spec, rows, transform.numeric_factors(rows, columns))
 
 
-def assemble_design(recipe: Recipe, rows: Prepared, numeric: dict[str, list[Floats]]) -> Design:
-    if recipe.vector is not None:
+def assemble_design(spec: DesignSpec, rows: Prepared, numeric: dict[str, list[Floats]]) -> Design:
+    if spec.vector is not None:
         from logitkit.core.matrix.sparse import SparseMatrix
 
-        return Design(SparseMatrix.from_scipy(rows.vectors), np.arange(recipe.n_columns))
+        return Design(SparseMatrix.from_scipy(rows.vectors), np.arange(spec.n_columns))
     dense: list[tuple[int, CodedColumns | Floats, int]] = []
     coded: list[tuple[Integers, CodedColumns]] = []
-    for each, span in zip(recipe.products, recipe.spans, strict=True):
-        for places, group in _groups(recipe, each, rows, numeric):
+    for each, span in zip(spec.products, spec.spans, strict=True):
+        for indices, group in _groups(spec, each, rows, numeric):
             if not isinstance(group, CodedColumns) or group.width <= _NARROW:
-                dense += [(span.start + at, group, code) for code, at in enumerate(places, 1)]
+                dense += [(span.start + at, group, code) for code, at in enumerate(indices, 1)]
             else:
-                coded.append((span.start + places, group))
+                coded.append((span.start + indices, group))
 
     order = np.concatenate([np.array([at for at, *_ in dense], int), *(at for at, _ in coded)])
     stack = [g.times(g.codes == code) if isinstance(g, CodedColumns) else g for _, g, code in dense]
@@ -81,25 +81,25 @@ def assemble_design(recipe: Recipe, rows: Prepared, numeric: dict[str, list[Floa
 
 
 def _groups(
-    recipe: Recipe, each: Product, rows: Prepared, numeric: dict[str, list[Floats]]
+    spec: DesignSpec, each: Product, rows: Prepared, numeric: dict[str, list[Floats]]
 ) -> Iterator[tuple[Integers, CodedColumns | Floats]]:
     """For each choice of numeric columns, its places within the product and its entries."""
-    widths = [recipe.width(factor) for factor in each.factors]
-    places = np.arange(prod(widths)).reshape(widths, order="F")
+    widths = [spec.width(factor) for factor in each.factors]
+    indices = np.arange(prod(widths)).reshape(widths, order="F")
     categories = [factor for factor in each.factors if isinstance(factor, Categorical)]
-    codes = _joint_codes(recipe, categories, rows) if categories else None
+    codes = _joint_codes(spec, categories, rows) if categories else None
     choices: list[Any] = [
         enumerate(numeric[factor.name]) if isinstance(factor, Numeric) else [(slice(None), None)]
         for factor in each.factors
     ]
     for choice in product(*choices):
-        own = places[tuple(index for index, _ in choice)].ravel("F")
+        own = indices[tuple(index for index, _ in choice)].ravel("F")
         factors = [values for _, values in choice if values is not None]
         values: Any = reduce(np.multiply, factors) if factors else None
         yield own, values if codes is None else CodedColumns(codes, len(own), values)
 
 
-def _joint_codes(recipe: Recipe, factors: list[Categorical], rows: Prepared) -> Integers:
+def _joint_codes(spec: DesignSpec, factors: list[Categorical], rows: Prepared) -> Integers:
     """Number the combinations of levels from 1. One that holds a reference level is 0."""
     joint, stride = None, 1
     for factor in factors:
@@ -110,6 +110,6 @@ def _joint_codes(recipe: Recipe, factors: list[Categorical], rows: Prepared) -> 
             codes = np.where(codes == factor.reference, 0, codes + (codes < factor.reference))
         if joint is not None:
             codes = np.where((joint > 0) & (codes > 0), joint + stride * (codes - 1), 0)
-        joint, stride = codes, stride * recipe.width(factor)
+        joint, stride = codes, stride * spec.width(factor)
     assert joint is not None
     return joint

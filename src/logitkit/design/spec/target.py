@@ -40,8 +40,8 @@ class Roles(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def find_class(option: str, wanted: object, labels: list[str], kind: LabelKind) -> int:
-    place = find_label(wanted, labels, kind)
-    if place is None:
+    index = find_label(wanted, labels, kind)
+    if index is None:
         hint = suggestion(str(wanted), labels)
         raise InputError(f"{option} names {wanted!r}, which is not a class of the target. {hint}")
-    return place
+    return index

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct, structs
 from logitkit._utils.arrays import Mask
 from logitkit._utils.errors import InputError
 from logitkit.design.spec.expressions import Expression, Lookup, Missing, Piecewise, Value
-from logitkit.design.spec.inputs import LabelInput, NumberInput
+from logitkit.design.spec.inputs import CategoricalInput, NumericInput
 
 _SURELY_SEEN = 5  # A feature that is expected in this many rows is hardly absent by chance.
 
@@ -33,12 +33,12 @@ class Numeric(Struct, frozen=True, tag_field="is", tag="numeric", forbid_unknown
         function = self.name.partition("(")[0]
         return function in ("bs", "cr", "ns", "poly") and isinstance(self.columns[0], Piecewise)
 
-    def names(self, recipe: "Recipe") -> list[str]:
+    def names(self, spec: "DesignSpec") -> list[str]:
         if self.labels:
             return [f"{self.name}[{label}]" for label in self.labels]
         if len(self.columns) == 1:
             return [self.name]
-        return [f"{self.name}[{place + 1}]" for place in range(len(self.columns))]
+        return [f"{self.name}[{index + 1}]" for index in range(len(self.columns))]
 
 
 class Categorical(
@@ -48,10 +48,10 @@ class Categorical(
     column: str
     reference: int | None  # The level that has no column of its own, if any.
 
-    def names(self, recipe: "Recipe") -> list[str]:
+    def names(self, spec: "DesignSpec") -> list[str]:
         mark = "" if self.reference is None else "T."
-        levels = enumerate(recipe.label_inputs[self.column].levels)
-        return [f"{self.name}[{mark}{level}]" for place, level in levels if place != self.reference]
+        levels = enumerate(spec.categorical_inputs[self.column].levels)
+        return [f"{self.name}[{mark}{level}]" for index, level in levels if index != self.reference]
 
 
 Factor = Numeric | Categorical
@@ -120,9 +120,11 @@ class Vector(Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
-class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
-    numbers: list[NumberInput]
-    labels: list[LabelInput]
+class DesignSpec(
+    Struct, frozen=True, dict=True, forbid_unknown_fields=True, rename={"categoricals": "labels"}
+):
+    numbers: list[NumericInput]
+    categoricals: list[CategoricalInput]
     products: list[Product]
     intercept: bool
     vector: Vector | None = None
@@ -137,7 +139,7 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
                 raise ValueError(f"{factor.name!r} does not match the model's inputs")
 
     def _is_known(self, factor: Factor) -> Iterator[bool]:
-        labels = self.label_inputs
+        labels = self.categorical_inputs
         if isinstance(factor, Categorical):
             yield (
                 factor.column in labels
@@ -148,17 +150,17 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
             if isinstance(node, Lookup):
                 yield node.column in labels and len(node.values) == labels[node.column].unseen + 1
             elif isinstance(node, Value | Missing):
-                yield node.column in self.number_inputs or (
+                yield node.column in self.numeric_inputs or (
                     isinstance(node, Missing) and node.column in labels
                 )
 
     @cached_property
-    def number_inputs(self) -> dict[str, NumberInput]:
+    def numeric_inputs(self) -> dict[str, NumericInput]:
         return {known.column: known for known in self.numbers}
 
     @cached_property
-    def label_inputs(self) -> dict[str, LabelInput]:
-        return {known.column: known for known in self.labels}
+    def categorical_inputs(self) -> dict[str, CategoricalInput]:
+        return {known.column: known for known in self.categoricals}
 
     def factors(self) -> Iterator[Factor]:
         return (factor for each in self.products for factor in each.factors)
@@ -171,7 +173,7 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     def references(self) -> dict[str, str]:
         """The level with which each column's others are compared."""
         return {
-            factor.column: self.label_inputs[factor.column].levels[factor.reference]
+            factor.column: self.categorical_inputs[factor.column].levels[factor.reference]
             for factor in self.factors()
             if isinstance(factor, Categorical) and factor.reference is not None
         }
@@ -179,7 +181,7 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     def width(self, factor: Factor) -> int:
         if isinstance(factor, Numeric):
             return len(factor.columns)
-        return len(self.label_inputs[factor.column].levels) - (factor.reference is not None)
+        return len(self.categorical_inputs[factor.column].levels) - (factor.reference is not None)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -216,13 +218,13 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     @cached_property
     def plain_columns(self) -> dict[str, int]:
         """The numbers that are a term as they stand and are in no other, with that term's place."""
-        places, uses = {}, Counter[str]()
+        indices, uses = {}, Counter[str]()
         for each, span in zip(self.products, self.spans, strict=True):
             columns = [own for f in each.factors if isinstance(f, Numeric) for own in f.columns]
             uses.update(n.column for own in columns for n in own.nodes() if isinstance(n, Value))
             if len(each.factors) == len(columns) == 1 and isinstance(columns[0], Value):
-                places[columns[0].column] = span.start
-        return {column: place for column, place in places.items() if uses[column] == 1}
+                indices[columns[0].column] = span.start
+        return {column: index for column, index in indices.items() if uses[column] == 1}
 
     def columns_of(self, terms: Collection[str]) -> Mask:
         widths = [span.stop - span.start for span in self.spans]
@@ -257,17 +259,17 @@ class Recipe(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         """The columns that have a shift. Their terms are the last columns, in this order."""
         return _inputs([each for each in self.products if each.is_shift])
 
-    def without_shifts(self) -> "Recipe":
+    def without_shifts(self) -> "DesignSpec":
         products = [each for each in self.products if not each.is_shift]
         return structs.replace(self, products=products) if self.shifted else self
 
-    def with_terms(self, kept: Collection[str]) -> "Recipe":
+    def with_terms(self, kept: Collection[str]) -> "DesignSpec":
         """Without the other terms, or the columns that only they read."""
         products = [each for each in self.products if each.term in kept]
         used = set(_inputs(products))
         numbers = [known for known in self.numbers if known.column in used]
-        return Recipe(
-            numbers, [k for k in self.labels if k.column in used], products, self.intercept
+        return DesignSpec(
+            numbers, [k for k in self.categoricals if k.column in used], products, self.intercept
         )
 
 

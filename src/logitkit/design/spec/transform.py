@@ -13,11 +13,11 @@ from logitkit._utils.errors import BadRows, DataNotice, InputError, counted, nam
 from logitkit._utils.threads import in_parallel
 from logitkit.columns.categorical import as_spelled
 from logitkit.columns.raw import Table, check_columns
-from logitkit.columns.types import Column, read_numbers, without_codes
+from logitkit.columns.types import Column, read_numeric, without_codes
 from logitkit.design.dataset import Columns
 from logitkit.design.spec.expressions import Expression, Prepared, Value
-from logitkit.design.spec.inputs import LevelFinder, NumberInput
-from logitkit.design.spec.terms import Recipe
+from logitkit.design.spec.inputs import LevelFinder, NumericInput
+from logitkit.design.spec.terms import DesignSpec
 
 _SHOWN = 5
 
@@ -94,45 +94,46 @@ class Notices:
             yield DataNotice(message, "out_of_range", column, n_rows)
 
 
-class Replay:
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        self._finders = {known.column: LevelFinder(known) for known in recipe.labels}
+class Transform:
+    def __init__(self, spec: DesignSpec) -> None:
+        self.spec = spec
+        self._finders = {known.column: LevelFinder(known) for known in spec.categoricals}
 
     def inputs(
         self, names: Sequence[str], other_numbers: Sequence[str] = (), hint: str = ""
     ) -> tuple[list[str], list[str]]:
         """The columns read from a table with these names, and those of them to leave as text."""
-        numbers, labels = [*self.recipe.number_inputs, *other_numbers], [*self.recipe.label_inputs]
+        numbers, labels = (
+            [*self.spec.numeric_inputs, *other_numbers],
+            [*self.spec.categorical_inputs],
+        )
         check_columns(numbers + labels, names, ", which the model needs", hint)
-        return numbers + labels, labels + [
-            k.column for k in self.recipe.numbers if k.decimal == ","
-        ]
+        return numbers + labels, labels + [k.column for k in self.spec.numbers if k.decimal == ","]
 
     def read(
-        self, table: Table, other: NumberInput | None = None, faults: list[BadRows] | None = None
+        self, table: Table, other: NumericInput | None = None, faults: list[BadRows] | None = None
     ) -> Columns:
         """Each column is read as the kind that it was in training.
 
         With a list of `faults`, cells that cannot be read are noted there, and become missing.
         """
         names, as_text = self.inputs(table.names, [other.column] if other else [], table.hint)
-        numbers = [*self.recipe.numbers, *filter(None, [other])]
-        if self.recipe.vector is not None and table.vectors is None:
+        numbers = [*self.spec.numbers, *filter(None, [other])]
+        if self.spec.vector is not None and table.vectors is None:
             raise InputError("This model has numbered features, so give it an svmlight file.")
         n_rows, cells = table.read(names, as_text)
 
-        def read(place: int) -> tuple[Column, list[BadRows]]:
-            own = cells[place]
-            if place >= len(numbers):
+        def read(index: int) -> tuple[Column, list[BadRows]]:
+            own = cells[index]
+            if index >= len(numbers):
                 return as_spelled(own), []
-            known = numbers[place]
+            known = numbers[index]
             if known.decimal and not own.is_decimal_given:
                 own = replace(own, decimal=known.decimal)
             own, found = without_codes(own, known.missing_values or None), list[BadRows]()
             while True:
                 try:
-                    return read_numbers(own, known.kind == "date"), found
+                    return read_numeric(own, known.kind == "date"), found
                 except BadRows as fault:
                     if faults is None:
                         raise
@@ -144,7 +145,7 @@ class Replay:
             faults += [fault for _, found in results for fault in found]
         columns = [column for column, _ in results]
         vectors = table.vectors
-        if self.recipe.vector is not None and (numbering := self.recipe.vector.numbering):
+        if self.spec.vector is not None and (numbering := self.spec.vector.numbering):
             vectors = numbering.renumbered(vectors, table.zero_based)
         elif vectors is not None and table.zero_based is False:
             raise InputError("This model's file does not say how its features count. Fit it again.")
@@ -152,36 +153,36 @@ class Replay:
 
     def prepare(self, columns: Columns) -> Prepared:
         rows = Prepared(columns.n_rows, {}, {}, {})
-        for number in self.recipe.numbers:
+        for number in self.spec.numbers:
             values = columns.numbers[number.column]
             rows.numbers[number.column] = number.filled(values)
             if values.missing is not None:
                 rows.missing[number.column] = values.missing
-        for known in self.recipe.labels:
-            labels = columns.labels[known.column]
-            levels = labels.recoded(self._finders[known.column].places(labels))
+        for known in self.spec.categoricals:
+            labels = columns.categoricals[known.column]
+            levels = labels.recoded(self._finders[known.column].indices(labels))
             if (missing := replace(labels, codes=levels).missing) is not None:
                 rows.missing[known.column] = missing
                 levels = np.where(missing, np.int32(known.fill), levels)
             rows.levels[known.column] = levels
-        if (vector := self.recipe.vector) is not None:
+        if (vector := self.spec.vector) is not None:
             rows.vectors = vector.selected(columns.vectors)
         return rows
 
     def numeric_factors(self, rows: Prepared, columns: Columns) -> dict[str, list[Floats]]:
         return {
             name: [evaluate(expression, name, rows, columns) for expression in factor.columns]
-            for name, factor in self.recipe.numerics.items()
+            for name, factor in self.spec.numerics.items()
         }
 
     def notices(self, columns: Columns, rows: Prepared, is_whole: bool = True) -> Notices:
         """Parts of a table are read one by one, so they also say how they were read."""
         found = Notices()
-        for number in self.recipe.numbers:
+        for number in self.spec.numbers:
             given = columns.numbers[number.column]
             if given.is_percent != number.is_percent and not np.isnan(given.values).all():
                 found.other_percent[number.column] = columns.n_rows
-            limits = number.limits if number.column in self.recipe.value_columns else None
+            limits = number.limits if number.column in self.spec.value_columns else None
             if limits is not None and (n_far := _count_far(rows.numbers[number.column], *limits)):
                 found.out_of_range[number.column] = n_far
                 found.limits[number.column] = limits
@@ -191,10 +192,10 @@ class Replay:
                 found.conventions |= {(number.column, k): own for k, own in signs.items() if own}
         missing = {c.name: c.missing for c in columns.numbers.values() if c.missing is not None}
         found.filled.update({name: int(m.sum()) for name, m in (missing | rows.missing).items()})
-        for known in self.recipe.labels:
+        for known in self.spec.categoricals:
             if (unseen := rows.levels[known.column] == known.unseen).any():
-                column = columns.labels[known.column]
-                labels = {column.labels[code] for code in np.unique(column.codes[unseen])}
+                column = columns.categoricals[known.column]
+                labels = {column.levels[code] for code in np.unique(column.codes[unseen])}
                 found.add_unseen(known.column, int(unseen.sum()), labels)
         return found
 

@@ -68,7 +68,9 @@ def descend(
             ahead = None
         trace.append(point.value)
         announce(f"Descending: pass {len(trace) - 1}")
-    if schedule.is_spent and objective.kinks:  # The last rows' noise has hidden the exact zeros.
+    if (
+        schedule.is_spent and objective.nonsmooth
+    ):  # The last rows' noise has hidden the exact zeros.
         rate = first_rate(objective, GradientDescent())
         for _ in range(_CLOSING_STEPS):
             point = objective.evaluate(gradient_step(objective, point, rate))
@@ -102,10 +104,10 @@ def advancer(objective: Objective, solver: GradientDescent, seed: object) -> Adv
 def gradient_step(objective: Objective, point: Point, rate: float) -> Floats:
     """theta - rate * gradient / m, then the proximal step of any L1 penalty and bounds."""
     share = rate / objective.class_totals.sum()
-    kinks = objective.kinks
+    nonsmooth = objective.nonsmooth
     gradient = point.gradient if objective.free is None else point.gradient * objective.free
     parameters = point.parameters - share * gradient
-    return parameters if kinks is None else kinks.prox(parameters, share)
+    return parameters if nonsmooth is None else nonsmooth.prox(parameters, share)
 
 
 def _gradient_norm(objective: Objective, point: Point) -> float:

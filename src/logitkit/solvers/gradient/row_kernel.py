@@ -25,7 +25,7 @@ def _differentiate(
     family: int,
     label: int,
     weight: float,
-    scores: Floats,
+    eta: Floats,
     intercepts: Floats,
     by_intercept: Floats,
     least_gap: float,
@@ -33,23 +33,23 @@ def _differentiate(
     """Replace one row's scores by the loss's derivatives, and add those by the intercepts."""
     if family == MULTINOMIAL:
         top, total = -np.inf, 0.0
-        for a in range(len(scores)):
-            scores[a] += intercepts[a]
-            top = max(top, scores[a])
-        for a in range(len(scores)):
-            scores[a] = exp(scores[a] - top)
-            total += scores[a]
-        for a in range(len(scores)):
-            scores[a] = weight * (scores[a] / total - (a == label))
-            by_intercept[a] += scores[a]
+        for a in range(len(eta)):
+            eta[a] += intercepts[a]
+            top = max(top, eta[a])
+        for a in range(len(eta)):
+            eta[a] = exp(eta[a] - top)
+            total += eta[a]
+        for a in range(len(eta)):
+            eta[a] = weight * (eta[a] / total - (a == label))
+            by_intercept[a] += eta[a]
         return
     has_lower, has_upper = label > 0, label < len(intercepts)
-    over = _sigmoid(intercepts[label - 1] - scores[0]) if has_lower else 0.0
-    under = _sigmoid(scores[0] - intercepts[label]) if has_upper else 0.0
+    over = _sigmoid(intercepts[label - 1] - eta[0]) if has_lower else 0.0
+    under = _sigmoid(eta[0] - intercepts[label]) if has_upper else 0.0
     gap = 0.0
     if has_lower and has_upper:  # Near zero, a gap's steep slope would fling its thresholds apart.
         gap = 1 / expm1(max(intercepts[label] - intercepts[label - 1], least_gap))
-    scores[0] = weight * (under - over)
+    eta[0] = weight * (under - over)
     if has_lower:
         by_intercept[label - 1] += weight * (over + gap)
     if has_upper:
@@ -76,7 +76,7 @@ def descend_rows(
     columns: Integers | None,
     starts: Integers,
     stops: Integers,
-    labels: Integers,
+    y: Integers,
     weights: Floats,
     offsets: Floats,
     intercepts: Floats,
@@ -102,12 +102,12 @@ def descend_rows(
     before = np.empty((k, p))
     is_lazy = columns is not None and not is_uniform and least_norm == 0
     scale, steps, stopped = 1.0, 0, False
-    while steps * batch_size < len(labels) and not stopped:
+    while steps * batch_size < len(y) and not stopped:
         first = steps * batch_size
-        size = min(batch_size, len(labels) - first)
+        size = min(batch_size, len(y) - first)
         for i in range(first, first + size):
             start, stop, row = starts[i], stops[i], i - first
-            ahead = min(i + _ROWS_AHEAD, len(labels) - 1)
+            ahead = min(i + _ROWS_AHEAD, len(y) - 1)
             for e in range(np.int64(starts[ahead]), np.int64(stops[ahead]), 8):
                 prefetch(entries, e)
                 if columns is not None:
@@ -123,14 +123,12 @@ def descend_rows(
                 residuals[row, a] = scale * total + offsets[i]
             weight = weights[i] / size
             if family == BINOMIAL:
-                residuals[row, 0] = weight * (
-                    _sigmoid(residuals[row, 0] + intercepts[0]) - labels[i]
-                )
+                residuals[row, 0] = weight * (_sigmoid(residuals[row, 0] + intercepts[0]) - y[i])
                 by_intercept[0] += residuals[row, 0]
             elif mode is not None:
                 _differentiate(
                     family,
-                    labels[i],
+                    y[i],
                     weight,
                     residuals[row],
                     intercepts,
@@ -161,7 +159,7 @@ def descend_rows(
                 intercepts[b] = max(intercepts[b], intercepts[b - 1] + _LEAST_GAP)
         steps += 1
 
-        is_last = steps * batch_size >= len(labels)
+        is_last = steps * batch_size >= len(y)
         if is_last or least_norm or scale < 1e-9 or not (is_uniform or is_lazy):
             for j in range(p):
                 if mode is not None and not is_uniform:

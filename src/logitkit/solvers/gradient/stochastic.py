@@ -80,17 +80,19 @@ class Epochs:
     def _penalty_at(self, rate: float) -> tuple[Floats, bool]:
         objective, l2 = self._objective, self._objective.penalty.l2
         share = rate / objective.class_totals.sum()
-        kinks = objective.penalty.kinks
+        nonsmooth = objective.penalty.nonsmooth
         penalty = np.empty((len(l2), 4))
         penalty[:, 0] = 1 - share * l2
         penalty[:, 1:] = 0, -np.inf, np.inf
-        if kinks is not None:
-            penalty[:, 1:] = np.transpose(kinks) * [share, 1, 1]
+        if nonsmooth is not None:
+            penalty[:, 1:] = np.transpose(nonsmooth) * [share, 1, 1]
         held = (
             np.zeros(0, bool) if objective.free is None else ~objective.split(objective.free)[1][0]
         )
         penalty[np.flatnonzero(held), 2:] = 0
-        return penalty, kinks is None and not held.any() and len(l2) > 0 and bool(np.ptp(l2) == 0)
+        return penalty, nonsmooth is None and not held.any() and len(l2) > 0 and bool(
+            np.ptp(l2) == 0
+        )
 
     def _located(self, rows: Integers) -> tuple[Any, ...]:
         """The kernel's first arguments: where these rows' entries lie, and what goes with them."""
@@ -99,7 +101,7 @@ class Epochs:
         mean_weight = self._objective.class_totals.sum() / len(self._rows)
         weights = np.ones(n) if whole.weights is None else whole.weights[rows] / mean_weight
         offsets = np.zeros(n) if whole.offsets is None else whole.offsets[rows]
-        by_row = (whole.labels[rows].astype(np.intp), weights, offsets)
+        by_row = (whole.y[rows].astype(np.intp), weights, offsets)
         matrix = whole.matrix
         if isinstance(matrix, SparseMatrix):
             return (

@@ -5,15 +5,19 @@ from scipy.linalg import lapack
 
 from logitkit._utils.arrays import Floats, Integers, Mask
 from logitkit.core import Cholesky
-from logitkit.core.penalty import Kinks
+from logitkit.core.penalty import NonSmooth
 
 # Damping lets a step run along a direction of no curvature, as far as the nearest kink.
 _DAMPINGS = 1e-10, 1e-7, 1e-4, 1.0
 _TRIALS = np.linspace(0, 1, 8)
 
 
-def are_loose(values: Floats, kinks: Kinks) -> Mask:
-    return (kinks.lower < values) & (values < kinks.upper) & ((values != 0) | (kinks.l1 == 0))
+def are_active(values: Floats, nonsmooth: NonSmooth) -> Mask:
+    return (
+        (nonsmooth.lower < values)
+        & (values < nonsmooth.upper)
+        & ((values != 0) | (nonsmooth.l1 == 0))
+    )
 
 
 class _Inverse:
@@ -34,19 +38,19 @@ class _Inverse:
         solved = self._solve(self._factor, vectors.T, lower=True)[0].T
         return solved - vectors @ self._removed.T @ self._removed
 
-    def hold(self, places: Integers) -> None:
-        rows = self.times(1.0 * (places[:, None] == np.arange(len(self._factor))))
-        self._removed = np.vstack([self._removed, Cholesky(rows[:, places]).inverse_root() @ rows])
+    def hold(self, indices: Integers) -> None:
+        rows = self.times(1.0 * (indices[:, None] == np.arange(len(self._factor))))
+        self._removed = np.vstack([self._removed, Cholesky(rows[:, indices]).inverse_root() @ rows])
 
 
 def minimise_on_active_set(
-    matrix: Floats, values: Floats, slopes: Floats, kinks: Kinks
+    matrix: Floats, values: Floats, slopes: Floats, nonsmooth: NonSmooth
 ) -> tuple[Floats, float]:
     """Return the new values and the gain. `slopes` leave out the kinks."""
-    slopes = slopes + kinks.l1 * np.sign(values)
-    has_kink = kinks.l1 > 0
-    lower = np.where(has_kink & (values > 0), np.maximum(kinks.lower, 0), kinks.lower)
-    upper = np.where(has_kink & (values < 0), np.minimum(kinks.upper, 0), kinks.upper)
+    slopes = slopes + nonsmooth.l1 * np.sign(values)
+    has_l1 = nonsmooth.l1 > 0
+    lower = np.where(has_l1 & (values > 0), np.maximum(nonsmooth.lower, 0), nonsmooth.lower)
+    upper = np.where(has_l1 & (values < 0), np.minimum(nonsmooth.upper, 0), nonsmooth.upper)
     inverse = _Inverse(matrix)
     loose = np.ones(len(values), dtype=bool)
     gain = 0.0

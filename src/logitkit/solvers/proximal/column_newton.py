@@ -77,18 +77,18 @@ class _Model:
     """The quadratic at `point`, plus the kinks. It follows how far each row's scores have moved."""
 
     def __init__(self, objective: Objective, columns: Columns, point: Point) -> None:
-        assert objective.kinks is not None
+        assert objective.nonsmooth is not None
         self._objective, self._columns, self._point = objective, columns.matrix, point
-        self._kinks = kinks = objective.kinks
-        self._by_column = np.array(objective.penalty.kinks)
+        self._nonsmooth = nonsmooth = objective.nonsmooth
+        self._by_column = np.array(objective.penalty.nonsmooth)
         self._intercepts, self._coef = objective.split(point.parameters)
         self._rows = objective.at_rows(columns.source.whole, point.parameters)[1]
         self._scores = np.zeros_like(self._rows.residuals)
         self._own = diagonal_hessian(objective.on(columns.source), point.parameters)
         self._by_intercept = intercept_factor(objective, self._own.intercept_hessian)
 
-        pulls = kinks.pull(point.parameters, point.gradient)
-        movable = (point.parameters != 0) | (pulls > _NEARLY * kinks.l1)
+        pulls = nonsmooth.pull(point.parameters, point.gradient)
+        movable = (point.parameters != 0) | (pulls > _NEARLY * nonsmooth.l1)
         if objective.free is not None:
             movable &= objective.free
         self._movable = [np.flatnonzero(own) for own in objective.split(movable)[1]]
@@ -125,15 +125,17 @@ class _Model:
     def carried_on(self, values: Floats, momentum: Floats) -> Floats:
         """No value passes a kink."""
         ahead = values + momentum
-        return self._kinks.clip(np.where((ahead * values > 0) | (self._kinks.l1 == 0), ahead, 0.0))
+        return self._nonsmooth.clip(
+            np.where((ahead * values > 0) | (self._nonsmooth.l1 == 0), ahead, 0.0)
+        )
 
     def move_to(self, values: Floats) -> float:
         """Return the gain over the point."""
         objective, point = self._objective, self._point
         intercept_step, coef_step = objective.split(step := values - point.parameters)
         self._scores = self._columns.rmatmul(coef_step)
-        by_score, by_intercept = self._changes(objective.split(values)[0])
-        square = np.vdot(by_score, self._scores) + by_intercept.dot(intercept_step)
+        by_eta, by_intercept = self._changes(objective.split(values)[0])
+        square = np.vdot(by_eta, self._scores) + by_intercept.dot(intercept_step)
         square += np.vdot(self._stiffness * coef_step, coef_step)
         smooth = float(point.gradient.dot(step) + square / 2)
-        return -smooth - self._kinks.change(point.parameters, step)
+        return -smooth - self._nonsmooth.change(point.parameters, step)

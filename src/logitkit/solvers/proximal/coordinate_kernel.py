@@ -6,10 +6,10 @@ from logitkit._utils.compiling import kernel
 
 @kernel
 def _improved(
-    old: float, slope: float, curvature: float, kinks: Floats, i: int
+    old: float, slope: float, curvature: float, nonsmooth: Floats, i: int
 ) -> tuple[float, float]:
     """The best value of one coordinate, and the gain."""
-    l1, lower, upper = kinks[0, i], kinks[1, i], kinks[2, i]
+    l1, lower, upper = nonsmooth[0, i], nonsmooth[1, i], nonsmooth[2, i]
     pull = curvature * old - slope
     new = 0.0
     if pull > l1:
@@ -26,7 +26,7 @@ def descend(
     values: Floats,
     start: Floats,
     gradient: Floats,
-    kinks: Floats,
+    nonsmooth: Floats,
     curvatures: Floats,
     diagonal: Floats,
     pattern: Floats,
@@ -52,23 +52,23 @@ def descend(
     for sweep in range(1, max_sweeps + 1):
         previous, latest = latest, 0.0
         for i in range(len(values)):
-            old, score, column = values[i], cells[0, i], cells[1, i]
+            old, equation, column = values[i], cells[0, i], cells[1, i]
             slope = gradient[i] + diagonal[i] * (old - start[i])
-            if score >= 0:
+            if equation >= 0:
                 for other in range(len(pattern)):
-                    slope += pattern[score, other] * by_gram[other, column]
+                    slope += pattern[equation, other] * by_gram[other, column]
             for r in range(len(signs)):
                 slope += rows[i, r] * by_rows[r]
 
-            values[i], more = _improved(old, slope, curvatures[i], kinks, i)
+            values[i], more = _improved(old, slope, curvatures[i], nonsmooth, i)
             change = values[i] - old
             if change == 0:
                 continue
 
             latest += more
-            if score >= 0:
+            if equation >= 0:
                 for j in range(len(gram)):
-                    by_gram[score, j] += change * gram[column, j]
+                    by_gram[equation, j] += change * gram[column, j]
             for r in range(len(signs)):
                 by_rows[r] += change * signs[r] * rows[i, r]
         gain += latest
@@ -93,7 +93,7 @@ def sweep_columns(
     squares: Floats,
     stiffness: Floats,
     tilts: Floats,
-    kinks: Floats,
+    nonsmooth: Floats,
     n_sweeps: int,
 ) -> tuple[float, float]:
     """Improve `values` in place, as if each column had its mean taken from it.
@@ -115,7 +115,7 @@ def sweep_columns(
             slope = tilts[j] + stiffness[j] * old - means[j] * (total + weight * shift)
             for e in range(starts[j], starts[j + 1]):
                 slope += entries[e] * residuals[rows[e]]
-            values[j], more = _improved(old, slope, curvature, kinks, j)
+            values[j], more = _improved(old, slope, curvature, nonsmooth, j)
             change = values[j] - old
             if change == 0:
                 continue

@@ -12,9 +12,14 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
 from logitkit.core import Objective, Point
-from logitkit.solvers.driver import FLAT, Pace, Proposal, Solution, Status, minimise
+from logitkit.solvers.driver import FLAT, ConvergenceRate, Proposal, Solution, Status, minimise
 from logitkit.solvers.hessians import Curvature, intercept_factor
-from logitkit.solvers.plan import Rung, diagonal_rung, ladder, suits_columns
+from logitkit.solvers.plan import (
+    HessianApproximation,
+    diagonal_approximation,
+    hessian_options,
+    suits_columns,
+)
 from logitkit.solvers.proximal.column_newton import ColumnNewton, Columns
 from logitkit.solvers.proximal.quadratic import Quadratic
 
@@ -33,13 +38,13 @@ _COLUMNS_COST = 10
 class Proximal:
     """The curvature is measured again, or better, once slow steps have wasted what that costs."""
 
-    def __init__(self, ladder: Sequence[Rung]) -> None:
-        self._ladder, self._rung = ladder, ladder[0]
+    def __init__(self, hessian_options: Sequence[HessianApproximation]) -> None:
+        self._approximations, self._approximation = hessian_options, hessian_options[0]
         self._curvature: Curvature | None = None
         self._pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
         self._loss: Point | None = None
         self._answer: Floats | None = None
-        self._passes, self._pace = 0, Pace()
+        self._passes, self._convergence = 0, ConvergenceRate()
         self._waste = self._all_waste = 0.0
         self._patience = 1.0
 
@@ -47,10 +52,10 @@ class Proximal:
         self, objective: Objective, start: Floats | None, tolerance: float, max_steps: int
     ) -> Solution:
         """With no start, first fit a sample as closely as its own noise deserves."""
-        draw = self._rung.sample
+        draw = self._approximation.sample
         if start is None and draw is not None and (sample := draw()).class_totals.all():
             sample = sample.with_penalty(objective.penalty)
-            method, noise = Proximal(ladder(sample)), sample.size / sample.n_rows
+            method, noise = Proximal(hessian_options(sample)), sample.size / sample.n_rows
             solution = method.minimise_from_sample(sample, None, noise, 20)
             start = solution.parameters if solution.status is Status.CONVERGED else None
         return self.minimise(objective, start, tolerance, max_steps)
@@ -63,16 +68,16 @@ class Proximal:
         elif start is self._answer and self._loss is not None:
             start = self._loss.parameters  # One negligible step back, and needs no pass.
         self._objective, self._tolerance = objective, tolerance
-        self.exact = tolerance <= FLAT and self._ladder[-1].is_exact
+        self.exact = tolerance <= FLAT and self._approximations[-1].is_exact
         trace: list[float] = []
         for _ in range(2):
-            self._pace, self._gain = Pace(self._pace.rate), 0.0
+            self._convergence, self._gain = ConvergenceRate(self._convergence.rate), 0.0
             solution = minimise(objective, self, start, tolerance, max_steps - len(trace))
             solution.trace = trace + solution.trace
             if solution.status is not Status.STALLED:
                 break
             start, trace = solution.parameters, solution.trace[:-1]
-            self._rung, self._curvature = self._ladder[-1], None
+            self._approximation, self._curvature = self._approximations[-1], None
             self._pairs.clear()
         self._answer = (
             solution.parameters if solution.status is Status.CONVERGED and not self.exact else None
@@ -112,18 +117,18 @@ class Proximal:
             return self.propose(point)
         if not gain > 0:
             return Proposal(step, abs(gain), trusted=False)
-        self._pace.record(self._passes, gain)
-        if is_fresh and self._rung.is_exact:
+        self._convergence.record(self._passes, gain)
+        if is_fresh and self._approximation.is_exact:
             return Proposal(step, gain, trusted=True)
         if self.exact and gain <= FLAT * point.value:
-            self._rung, self._curvature, self._gain = self._ladder[-1], None, 0.0
+            self._approximation, self._curvature, self._gain = self._approximations[-1], None, 0.0
             return self.propose(point)
         assert self._curvature is not None
         if not len(self._curvature.gram):
-            return Proposal(step, _HIDDEN_BY_DIAGONAL * self._pace.gap(), trusted=False)
-        if self._pace.is_rapid:
+            return Proposal(step, _HIDDEN_BY_DIAGONAL * self._convergence.gap(), trusted=False)
+        if self._convergence.is_rapid:
             return Proposal(step, gain / 2, trusted=True)
-        return Proposal(step, self._pace.gap(), trusted=False)
+        return Proposal(step, self._convergence.gap(), trusted=False)
 
     def _gap_by_slopes(self, point: Point) -> float:
         """After a step from close by, the fall in the slopes shows the gap with no more solving."""
@@ -140,23 +145,27 @@ class Proximal:
         return np.sum(slopes**2 / (own + curvature.diagonal), where=slopes > 0)
 
     def _is_due(self) -> bool:
-        for rung in self._ladder:
-            if self._rung.steps < rung.steps <= self._all_waste:
-                self._rung, self._curvature, self._patience = rung, None, 1.0
-        return self._curvature is None or self._waste >= self._patience * (self._rung.steps - 1)
+        for approximation in self._approximations:
+            if self._approximation.steps < approximation.steps <= self._all_waste:
+                self._approximation, self._curvature, self._patience = approximation, None, 1.0
+        return self._curvature is None or self._waste >= self._patience * (
+            self._approximation.steps - 1
+        )
 
     def _measure(self, point: Point) -> None:
         slopes = self._objective.split(point.gradient)[1].ravel()
-        for rung in self._ladder[self._ladder.index(self._rung) :]:
-            curvature = rung.measure(point.parameters)
-            self._rung, self._curvature = rung, curvature
+        for approximation in self._approximations[
+            self._approximations.index(self._approximation) :
+        ]:
+            curvature = approximation.measure(point.parameters)
+            self._approximation, self._curvature = approximation, curvature
             if not slopes[curvature.diagonal == 0].any():  # Else a sample has missed a column.
                 break
         self._whitening = intercept_factor(
             self._objective, curvature.intercept_hessian
         ).inverse_root()
         self._waste = 0.0
-        if self._rung.is_exact:
+        if self._approximation.is_exact:
             self._pairs.clear()
         else:
             self._patience *= 2
@@ -169,8 +178,10 @@ class Proximal:
         movable = (
             np.ones(objective.size, dtype=bool) if objective.free is None else objective.free.copy()
         )
-        if objective.kinks and not has_gram:
-            wanted = objective.kinks.pull(point.parameters, point.gradient) > objective.kinks.l1
+        if objective.nonsmooth and not has_gram:
+            wanted = (
+                objective.nonsmooth.pull(point.parameters, point.gradient) > objective.nonsmooth.l1
+            )
             for moved in (point.parameters, *(moved for moved, _ in self._pairs)):
                 wanted |= moved != 0
             movable &= wanted
@@ -184,17 +195,17 @@ class Proximal:
         assert curvature is not None
         m, has_gram = len(whitening), len(curvature.gram) > 0
         movable = self._movable(point, has_gram)
-        places, ridge = movable[m:] - m, objective.ridge[movable]
-        coupling = curvature.coupling(places)
+        indices, ridge = movable[m:] - m, objective.ridge[movable]
+        coupling = curvature.coupling(indices)
 
         def inner(gradients: Floats) -> Floats:
             by_intercept = gradients[..., :m]
             by_coef = gradients[..., m:] - by_intercept @ coupling
             return np.concatenate([by_intercept @ whitening.T, by_coef], axis=-1)
 
-        diagonal = np.concatenate([np.ones(m), curvature.diagonal[places]])
+        diagonal = np.concatenate([np.ones(m), curvature.diagonal[indices]])
         model = Quadratic(
-            diagonal, curvature.pattern, curvature.gram, places if has_gram else places[:0],
+            diagonal, curvature.pattern, curvature.gram, indices if has_gram else indices[:0],
             np.empty((0, len(movable))), np.empty(0), curvature.quick_gram,
         )  # fmt: skip
         if self._pairs:
@@ -208,9 +219,9 @@ class Proximal:
 
         start = point.parameters[movable]
         start[:m] = 0.0
-        kinks = objective.kinks and objective.kinks.take(movable)
+        nonsmooth = objective.nonsmooth and objective.nonsmooth.take(movable)
         found, gain = model.minimise(
-            start, inner(point.gradient[movable]), kinks, _PLENTY * point.value
+            start, inner(point.gradient[movable]), nonsmooth, _PLENTY * point.value
         )
         step = np.zeros(objective.size)
         step[movable] = found
@@ -220,22 +231,22 @@ class Proximal:
 
 def proximal_for(objective: Objective) -> Proximal:
     if suits_columns(objective):
-        return _ThenByColumns([diagonal_rung(objective)])
-    return Proximal(ladder(objective))
+        return _ThenByColumns([diagonal_approximation(objective)])
+    return Proximal(hessian_options(objective))
 
 
 class _ThenByColumns(Proximal):
     """A diagonal is enough while the penalty is strong. Once it proves slow, it is given up."""
 
     def propose(self, point: Point) -> Proposal | None:
-        is_slow = self._objective.kinks is not None and self._all_waste > _COLUMNS_COST
+        is_slow = self._objective.nonsmooth is not None and self._all_waste > _COLUMNS_COST
         return None if is_slow else super().propose(point)
 
     def minimise(
         self, objective: Objective, start: Floats | None, tolerance: float, max_steps: int
     ) -> Solution:
         first = super().minimise(objective, start, tolerance, max_steps)
-        if first.status is not Status.STALLED or objective.kinks is None:
+        if first.status is not Status.STALLED or objective.nonsmooth is None:
             return first
         method = ColumnNewton(objective, self._columns, tolerance)
         trace = first.trace[:-1]

@@ -8,11 +8,11 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
 from logitkit.core.cholesky import solver_of
-from logitkit.core.penalty import Kinks
+from logitkit.core.penalty import NonSmooth
 
 # Up to the first size a solve is cheap enough always to be made; past the second it never is.
-_SMALL_FACE = 128
-_LARGE_FACE = 4096
+_SMALL_ACTIVE_SET = 128
+_LARGE_ACTIVE_SET = 4096
 _MAX_ROUNDS = 40
 _FEW_ROUNDS = 2
 _SETTLED = 1e-3
@@ -25,7 +25,7 @@ class Quadratic:
     diagonal: Floats
     pattern: Floats
     gram: Floats
-    places: Integers  # Of the last entries within the Kronecker product. The others have no part.
+    indices: Integers  # Of the last entries within the Kronecker product. The others have no part.
     rows: Floats
     signs: Floats
     quick_gram: Floats  # The same, in single precision if it has no more digits than that.
@@ -52,28 +52,31 @@ class Quadratic:
         return replace(self, diagonal=diagonal, pattern=pattern, rows=rows, signs=signs)
 
     def minimise(
-        self, start: Floats, gradient: Floats, kinks: Kinks | None, plenty: float
+        self, start: Floats, gradient: Floats, nonsmooth: NonSmooth | None, plenty: float
     ) -> tuple[Floats, float]:
         """Return the best step from `start`, and its gain. A gain of `plenty` is not perfected."""
-        if kinks is None:
+        if nonsmooth is None:
             matrix = self._block(np.arange(len(start))).astype(float, copy=False)
             step = -solver_of(matrix)(gradient)
             return step, -float(gradient.dot(step)) / 2
-        from logitkit.solvers.proximal.active_set import are_loose, minimise_on_active_set
+        from logitkit.solvers.proximal.active_set import are_active, minimise_on_active_set
 
         values, gain = start.copy(), 0.0
         for rounds in range(1, _MAX_ROUNDS + 1):
-            settled, slopes = self._descend(values, start, gradient, kinks, gain)
+            settled, slopes = self._descend(values, start, gradient, nonsmooth, gain)
             step, gain_before = values - start, gain
-            gain = -float((gradient + slopes).dot(step)) / 2 - kinks.change(start, step)
-            face = np.flatnonzero(are_loose(values, kinks))
-            if not (len(self.gram) and 0 < len(face) <= (_SMALL_FACE if settled else _LARGE_FACE)):
+            gain = -float((gradient + slopes).dot(step)) / 2 - nonsmooth.change(start, step)
+            active = np.flatnonzero(are_active(values, nonsmooth))
+            if not (
+                len(self.gram)
+                and 0 < len(active) <= (_SMALL_ACTIVE_SET if settled else _LARGE_ACTIVE_SET)
+            ):
                 break
             if rounds > 1 and gain - gain_before <= _SETTLED * gain:
                 break
-            matrix = self._block(face)
-            values[face], more = minimise_on_active_set(
-                matrix, values[face], slopes[face], kinks.take(face)
+            matrix = self._block(active)
+            values[active], more = minimise_on_active_set(
+                matrix, values[active], slopes[active], nonsmooth.take(active)
             )
             gain += more
             if (settled and more <= _SETTLED * gain) or (gain > plenty and rounds >= _FEW_ROUNDS):
@@ -81,18 +84,18 @@ class Quadratic:
         return values - start, gain
 
     def _descend(
-        self, values: Floats, start: Floats, gradient: Floats, kinks: Kinks, gain: float
+        self, values: Floats, start: Floats, gradient: Floats, nonsmooth: NonSmooth, gain: float
     ) -> tuple[bool, Floats]:
         """Improve `values` in place. Return whether they have settled, and the slopes there."""
         from logitkit.solvers.proximal.coordinate_kernel import descend
 
         step = values - start
         by_gram = self._by_gram(step[None], self.gram)
-        may_solve = 0 < len(self.places) <= _LARGE_FACE
+        may_solve = 0 < len(self.indices) <= _LARGE_ACTIVE_SET
         # After a solve, descent only has to free values. Before it, it may do for a solve's cost.
-        sweeps = 50 if not may_solve else 4 if gain else 10 + len(self.places) // 64
+        sweeps = 50 if not may_solve else 4 if gain else 10 + len(self.indices) // 64
         settled = descend(
-            values, start, gradient, np.array(kinks), self._curvatures, self.diagonal,
+            values, start, gradient, np.array(nonsmooth), self._curvatures, self.diagonal,
             self.pattern, self.gram, self._cells, by_gram[0],
             np.ascontiguousarray(self.rows.T), self.signs, self.rows.dot(step) * self.signs,
             sweeps, may_solve, _SETTLED, gain,
@@ -102,42 +105,42 @@ class Quadratic:
     def _by_gram(self, vectors: Floats, gram: Floats) -> Floats:
         k, p = len(self.pattern), len(gram)
         spread = np.zeros((len(vectors), k * p), gram.dtype)
-        spread[:, self.places] = vectors[:, vectors.shape[1] - len(self.places) :]
+        spread[:, self.indices] = vectors[:, vectors.shape[1] - len(self.indices) :]
         products = spread.reshape(len(vectors) * k, p).dot(gram) if spread.any() else spread
         return products.reshape(len(vectors), k, p)
 
     def _times(self, vectors: Floats, by_gram: Floats) -> Floats:
         result = vectors * self.diagonal + (vectors @ self.rows.T * self.signs) @ self.rows
-        if len(self.places):
+        if len(self.indices):
             products = (self.pattern @ by_gram).reshape(len(vectors), -1)
-            result[:, -len(self.places) :] += products[:, self.places]
+            result[:, -len(self.indices) :] += products[:, self.indices]
         return result
 
     @cached_property
     def _cells(self) -> Integers:
         cells = np.full((2, len(self.diagonal)), -1)
-        cells[:, len(self.diagonal) - len(self.places) :] = np.divmod(self.places, len(self.gram))
+        cells[:, len(self.diagonal) - len(self.indices) :] = np.divmod(self.indices, len(self.gram))
         return cells
 
     @cached_property
     def _curvatures(self) -> Floats:
         curvatures = self.diagonal + self.signs.dot(np.square(self.rows))
-        if len(self.places):
+        if len(self.indices):
             own = np.outer(self.pattern.diagonal(), self.gram.diagonal()).ravel()
-            curvatures[-len(self.places) :] += own[self.places]
+            curvatures[-len(self.indices) :] += own[self.indices]
         return np.maximum(curvatures, 1e-6 * self.diagonal)
 
-    def _block(self, face: Integers) -> Floats:
+    def _block(self, active: Integers) -> Floats:
         gram = self.quick_gram
-        rows = self.rows[:, face].astype(gram.dtype)
-        scores, columns = self._cells[:, face]
+        rows = self.rows[:, active].astype(gram.dtype)
+        eta, columns = self._cells[:, active]
         block = (rows.T * self.signs.astype(gram.dtype)) @ rows
-        first = np.count_nonzero(scores < 0)
-        scores, columns = scores[first:], columns[first:]
+        first = np.count_nonzero(eta < 0)
+        eta, columns = eta[first:], columns[first:]
         products = gram.take(columns, axis=0).take(columns, axis=1)
         products *= (
-            float(self.pattern[0, 0]) if len(self.pattern) == 1 else self.pattern[scores][:, scores]
+            float(self.pattern[0, 0]) if len(self.pattern) == 1 else self.pattern[eta][:, eta]
         )
         block[first:, first:] += products
-        block.ravel()[:: len(face) + 1] += self.diagonal[face]
+        block.ravel()[:: len(active) + 1] += self.diagonal[active]
         return block

@@ -36,68 +36,68 @@ def solve_on_working_sets(
     max_steps: int,
 ) -> tuple[list[Solution], Floats]:
     """Stop once most columns are needed. Return the solutions so far, and where to go on from."""
-    strengths = [penalty.kinks.l1.sum() if penalty.kinks else 0.0 for penalty in penalties]
+    strengths = [penalty.nonsmooth.l1.sum() if penalty.nonsmooth else 0.0 for penalty in penalties]
     current = objective.with_penalty(penalties[0])
     loss = current.loss(current.null_parameters() if start is None else current.feasible(start))
     done: list[Solution] = []
     drafts: dict[int, Solution] = {}
-    urges = _urges(current, loss)
+    violations = _violations(current, loss)
     while len(done) < len(penalties) and np.isfinite(loss.value + loss.gradient.sum()):
-        if (columns := _choose(objective, urges)) is None:
+        if (columns := _choose(objective, violations)) is None:
             break
         first = len(done)
-        is_crowded = np.count_nonzero(urges > 1) > len(columns)
+        is_crowded = np.count_nonzero(violations > 1) > len(columns)
         batch = _batch(strengths, first, 1 if is_crowded else _MAX_BATCH)
         part = current.with_columns(columns, objective.source.columns(columns))
-        places = objective.places(columns)
+        indices = objective.indices(columns)
         method = proximal_for(part)
-        method.remember(Point(loss.parameters[places], loss.value, loss.gradient[places]))
+        method.remember(Point(loss.parameters[indices], loss.value, loss.gradient[indices]))
         for i in batch:
             earlier = drafts[i].trace[:-1] or drafts[i].trace if i in drafts else []
             guess = drafts[i].parameters if i in drafts else _guess(drafts, strengths, i, loss)
             solution = method.minimise(
                 part.with_penalty(penalties[i].take(columns)),
-                guess[places],
+                guess[indices],
                 max(goals[i], _LOOSE * is_crowded),
                 max_steps - len(earlier),
             )
-            drafts[i] = _widened(solution, earlier, places, objective.size)
+            drafts[i] = _widened(solution, earlier, indices, objective.size)
 
-        urges, has_failed = np.zeros(objective.n_columns), False
+        violations, has_failed = np.zeros(objective.n_columns), False
         for i, check in zip(
             batch, objective.losses([drafts[i].parameters for i in batch]), strict=True
         ):
-            own = _urges(objective.with_penalty(penalties[i]), check)
+            own = _violations(objective.with_penalty(penalties[i]), check)
             if not has_failed:
                 loss = check
                 lacks = is_crowded or np.delete(own, columns).max() > 1
                 has_failed = lacks and drafts[i].status is not Status.OUT_OF_STEPS
                 done += [] if has_failed else [drafts[i]]
-            urges = np.maximum(urges, own) if has_failed else urges
+            violations = np.maximum(violations, own) if has_failed else violations
         if not has_failed and len(done) < len(penalties):
             current = objective.with_penalty(penalties[len(done)])
-            urges = _urges(current, loss)
+            violations = _violations(current, loss)
     return done, loss.parameters
 
 
-def _urges(objective: Objective, loss: Point) -> Floats:
+def _violations(objective: Objective, loss: Point) -> Floats:
     """For each column, its pull as a multiple of its L1 penalty; infinite if it is not zero."""
-    kinks, at = objective.kinks, loss.parameters
-    assert kinks is not None
-    pull = kinks.pull(at, loss.gradient) * (1 if objective.free is None else objective.free)
-    urges = np.where(at != 0, np.inf, pull / np.maximum(kinks.l1, 1e-300))
-    return objective.split(urges)[1].max(axis=0)
+    nonsmooth, at = objective.nonsmooth, loss.parameters
+    assert nonsmooth is not None
+    pull = nonsmooth.pull(at, loss.gradient) * (1 if objective.free is None else objective.free)
+    violations = np.where(at != 0, np.inf, pull / np.maximum(nonsmooth.l1, 1e-300))
+    return objective.split(violations)[1].max(axis=0)
 
 
-def _choose(objective: Objective, urges: Floats) -> Integers | None:
+def _choose(objective: Objective, violations: Floats) -> Integers | None:
     """Return None if a set would save too little to repay copying its columns."""
     p = objective.n_columns
-    n_active = int(np.count_nonzero(urges == np.inf))
+    n_active = int(np.count_nonzero(violations == np.inf))
     most = max(n_active + max(_FEWEST, n_active), objective.n_rows // _AMPLE_ROWS)
-    size = min(most, int(np.count_nonzero(urges > _NEARLY)) + _FEWEST // 5)
+    size = min(most, int(np.count_nonzero(violations > _NEARLY)) + _FEWEST // 5)
     if 2 * size > p or (size > MAX_MATRIX_SIZE and 20 * size > p):
         return None
-    return np.sort(np.argpartition(-urges, size)[:size])
+    return np.sort(np.argpartition(-violations, size)[:size])
 
 
 def _batch(strengths: Sequence[float], first: int, most: int) -> list[int]:
@@ -121,7 +121,7 @@ def _guess(drafts: dict[int, Solution], strengths: Sequence[float], i: int, loss
     return np.where(guess * latest > 0, guess, 0.0)
 
 
-def _widened(solution: Solution, earlier: list[float], places: Integers, size: int) -> Solution:
+def _widened(solution: Solution, earlier: list[float], indices: Integers, size: int) -> Solution:
     parameters = np.zeros(size)
-    parameters[places] = solution.parameters
+    parameters[indices] = solution.parameters
     return replace(solution, parameters=parameters, trace=earlier + solution.trace, last=None)
