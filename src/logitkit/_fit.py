@@ -1,7 +1,7 @@
 """The steps of a fit, in order."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from msgspec import structs
 
@@ -24,14 +24,38 @@ from logitkit.metrics.predictions import rankings
 from logitkit.metrics.ranking import best_threshold
 from logitkit.model import Model
 from logitkit.model.record import Record
-from logitkit.options import FitOptions, document
+from logitkit.options import FitKeywords, FitOptions, document
 
 
-def fit(data: Any, formula: str | None = None, **options: Any) -> Model:
-    """Fit a logistic regression to a table, by `target=` or by formula.
+def fit(data: Any, formula: str | None = None, **options: Unpack[FitKeywords]) -> Model:
+    """Fit a logistic regression to a table.
 
-    `data` is a file, a folder or a pattern, or a pandas, Polars, Arrow or Dask frame. `formula`
-    is like "low ~ log(lwt) + C(race) + smoke:age". A mistake in either raises `InputError`.
+    Give either `target` or `formula`. By default there is no penalty, as in R's glm.
+
+    Parameters
+    ----------
+    data : path or DataFrame
+        A file, a folder or a pattern of files, or a pandas, Polars, Arrow or Dask frame.
+    formula : str, optional
+        The target and the terms, as in ``"low ~ log(lwt) + C(race) + smoke:age"``.
+    **options
+        The column to predict, as `target`, and the other options that `FitKeywords` lists.
+
+    Returns
+    -------
+    Model
+        The fitted model. Print it for a summary.
+
+    Raises
+    ------
+    InputError
+        If there is a mistake in the data or the options.
+
+    Examples
+    --------
+    >>> model = logitkit.fit("examples/credit.csv", "Status ~ Age + Records", positive="bad")
+    >>> model.coefficients()["odds_ratio"].round(2).to_list()
+    [None, 0.97, 4.68]
     """
     settings = FitOptions.checked(**options)
     growth = _growth(formula, settings)

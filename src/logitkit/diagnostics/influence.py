@@ -1,6 +1,6 @@
 """Residuals, leverage and Cook's distance of each row."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -10,9 +10,10 @@ from logitkit.core import Block, Sums
 from logitkit.diagnostics.training import TrainingFit, on_training_rows
 from logitkit.inference.leverage import SURE_LEVERAGE, Rows, reduce_rows
 from logitkit.model import Model
+from logitkit.options import ReadKeywords
 
 
-def influence(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
+def influence(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> pl.DataFrame:
     """A row for each row of the training data, null where that was left out.
 
     Binary models give R's values. With more classes, residuals have no sign, and an ordinal model

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 import polars as pl
@@ -24,14 +24,14 @@ from logitkit.metrics.outcomes import completeness, lacking_outcomes
 from logitkit.model import Model, check_model
 from logitkit.model.coefficients import as_columns, wald_figures
 from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
-from logitkit.options import ReadOptions
+from logitkit.options import ReadKeywords, ReadOptions
 
 # The most that any row's score moves in the central difference that gives a derivative.
 _NUDGE = 1e-4
 Factors = dict[str, list[Floats]]
 
 
-def marginal_effects(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
+def marginal_effects(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> pl.DataFrame:
     """The mean change in probability over these rows, with delta-method errors.
 
     For a number it is the slope, or with two values the change from the lower to the higher. For a

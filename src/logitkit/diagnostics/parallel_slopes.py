@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -15,12 +15,15 @@ from logitkit.core import Binomial, Block, Cholesky, Objective, Ordinal, Sums
 from logitkit.diagnostics.training import check_trusts_likelihood, on_training_rows
 from logitkit.inference.results import Subproblem
 from logitkit.model import Model, check_model
+from logitkit.options import ReadKeywords
 from logitkit.solvers import FULL_PRECISION, Status, solve
 
 _SCHEMA = {"term": pl.String, "df": pl.Int64, "statistic": pl.Float64, "p_value": pl.Float64}
 
 
-def proportional_odds_test(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
+def proportional_odds_test(
+    model: Model, data: Any, **read_options: Unpack[ReadKeywords]
+) -> pl.DataFrame:
     """Fit a binary model at each threshold and compare their slopes: all together, then by term.
 
     A small p-value is evidence against proportional odds. `data` is the training data.

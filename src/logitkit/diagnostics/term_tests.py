@@ -1,7 +1,7 @@
 """Likelihood-ratio tests of whole terms."""
 
 from math import nan
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from logitkit.diagnostics.training import check_trusts_likelihood, on_training_r
 from logitkit.inference.firth import Firth
 from logitkit.inference.submodels import Submodels
 from logitkit.model import Model
+from logitkit.options import ReadKeywords
 from logitkit.solvers import Status
 
 _SCHEMA = {"term": pl.String, "df": pl.Int64} | dict.fromkeys(
@@ -18,7 +19,7 @@ _SCHEMA = {"term": pl.String, "df": pl.Int64} | dict.fromkeys(
 )
 
 
-def lr_tests(model: Model, data: Any, **read_options: Any) -> pl.DataFrame:
+def lr_tests(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> pl.DataFrame:
     """Drop each term that no interaction contains, as R's `drop1`. `data` is the training data.
 
     `aic` is the smaller model's. A Firth fit is tested by its penalised likelihood, with no `aic`.

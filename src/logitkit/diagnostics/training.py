@@ -18,7 +18,7 @@ from logitkit.io.opening import open_whole
 from logitkit.metrics.outcomes import Observed, observe
 from logitkit.model import Model, check_model
 from logitkit.model.record import MAXIMA, Record
-from logitkit.options import FitOptions, ReadOptions
+from logitkit.options import FitOptions, ReadKeywords, ReadOptions
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class TrainingFit:
 
 @contextmanager
 def on_training_rows(
-    model: Model, data: Any, purpose: str, read_options: dict[str, Any]
+    model: Model, data: Any, purpose: str, read_options: ReadKeywords
 ) -> Iterator[TrainingFit]:
     check_model(model)
     with open_whole(data, ReadOptions.checked(**read_options), "A diagnostic") as table:

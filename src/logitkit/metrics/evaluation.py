@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from logitkit.model import Model, check_model
 from logitkit.model.batch import decide
 from logitkit.model.layout import Grid, Section
 from logitkit.model.summary import MEASURE_NAMES
-from logitkit.options import ReadOptions
+from logitkit.options import ReadKeywords, ReadOptions
 
 IN_SAMPLE, OTHER_DATA = "in-sample", "other data"
 
@@ -44,7 +44,7 @@ class _Part(NamedTuple):
     tallies: Sums
 
 
-def evaluate(model: Model, data: Any, **read_options: Any) -> dict[str, Any]:
+def evaluate(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> dict[str, Any]:
     """Measures of ranking, calibration and classification, weighted if the data has the weights."""
     scores, notices = scores_and_notices(model, data, **read_options)
     warn_of(notices, stacklevel=2)
@@ -52,14 +52,14 @@ def evaluate(model: Model, data: Any, **read_options: Any) -> dict[str, Any]:
 
 
 def scores_and_notices(
-    model: Model, data: Any, **read_options: Any
+    model: Model, data: Any, **read_options: Unpack[ReadKeywords]
 ) -> tuple[dict[str, Any], list[DataNotice]]:
     check_model(model)
     with open_data(data, ReadOptions.checked(**read_options)) as table:
         return _judged(model, table)[1:]
 
 
-def judge(model: Model, data: Any, **read_options: Any) -> Judged:
+def judge(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> Judged:
     if isinstance(data, Judged):
         return data
     check_model(model)

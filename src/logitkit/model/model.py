@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import msgspec
 import numpy as np
@@ -25,7 +25,7 @@ from logitkit.model.coefficients import coefficient_table
 from logitkit.model.record import CLASS_MEASURES, Record, read_record, write_record
 from logitkit.model.scoring import Scorer
 from logitkit.model.summary import summarise
-from logitkit.options import Label, ReadOptions, check_number
+from logitkit.options import Label, ReadKeywords, ReadOptions, check_number
 
 Result = TypeVar("Result")
 
@@ -92,21 +92,21 @@ class Model:
         """Measures of the fit, and how it was made."""
         return dict(msgspec.to_builtins(self.record.statistics))
 
-    def predict_proba(self, data: Any, **read_options: Any) -> Floats:
+    def predict_proba(self, data: Any, **read_options: Unpack[ReadKeywords]) -> Floats:
         """Probabilities (rows, classes) for files or a frame. Columns are matched by name.
 
         A row that cannot be scored gets NaN, and a `DataNotice` says why.
         """
         return _stacked(self._collected(data, read_options, attrgetter("probabilities")))
 
-    def predict(self, data: Any, **read_options: Any) -> NDArray[Any]:
+    def predict(self, data: Any, **read_options: Unpack[ReadKeywords]) -> NDArray[Any]:
         """The likeliest class of each row, or that which the threshold gives. None if unscored."""
         decisions = _stacked(self._collected(data, read_options, attrgetter("decisions")))
         is_scored = decisions.min(initial=0) >= 0
         return np.array(self.classes if is_scored else [*self.classes, None]).take(decisions)
 
     def predict_interval(
-        self, data: Any, level: float | None = None, **read_options: Any
+        self, data: Any, level: float | None = None, **read_options: Unpack[ReadKeywords]
     ) -> tuple[Floats, Floats]:
         """Lower and upper confidence limits of `predict_proba`. `level` defaults to the fit's."""
         parts = self._collected(data, read_options, lambda batch: batch.limits(level))
@@ -123,12 +123,16 @@ class Model:
             found = replace(found, scores=kept)
         return Model(replace(self.record, threshold=float(threshold), validation=found))
 
-    def contributions(self, data: Any, **read_options: Any) -> pl.DataFrame:
+    def contributions(self, data: Any, **read_options: Unpack[ReadKeywords]) -> pl.DataFrame:
         """How far each column moves each row's log-odds from those of a typical row."""
         return pl.concat(self._collected(data, read_options, Batch.contributions))
 
     def reasons(
-        self, data: Any, top: int = 3, towards: Label | None = None, **read_options: Any
+        self,
+        data: Any,
+        top: int = 3,
+        towards: Label | None = None,
+        **read_options: Unpack[ReadKeywords],
     ) -> pl.DataFrame:
         """Name the columns that push each row hardest towards a class.
 
@@ -190,7 +194,7 @@ class Model:
     def _collected(
         self,
         data: Any,
-        read_options: dict[str, Any],
+        read_options: ReadKeywords,
         function: Callable[[Batch], Result],
     ) -> list[Result]:
         if self.record.is_from_estimator:

@@ -8,6 +8,7 @@ from logitkit.options.declaring import (
     document,
     split_commas,
 )
+from logitkit.options.keywords import FitKeywords, ReadKeywords
 from logitkit.options.solver import (
     MAX_STEPS,
     TOLERANCE,
@@ -41,10 +42,12 @@ __all__ = [
     "MULTICLASS",
     "SQL_TABLE",
     "TOLERANCE",
+    "FitKeywords",
     "FitOptions",
     "GradientDescent",
     "Label",
     "Options",
+    "ReadKeywords",
     "ReadOptions",
     "Solver",
     "StochasticGradientDescent",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
-from inspect import Parameter, signature
+from inspect import Parameter, cleandoc, signature
 from math import inf, nan
 from numbers import Integral, Real
 from typing import Any, Self
@@ -148,14 +148,17 @@ class Options:
 
 
 def document(function: Any, options: type[Options]) -> None:
-    """Show the options behind a function's **keywords to `help` and to editors."""
+    """Spell out a function's **options in its signature, and in place of their docstring entry."""
     own = signature(function)
     keywords = [
         Parameter(o.name, Parameter.KEYWORD_ONLY, default=o.default) for o in fields(options)
     ]
     function.__signature__ = own.replace(parameters=[*own.parameters.values()][:-1] + keywords)
-    lines = (f"\n    {each.name}: {describe(each)}" for each in fields(options))
-    function.__doc__ = (function.__doc__ or "") + "".join(lines)
+    entries = (
+        f"{each.name} : default={each.default!r}\n    {describe(each)}" for each in fields(options)
+    )
+    text = cleandoc(function.__doc__ or "")
+    function.__doc__ = re.sub(r"\*\*options\n    .*", lambda _: "\n".join(entries), text)
 
 
 def split_commas(items: Sequence[Any], known: Collection[str]) -> list[str]:

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
@@ -20,6 +20,7 @@ from logitkit.model import Model
 from logitkit.model.cautions import all_checks
 from logitkit.model.layout import Grid
 from logitkit.model.summary import class_counts, summarise
+from logitkit.options import ReadKeywords
 from logitkit.plots.effects import MAX_TERMS, odds_ratio_rows, sampled
 from logitkit.reporting.findings import by_influence, findings
 
@@ -41,7 +42,7 @@ _PERFORMANCE = {
 }
 
 
-def report(model: Model, data: Any, path: PathLike, **read_options: Any) -> None:
+def report(model: Model, data: Any, path: PathLike, **read_options: Unpack[ReadKeywords]) -> None:
     """Write one HTML file that needs no network, judging the model on `data`."""
     check_suffix(path, ".html", ".htm")
     check_writable(path)
