@@ -1,4 +1,4 @@
-"""Make a flag of each declared option."""
+"""The commands: fit, evaluate, predict, show, export and diagnose. Their docstrings are help."""
 
 import atexit
 import gc
@@ -32,7 +32,7 @@ Command = TypeVar("Command", bound=Callable[..., None])
 if TYPE_CHECKING:
     from logitkit.model import Model
 
-# Apart from 1, for a mistake that stops a command, and 2, for one in its arguments.
+# An exit status. 1 is for an error that stops a command, and 2 for an error in its arguments.
 _SOME_UNSCORED = 3
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -50,19 +50,20 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not the summar
 
 
 def with_flags(options: type[Options]) -> Callable[[Command], Command]:
-    """Put the options in the place of a command's **keywords."""
+    """Replace a command's **options with a flag for each declared option."""
 
     def decorate(command: Command) -> Command:
-        own = signature(command)
-        parameters = [p for p in own.parameters.values() if p.kind is not Parameter.VAR_KEYWORD]
+        original = signature(command)
+        parameters = [
+            p for p in original.parameters.values() if p.kind is not Parameter.VAR_KEYWORD
+        ]
         for option in sorted(fields(options), key=lambda o: o.metadata["group"]):
             kind: Any = option.metadata["flag"]
             is_list = kind == list[str]
             name = option.name.replace("_", "-")
+            is_negatable = kind is bool and option.default is not False
             flag = typer.Option(
-                f"--{name}/--no-{name}"
-                if kind is bool and option.default is not False
-                else f"--{name}",
+                f"--{name}/--no-{name}" if is_negatable else f"--{name}",
                 help=describe(option) + (" Repeat it for more." if is_list else ""),
                 rich_help_panel=option.metadata["group"],
             )
@@ -73,7 +74,7 @@ def with_flags(options: type[Options]) -> Callable[[Command], Command]:
                     option.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation
                 )
             )
-        command.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__signature__ = original.replace(parameters=parameters)  # type: ignore[attr-defined]
         return command
 
     return decorate
@@ -251,7 +252,7 @@ def export(
         say(f"Wrote {out}.")
 
 
-class Question(StrEnum):
+class Diagnostic(StrEnum):
     lr_tests = "lr-tests"
     marginal_effects = "marginal-effects"
     vif = "vif"
@@ -263,9 +264,9 @@ class Question(StrEnum):
 @with_flags(ReadOptions)
 def diagnose(
     question: Annotated[
-        Question,
+        Diagnostic,
         typer.Argument(
-            metavar="QUESTION", help=f"One of {listing(each.value for each in Question)}."
+            metavar="QUESTION", help=f"One of {listing(each.value for each in Diagnostic)}."
         ),
     ],
     model_file: ModelFile,
@@ -282,15 +283,15 @@ def diagnose(
 
     check_suffix(out, *TABLE_SUFFIXES)
     _check_output(out, model_file, *filter(None, [data]))
-    if (data is None) != (question is Question.vif):
+    if (data is None) != (question is Diagnostic.vif):
         raise InputError(f"{question} needs {'no data file' if data else 'the data file too'}.")
     with showing_progress():
-        answer = getattr(logitkit, question.name)
+        function = getattr(logitkit, question.name)
         model = logitkit.load(model_file)
-        table = answer(model) if data is None else answer(model, data, **options)
+        table = function(model) if data is None else function(model, data, **options)
     if as_json:
         _print_json(table.to_dicts())
-    if out is not None or (question is Question.influence and not as_json):
+    if out is not None or (question is Diagnostic.influence and not as_json):
         write_table([table], out)
     elif not as_json:
         print(frame_as_text(table))
@@ -326,7 +327,7 @@ def _print_json(value: object) -> None:
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # A last search for cycles would add a tenth to a short command.
+    atexit.register(gc.freeze)  # Garbage collection at exit would add 10% to a short command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

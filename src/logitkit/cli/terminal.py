@@ -1,4 +1,4 @@
-"""Standard error: progress on long work, and messages."""
+"""Print messages and progress to standard error."""
 
 import sys
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from time import monotonic
 
 from logitkit._utils.progress import announcing_to
 
-# A log gets no progress for quick work, and a line now and then for slow work.
+# When standard error is not a terminal, progress is printed no more often than this.
 _SECONDS_BETWEEN_LINES = 3.0
 
 

@@ -1,4 +1,4 @@
-"""Questions put to a fitted model. Each answer is a Polars frame."""
+"""Tests and diagnostics of a fitted model. Each returns a Polars frame."""
 
 from logitkit.diagnostics.inflation import vif
 from logitkit.diagnostics.influence import influence

@@ -12,7 +12,7 @@ from logitkit._utils.arrays import Floats, Mask
 from logitkit._utils.distributions import chi_square_p
 from logitkit._utils.errors import InputError
 from logitkit.core import Binomial, Block, Cholesky, Objective, Ordinal, Sums
-from logitkit.diagnostics.training import check_trusts_likelihood, on_training_rows
+from logitkit.diagnostics.training import check_likelihood_tests_valid, on_training_rows
 from logitkit.inference.results import Subproblem
 from logitkit.model import Model, check_model
 from logitkit.options import ReadKeywords
@@ -24,27 +24,51 @@ _SCHEMA = {"term": pl.String, "df": pl.Int64, "statistic": pl.Float64, "p_value"
 def proportional_odds_test(
     model: Model, data: Any, **read_options: Unpack[ReadKeywords]
 ) -> pl.DataFrame:
-    """Fit a binary model at each threshold and compare their slopes: all together, then by term.
+    """Test an ordinal model's assumption of proportional odds, by Brant's test.
 
-    A small p-value is evidence against proportional odds. `data` is the training data.
+    The test fits a binary model at each threshold, and compares their slopes by a Wald test. A
+    small p-value is evidence against proportional odds.
+
+    Parameters
+    ----------
+    model : Model
+        An unpenalised model that was fitted with ``multiclass="ordinal"``.
+    data : path or DataFrame
+        The data that the model was fitted to.
+    **read_options
+        Options for reading `data`, as in `fit`, such as `delimiter`.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for all terms together and then one for each term, with the columns ``term``,
+        ``df``, ``statistic`` (chi-squared) and ``p_value``.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> data = pl.read_csv("examples/credit.csv")
+    >>> data = data.with_columns(Years=pl.col("Time").clip(24, 48) // 12)
+    >>> model = logitkit.fit(data, "Years ~ Age + Records", multiclass="ordinal")
+    >>> table = logitkit.proportional_odds_test(model, data)
+    >>> table["term"].to_list(), table["p_value"].round(2).to_list()
+    (['(all terms)', 'Age', 'Records'], [0.09, 0.16, 0.08])
     """
     check_model(model)
     if not isinstance(model.record.model_type, Ordinal):
         raise InputError(
             "Proportional odds is an assumption of ordinal models, and this is not one."
         )
-    with on_training_rows(model, data, "the test of proportional odds", read_options) as restored:
-        problem, spec = restored.problem, restored.problem.spec
-        check_trusts_likelihood(restored, model.record, "The test of proportional odds")
+    with on_training_rows(model, data, "the test of proportional odds", read_options) as fitted:
+        problem, spec = fitted.problem, fitted.problem.spec
+        check_likelihood_tests_valid(fitted, model.record, "The test of proportional odds")
         objectives, fits = [], []
         for cut, label in enumerate(model.classes[:-1]):
             source = problem.source.changed(partial(_above, cut))
-            objective = Subproblem(source, Binomial(), problem.order, True, None, None).objective(
-                restored.aliased
-            )
-            if (
-                solution := solve(objective, tolerance=FULL_PRECISION)
-            ).status is not Status.CONVERGED:
+            binary = Subproblem(source, Binomial(), problem.order, True, None, None)
+            objective = binary.objective(fitted.aliased)
+            solution = solve(objective, tolerance=FULL_PRECISION)
+            if solution.status is not Status.CONVERGED:
                 raise InputError(
                     f"The classes above {label!r} are separated from the others, or nearly, so "
                     "the test is not defined. Merge rare classes or levels."
@@ -54,7 +78,7 @@ def proportional_odds_test(
         covariance = _joint_covariance(objectives, np.array(fits))
 
     def test(name: str, columns: Mask) -> tuple[Any, ...]:
-        chosen = np.eye(objective.size)[1:][(columns & ~restored.aliased)[problem.order]]
+        chosen = np.eye(objective.size)[1:][(columns & ~fitted.aliased)[problem.order]]
         contrasts = np.kron(np.diff(np.eye(len(fits)), axis=0), chosen)
         differences = contrasts @ np.ravel(fits)
         statistic = float(
@@ -62,10 +86,9 @@ def proportional_odds_test(
         )
         return name, len(contrasts), statistic, chi_square_p(statistic, len(contrasts))
 
-    parts = {"(all terms)": spec.columns_of(spec.terms)} | {
-        t: spec.columns_of({t}) for t in spec.terms
-    }
-    return pl.DataFrame([test(*part) for part in parts.items()], _SCHEMA, orient="row")
+    tests = [test("(all terms)", spec.columns_of(spec.terms))]
+    tests += [test(term, spec.columns_of({term})) for term in spec.terms]
+    return pl.DataFrame(tests, _SCHEMA, orient="row")
 
 
 def _above(cut: int, block: Block) -> Block:
@@ -78,12 +101,9 @@ def _joint_covariance(objectives: list[Objective], fits: Floats) -> Floats:
 
     def sums(block: Block) -> Sums:
         matrix = block.matrix.loaded()
-        scores = (
-            matrix.matmul(fits[:, 1:])
-            + fits[:, :1]
-            + (0 if block.offsets is None else block.offsets)
-        )
-        below, above = (1 / (1 + np.exp(sign * scores)) for sign in (1, -1))
+        offsets = 0 if block.offsets is None else block.offsets
+        eta = matrix.matmul(fits[:, 1:]) + fits[:, :1] + offsets
+        below, above = (1 / (1 + np.exp(sign * eta)) for sign in (1, -1))
         above *= 1 if block.weights is None else block.weights
         # Being above two thresholds is being above the higher, which gives this covariance.
         weights = ((below[low] * above[high])[None] for low, high in pairs)

@@ -1,4 +1,4 @@
-"""A model set back on the rows that it was fitted to."""
+"""Rebuild a model's likelihood on its training data, for the diagnostics that need it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,9 +45,9 @@ def on_training_rows(
     with open_whole(data, ReadOptions.checked(**read_options), "A diagnostic") as table:
         observed = observe(model, table, as_in_training=True)
         _check_is_maximum(model.record, purpose)
-        if (restored := _restored(model, observed)) is None:
+        if (fitted := _training_fit(model, observed)) is None:
             raise InputError(f"For {purpose}, give the data that the model was fitted to.")
-        yield restored
+        yield fitted
 
 
 def _check_is_maximum(record: Record, purpose: str) -> None:
@@ -63,8 +63,8 @@ def _check_is_maximum(record: Record, purpose: str) -> None:
         raise InputError(f"For {purpose}, one likelihood is needed, and this model has several.")
 
 
-def _restored(model: Model, observed: Observed) -> TrainingFit | None:
-    """None if these rows do not give the likelihood that the model records."""
+def _training_fit(model: Model, observed: Observed) -> TrainingFit | None:
+    """Return None if these rows do not reproduce the log-likelihood that the model records."""
     spec, fit = model.record.spec.without_shifts(), model.record.statistics
     if observed.rows.count() != fit.n or fit.loglik is None:
         return None
@@ -72,18 +72,16 @@ def _restored(model: Model, observed: Observed) -> TrainingFit | None:
     aliased = np.isin(spec.column_names, fit.aliased)
     coef = model.scorer.coef[:, : spec.n_columns]
     parameters = problem.subproblems[0].parameters(model.scorer.intercepts, coef)
-    restored = TrainingFit(observed, problem, aliased, parameters)
-    loglik = problem.rows.trial_constants[0] - restored.objective.loss(parameters).value
-    return restored if abs(loglik - fit.loglik) <= 1e-6 * abs(fit.loglik) else None
+    fitted = TrainingFit(observed, problem, aliased, parameters)
+    loglik = problem.rows.trial_constants[0] - fitted.objective.loss(parameters).value
+    return fitted if abs(loglik - fit.loglik) <= 1e-6 * abs(fit.loglik) else None
 
 
-def check_trusts_likelihood(restored: TrainingFit, record: Record, purpose: str) -> None:
+def check_likelihood_tests_valid(fitted: TrainingFit, record: Record, purpose: str) -> None:
     if record.statistics.cov is None:
         raise InputError(f"{purpose} would mislead: this model has no errors, as its summary says.")
     covariance = COVARIANCES[record.statistics.cov]
-    if not (
-        covariance.allows_likelihood_tests and restored.problem.rows.weight_type.are_frequencies
-    ):
+    if not (covariance.allows_likelihood_tests and fitted.problem.rows.weight_type.are_frequencies):
         raise InputError(
             f"{purpose} would trust the likelihood, which clusters, robust errors and sampling "
             "weights do not. Use the p-values of coefficients()."

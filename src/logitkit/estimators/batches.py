@@ -1,4 +1,4 @@
-"""What `partial_fit` keeps between batches."""
+"""Online learning for `partial_fit`: the state kept between batches, and its update."""
 
 from dataclasses import astuple, dataclass, field
 from typing import Any
@@ -14,11 +14,11 @@ from logitkit.solvers.settings import diverged
 
 
 @dataclass
-class Memory:
-    """The state of one stage."""
+class OnlineState:
+    """The state of one subproblem: the whole model, or one binary fit of a composite model."""
 
-    weight: float = 0.0  # Of the rows seen.
-    past: Point | None = None
+    weight: float = 0.0  # The total weight of the rows seen so far.
+    past: Point | None = None  # A quadratic approximation of their loss.
     random: np.random.Generator = field(default_factory=np.random.default_rng)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -29,15 +29,14 @@ class Memory:
         past = state["past"]
         vars(self).update(state, past=Point(*past) if isinstance(past, tuple) else past)
 
-    def learn(
+    def update(
         self, batch: Objective, solver: GradientDescent | None, start: Floats | None
     ) -> Solution:
         weight = float(batch.class_totals.sum())
         if start is None:
             start = descent.first_parameters(batch, solver or GradientDescent())
-        if weight == 0 or (
-            solver and solver.max_steps == 0
-        ):  # A late stage of a cascade may get no rows.
+        # A late subproblem of a cascade may get no rows.
+        if weight == 0 or (solver and solver.max_steps == 0):
             return Solution(start, Status.SHORT, [0.0])
         if solver is not None:
             solution = self._descend(batch, solver, start, weight / (self.weight + weight))
@@ -54,7 +53,7 @@ class Memory:
     def _descend(
         self, batch: Objective, solver: GradientDescent, start: Floats, share: float
     ) -> Solution:
-        """One pass, with this batch's share of the penalty."""
+        """Make one pass of gradient descent, with this batch's share of the penalty."""
         l2, nonsmooth = batch.penalty.l2, batch.penalty.nonsmooth
         batch = batch.with_penalty(
             Penalty(share * l2, nonsmooth and nonsmooth._replace(l1=share * nonsmooth.l1))
@@ -63,9 +62,8 @@ class Memory:
         if not np.isfinite(before.value + before.gradient.sum()):
             return Solution(start, Status.NOT_FINITE, [before.value])
         rate = descent.first_rate(batch, solver, rows_before=batch.n_rows * (1 / share - 1))
-        parameters, _, _ = descent.advancer(batch, solver, self.random.integers(2**32))(
-            before, rate, batch.n_rows
-        )
+        advance = descent.advancer(batch, solver, self.random.integers(2**32))
+        parameters, _, _ = advance(before, rate, batch.n_rows)
         if not np.isfinite(after := batch.evaluate(parameters).value):
             raise diverged(rate)
         self.past = None

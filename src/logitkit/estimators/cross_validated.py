@@ -1,4 +1,4 @@
-"""Logistic regression at the penalty that cross-validation chooses."""
+"""`LogisticRegressionCV`: the estimator whose penalty is chosen by cross-validation."""
 
 import warnings
 from collections.abc import Collection, Sequence
@@ -28,37 +28,89 @@ from logitkit.estimators import inputs, settings
 from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.dask_arrays import in_memory
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.estimators.training import MemoryTraining, warn_unless_converged
+from logitkit.estimators.training import InMemoryTraining, warn_unless_converged
 from logitkit.options import MAX_STEPS, TOLERANCE, FitOptions, check_choice, check_number
 
 
 class LogisticRegressionCV(LinearClassifier):
-    """`LogisticRegression` with C and `l1_ratio` chosen by cross-validation.
-
-    Parameters that are not listed are those of `LogisticRegression`.
+    """`LogisticRegression` with `C` and `l1_ratio` chosen by cross-validation.
 
     Parameters
     ----------
-    Cs : int or sequence of float
+    Cs : int or array-like of shape (n_Cs,), default=10
         The values of C, or how many to space evenly in their logarithm from 1e-4 to 1e4.
-    l1_ratios : sequence of float
-    cv : int, splitter or iterable of (train, test) rows
-        A number of stratified folds. It shrinks to the size of the smallest class.
-    scoring : str, callable or None
+    l1_ratios : array-like of shape (n_l1_ratios,), default=(0.0,)
+        The elastic-net mixing parameters to try, from 0 for ridge (L2) to 1 for lasso (L1).
+    cv : int, splitter or iterable of (train, test) indices, default=5
+        An integer is a number of stratified folds. It is reduced, with a warning, if the smallest
+        class has fewer rows.
+    scoring : str or callable, default=None
         A scikit-learn scorer, which `score` then uses too. None selects by log loss, and leaves
         `score` as accuracy.
-    one_standard_error : bool
-        Take the smallest C whose mean score is within one standard error of the best.
-    refit : bool
-        Fit all rows at the chosen penalty. If false, average each fold's best fit.
-    use_legacy_attributes : bool
-        Shape the attributes below as scikit-learn does with the same setting. They then have no
-        axis for the ratios if `l1_ratios` is None or its default.
+    one_standard_error : bool, default=False
+        Whether to take the smallest C whose mean score is within one standard error of the best.
+    refit : bool, default=True
+        Whether to fit all rows at the chosen penalty. If false, average each fold's best fit.
+    use_legacy_attributes : bool, default=True
+        Whether the attributes have scikit-learn's older shapes. `C_` and `l1_ratio_` are then
+        arrays, `scores_` and `coefs_paths_` are dicts by class, and the axis of the ratios
+        follows that of C, or is absent if `l1_ratios` is None or its default.
+    penalty : {"auto", "l1", "l2", "elasticnet"}, default="auto"
+        scikit-learn's older way to choose the penalty. "auto" leaves it to `l1_ratios`.
+    penalty_factors : float, array-like of shape (n_features,) or dict, default=None
+        Multipliers of each feature's penalty. A dict gives some features, by name or position.
+    lower_bounds, upper_bounds : float, array-like of shape (n_features,) or dict, default=None
+        Box constraints on each feature's coefficients. A dict is read as for `penalty_factors`.
+    multiclass : {"multinomial", "ordinal", "ovr", "cascade"}, default="multinomial"
+        The model for three or more classes: softmax, proportional odds, one-vs-rest or
+        continuation ratio.
+    order : array-like of shape (n_classes,), default=None
+        The classes from lowest to highest, or in the order of a cascade. None sorts them.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. An ordinal model needs one.
+    class_weight : dict or "balanced", default=None
+        Class weights, which multiply `sample_weight`. "balanced" gives each class the same total.
+    solver : str, GradientDescent or StochasticGradientDescent, default="auto"
+        "auto" chooses a method from the data, and scikit-learn's solver names mean the same.
+        "gd" and "sgd" are gradient descent and stochastic gradient descent with their own
+        defaults, unless `tol` or `max_iter` is set.
+    tol : float, default=1e-6
+        The relative gap to the optimal objective at which a large fit may stop.
+    max_iter : int, default=1000
+        The maximum number of iterations.
+    n_jobs : int, default=None
+        The maximum number of threads. None takes as many as BLAS is allowed.
+    verbose : int, default=0
+        If positive, print each iteration to standard error.
+    dual : bool, default=False
+        Ignored. Accepted for compatibility with scikit-learn.
+    intercept_scaling : float, default=1
+        Ignored, since the intercept is never penalised.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the shuffling in stochastic gradient descent. None is a fixed seed.
 
     Attributes
     ----------
-    C_, l1_ratio_, Cs_, l1_ratios_, scores_, coefs_paths_, n_iter_
-        As in scikit-learn, beside those of `LogisticRegression`.
+    C_, l1_ratio_ : float
+        The chosen penalty. These and the shapes below are for ``use_legacy_attributes=False``.
+    Cs_, l1_ratios_ : ndarray
+        The values that were tried.
+    scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
+        The held-out score and the number of iterations of each fit.
+    coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, n_equations, n_parameters)
+        The coefficients of each fit, followed by its intercepts if they are fitted.
+    classes_, coef_, intercept_, converged_, loss_curve_, n_features_in_, feature_names_in_
+        As in `LogisticRegression`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> search = logitkit.LogisticRegressionCV(Cs=[0.01, 1, 10], use_legacy_attributes=False)
+    >>> search.fit(X, y).C_
+    10.0
+    >>> search.scores_.shape
+    (5, 1, 3)
     """
 
     # A splitter asks for groups itself. Only a number of folds needs this request changed.
@@ -118,14 +170,30 @@ class LogisticRegressionCV(LinearClassifier):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
     ) -> Self:
-        """Rows that share a value of `groups` stay in one fold. Scores are weighted too.
+        """Choose the penalty by cross-validation, and fit the model.
 
-        With scikit-learn's metadata routing, `cv` and `scoring` get just what they request, of
-        these and of `params`.
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            The class of each row.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            Non-negative row weights, for both the fits and the held-out scores.
+        groups : array-like of shape (n_samples,), default=None
+            Rows in the same group stay in one fold.
+        **params
+            Metadata for `cv` and `scoring`, which needs scikit-learn's metadata routing. With
+            routing on, each gets just what it requests, of this, `sample_weight` and `groups`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         Cs, ratios = self._grid()
         inputs.refuse_dask(X, "LogisticRegressionCV")
-        training = MemoryTraining(self, X, y, sample_weight)
+        training = InMemoryTraining(self, X, y, sample_weight)
         for_splitter, for_scorer = {"groups": groups}, {"sample_weight": sample_weight}
         if _is_routing(params):
             has_splitter = not isinstance(self.cv, Integral | None)
@@ -148,41 +216,58 @@ class LogisticRegressionCV(LinearClassifier):
             final = _average([fold[index] for fold, index in zip(fits, best, strict=True)])
             C = Cs[best % len(Cs)].mean()
             l1_ratio = ratios[best // len(Cs)].mean()
-        self._adopt(training, final)
+        self._set_fitted(training, final)
         self.Cs_, self.l1_ratios_ = Cs, ratios
-        self._describe_search(fits, table, float(C), float(l1_ratio))
+        self._set_search_results(fits, table, float(C), float(l1_ratio))
         warn_unless_converged([final, *(fit for fold in fits for fit in fold)], self.solver)
         return self
 
     def _search(
         self,
-        training: MemoryTraining,
+        training: InMemoryTraining,
         Cs: Floats,
         ratios: Floats,
         for_splitter: dict[str, Any],
         for_scorer: dict[str, Any],
     ) -> tuple[list[list[Fit]], list[Floats]]:
-        """Each fold's fits and their scores, by ratio and then by C."""
+        """Return each fold's fits and their held-out scores, ordered by ratio and then by C."""
         fits: list[list[Fit]] = []
         scores = []
         params = dict(for_scorer)
         weights = inputs.row_weights(
             params.pop("sample_weight", None), None, training.classes, training.block.y
         )
-        # The last fold's fit has seen this fold's rows, which a very tall X makes immaterial.
-        is_very_tall = np.bincount(training.block.y).min() > 200 * training.shape[1]
-        shares_start = is_very_tall and np.isfinite(Cs).all() and not training.descent
+        # A warm start from the previous fold has seen the test rows: harmless only if n >> p.
+        has_many_rows = np.bincount(training.block.y).min() > 200 * training.shape[1]
+        warm_start = has_many_rows and np.isfinite(Cs).all() and not training.descent
         for number, (train, test) in enumerate(self._folds(training, for_splitter), start=1):
             announce(f"Fold {number}")
             block = training.fold(train)
-            start = fits[-1][Cs.argmin()] if fits and shares_start else None
+            start = fits[-1][Cs.argmin()] if fits and warm_start else None
             paths = (training.fit(Cs.tolist(), ratio, block, start) for ratio in ratios)
             fits.append([fit for path in paths for fit in path])
-            scores.append(self._scores(training, fits[-1], test, weights, params))
+            scores.append(self._held_out_scores(training, fits[-1], test, weights, params))
         return fits, scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
-        """Accuracy, or `scoring` if that is set. Metadata routing takes `params` to the scorer."""
+        """Score the predictions by `scoring`, or by accuracy if that is None.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            The test rows.
+        y : array-like of shape (n_samples,)
+            The class of each row.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+        **params
+            Metadata for the scorer, which needs scikit-learn's metadata routing.
+
+        Returns
+        -------
+        float
+            The score. Higher is better.
+        """
         params |= {} if sample_weight is None else {"sample_weight": sample_weight}
         if _is_routing(params.keys() - {"sample_weight"}):
             routed = process_routing(self, "score", **params)
@@ -192,11 +277,17 @@ class LogisticRegressionCV(LinearClassifier):
         if is_dask(X):  # A scorer may read anything of X, and cannot be summed over chunks.
             X, params = in_memory(X, y=y, **params)
             y = params.pop("y")
-        return _scored(check_scoring(self, self.scoring), self, X, y, **params)
+        return _call_scorer(check_scoring(self, self.scoring), self, X, y, **params)
 
     def get_metadata_routing(self) -> Any:
-        """Tell scikit-learn what this estimator, its splitter and its scorer request."""
-        own = super().get_metadata_routing()
+        """Tell scikit-learn what this estimator, its splitter and its scorer request.
+
+        Returns
+        -------
+        MetadataRouter
+            The routing of metadata in `fit` and `score`.
+        """
+        request = super().get_metadata_routing()
         router = MetadataRouter(owner=type(self).__name__)
         router.add(
             splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
@@ -208,13 +299,13 @@ class LogisticRegressionCV(LinearClassifier):
                 .add(caller="score", callee="score")
             )
             router.add(scorer=(scorer := check_scoring(self, self.scoring)), method_mapping=calls)
-            # Unless the user has spoken, weights in `score` are left to a scorer that takes them.
-            is_unset = own.score.requests.get("sample_weight") is None
+            # Unless the user has set a request, weights in `score` go to a scorer that takes them.
+            is_unset = request.score.requests.get("sample_weight") is None
             if is_unset and "sample_weight" in get_routing_for_object(scorer).score.requests:
-                own.score.add_request(param="sample_weight", alias=False)
-        return router.add_self_request(own)
+                request.score.add_request(param="sample_weight", alias=False)
+        return router.add_self_request(request)
 
-    def _strength(self) -> tuple[float, float]:
+    def _C_and_l1_ratio(self) -> tuple[float, float]:
         return np.ravel(self.C_)[0], np.ravel(self.l1_ratio_)[0]
 
     def _grid(self) -> tuple[Floats, Floats]:
@@ -237,21 +328,21 @@ class LogisticRegressionCV(LinearClassifier):
         return np.logspace(-4, 4, self.Cs) if Cs is None else Cs, ratios
 
     def _folds(
-        self, training: MemoryTraining, params: dict[str, Any]
+        self, training: InMemoryTraining, params: dict[str, Any]
     ) -> list[tuple[Integers, Integers]]:
-        labels = training.block.y
+        codes = training.block.y
         cv = FitOptions.folds if self.cv is None else self.cv
         if isinstance(cv, Integral):
             check_number("cv", cv, at_least=2)
-            if int(cv) > (smallest := int(np.bincount(labels).min())):
+            if int(cv) > (smallest := int(np.bincount(codes).min())):
                 message = f"cv={cv} is more than the {smallest} rows of the smallest class."
                 cv = max(2, smallest)
                 warnings.warn(f"{message} Using {cv} folds.", UserWarning, stacklevel=4)
             cv = cv if params["groups"] is None else StratifiedGroupKFold(cv)
-        rows, y = np.arange(len(labels)), training.labels_as_given()
+        rows, y = np.arange(len(codes)), training.original_y()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
-            split = partial(check_cv(cv, labels, classifier=True).split, training.X, y)
+            split = partial(check_cv(cv, codes, classifier=True).split, training.X, y)
             splits = list(split(**params) if _is_routing() else split(params["groups"]))
         if not splits:
             raise InputError("cv gave no folds. A generator can be used only once: pass a list.")
@@ -260,15 +351,15 @@ class LogisticRegressionCV(LinearClassifier):
         except IndexError as error:
             raise InputError(f"cv names rows that X lacks: {error}.") from error
 
-    def _scores(
+    def _held_out_scores(
         self,
-        training: MemoryTraining,
+        training: InMemoryTraining,
         fits: list[Fit],
         rows: Integers,
         weights: Floats | None,
         params: dict[str, Any],
     ) -> Floats:
-        # A class that a fold has not seen says nothing of the penalty.
+        # Rows of a class absent from the training fold say nothing about the penalty.
         rows = rows if fits[0].present is None else rows[fits[0].present[training.block.y[rows]]]
         weights = None if weights is None else weights[rows]
         if not len(rows) or (weights is not None and not weights.any()):
@@ -276,32 +367,32 @@ class LogisticRegressionCV(LinearClassifier):
         if self.scoring not in (None, "neg_log_loss"):
             model = LogisticRegression()
             X = training.X[rows]
-            y = training.labels_as_given()[rows]
+            y = training.original_y()[rows]
             scorer, scores = check_scoring(model, self.scoring), []
-            params = {name: _at(rows, own, training.shape[0]) for name, own in params.items()}
+            params = {k: _metadata_of_rows(rows, v, training.shape[0]) for k, v in params.items()}
             for fit in fits:
-                model._adopt(training, fit, named=False)
-                scores.append(_scored(scorer, model, X, y, weights, **params))
+                model._set_fitted(training, fit, with_names=False)
+                scores.append(_call_scorer(scorer, model, X, y, weights, **params))
             return np.array(scores)
         model_type = training.model_type
         coef = np.vstack([f.coef for f in fits])
         intercepts = np.array([f.intercepts for f in fits])
 
-        def of_partition(part: slice) -> Floats:
-            block = training.block.take(rows[part])
+        def of_block(span: slice) -> Floats:
+            block = training.block.take(rows[span])
             return log_likelihoods(model_type, block.matrix.matmul(coef), intercepts, block.y)
 
-        by_row = map_rows(of_partition, len(rows), training.block.matrix.block_rows)
+        by_row = map_rows(of_block, len(rows), training.block.matrix.block_rows)
         return np.average(by_row, axis=0, weights=weights)
 
-    def _describe_search(
+    def _set_search_results(
         self, fits: list[list[Fit]], scores: Floats, C: float, ratio: float
     ) -> None:
-        def rows(fit: Fit) -> Floats:
+        def parameters(fit: Fit) -> Floats:
             intercepts = fit.intercepts.reshape(len(fit.coef), -1)
             return np.hstack([fit.coef, intercepts]) if self.fit_intercept else fit.coef
 
-        paths = np.array([[rows(fit) for fit in fold] for fold in fits])
+        paths = np.array([[parameters(fit) for fit in fold] for fold in fits])
         paths = paths.reshape(*scores.shape, *paths.shape[2:])
         n_iter = np.reshape([[fit.n_iter for fit in fold] for fold in fits], scores.shape)
         self.C_: Any = C
@@ -335,16 +426,15 @@ def _is_routing(params: Collection[str] = ()) -> bool:
     return is_on
 
 
-def _at(rows: Integers, metadata: Any, n_rows: int) -> Any:
-    """Metadata that does not have a value for each row goes whole to every fold."""
-    shape = (
-        (len(metadata),) if isinstance(metadata, list | tuple) else getattr(metadata, "shape", ())
-    )
+def _metadata_of_rows(rows: Integers, metadata: Any, n_rows: int) -> Any:
+    """Index per-row metadata by `rows`. Any other metadata goes whole to every fold."""
+    is_sequence = isinstance(metadata, list | tuple)
+    shape = (len(metadata),) if is_sequence else getattr(metadata, "shape", ())
     return _safe_indexing(metadata, rows) if shape[:1] == (n_rows,) else metadata
 
 
 def _average(fits: list[Fit]) -> Fit:
-    # One fold that has ruled out a class would rule it out of the mean.
+    # A fold that lacks a class would give it a probability of zero in the mean too.
     fits = [fit for fit in fits if fit.present is None] or fits
     return Fit(
         np.mean([fit.intercepts for fit in fits], axis=0),
@@ -353,7 +443,7 @@ def _average(fits: list[Fit]) -> Fit:
     )
 
 
-def _scored(
+def _call_scorer(
     scorer: Any, model: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any
 ) -> float:
     if sample_weight is None:

@@ -1,4 +1,4 @@
-"""Dask arrays and frames as an estimator's data."""
+"""Fit, predict and score on Dask arrays and frames, chunk by chunk."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,56 +21,56 @@ from logitkit.backends.source import source_of
 from logitkit.core import Block, Source
 from logitkit.core.weights import check_weights
 from logitkit.estimators import inputs
-from logitkit.estimators.training import MemoryTraining, Training
+from logitkit.estimators.training import InMemoryTraining, Training
 from logitkit.options import ReadOptions, StochasticGradientDescent, textbook_solver
 
 
 @contextmanager
 def training_on(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Training]:
     if not is_dask(X):
-        yield MemoryTraining(estimator, X, y, sample_weight)
+        yield InMemoryTraining(estimator, X, y, sample_weight)
         return
     if isinstance(textbook_solver(estimator.solver), StochasticGradientDescent):
         inputs.refuse_dask(X, "Per-row descent")
     from logitkit.backends.distributed import computed, row_partitions
     from logitkit.io.opening import open_backend
 
-    inputs.check_has_labels(y)
+    inputs.require_y(y)
     is_by_row = is_dask(sample_weight) or np.ndim(sample_weight) > 0
-    read = _chunk if is_by_row else partial(_chunk, weights=sample_weight)
+    read = _read_chunk if is_by_row else partial(_read_chunk, weights=sample_weight)
     partitions = row_partitions(X, y, *[sample_weight] * is_by_row)
     with open_backend(ReadOptions(), for_dask=True) as backend, worker_threads():
         yield _DaskTraining(estimator, X, computed(backend, read, *partitions))
 
 
 class _Chunk(NamedTuple):
-    block: Block  # Its labels are places in its own classes.
+    block: Block  # Its y indexes the classes found in this chunk.
     classes: NDArray[Any]
 
 
-def _chunk(X: Any, y: Any, weights: Any) -> _Chunk | None:
+def _read_chunk(X: Any, y: Any, weights: Any) -> _Chunk | None:
     if not X.shape[0] + len(y):
         return None
     X = inputs.training_features(X)[0]
-    classes, labels = inputs.encode_labels(np.asarray(y), X.shape[0])
+    classes, codes = inputs.encode_labels(np.asarray(y), X.shape[0])
     if weights is not None:
-        weights = inputs.as_row_weights(weights, labels)
+        weights = inputs.as_row_weights(weights, codes)
         if weights.any():
             check_weights(weights, "sample_weight")
-    return _Chunk(Block(inputs.as_matrix(X, stays_sparse=True), labels, weights), classes)
+    return _Chunk(Block(inputs.as_matrix(X, stays_sparse=True), codes, weights), classes)
 
 
 class _DaskTraining(Training):
     def __init__(self, estimator: Any, X: Any, raw: Partitions[_Chunk | None]) -> None:
-        kept, sizes = raw.kept_unless_empty(lambda own: len(own.block.y) if own else 0)
+        kept, sizes = raw.kept_unless_empty(lambda chunk: len(chunk.block.y) if chunk else 0)
         if not sizes[0]:
             raise InputError("X has no rows.")
         chunks: Partitions[_Chunk] = kept  # type: ignore[assignment]
         (found,) = chunks.reduce(lambda chunk: [[chunk.classes]])
-        classes = inputs.encode_labels(every := np.concatenate(found), len(every))[0]
+        classes = inputs.encode_labels(labels := np.concatenate(found), len(labels))[0]
         names = _feature_names(BaseEstimator(), X, reset=True)
         super().__init__(estimator, X, names, classes, (sum(sizes), chunks.first(_width)))
-        blocks = chunks.map(partial(_numbered, classes))
+        blocks = chunks.map(partial(_recoded, classes))
         ranks = self.ranks
         if estimator.class_weight is not None:
             (totals,) = blocks.reduce(lambda b: [np.bincount(b.y, b.weights, len(classes))])
@@ -97,20 +97,20 @@ def _width(chunk: _Chunk) -> int:
     return chunk.block.matrix.shape[1]
 
 
-def _numbered(classes: NDArray[Any], chunk: _Chunk) -> Block:
+def _recoded(classes: NDArray[Any], chunk: _Chunk) -> Block:
     indices = classes.searchsorted(chunk.classes).astype(np.int16)
     return replace(chunk.block, y=indices.take(chunk.block.y))
 
 
 def _feature_names(estimator: Any, X: Any, reset: bool) -> Any:
-    """Unless they are to be `reset`, they are checked."""
+    """Record X's column names on the estimator if `reset`, or else check them. Return them."""
     empty = X._meta if hasattr(X, "columns") else np.empty((0, X.shape[-1]))
     validate_data(estimator, empty, reset=reset, skip_check_array=True)
     return getattr(estimator, "feature_names_in_", None)
 
 
-def lazily(estimator: Any, X: Any, function: Callable[[Any], NDArray[Any]]) -> Any:
-    """A Dask array of what `function` makes of each chunk of rows."""
+def predict_lazily(estimator: Any, X: Any, function: Callable[[Any], NDArray[Any]]) -> Any:
+    """Return a lazy Dask array of `function` applied to each chunk of rows."""
     from logitkit.backends.distributed import by_rows
 
     _feature_names(estimator, X, reset=False)
@@ -125,8 +125,8 @@ def lazily(estimator: Any, X: Any, function: Callable[[Any], NDArray[Any]]) -> A
 
 
 def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    """Each chunk is scored where it lies."""
-    inputs.check_has_labels(y)
+    """Compute accuracy on the workers, without gathering the chunks."""
+    inputs.require_y(y)
     _feature_names(estimator, X, reset=False)
     is_by_row = is_dask(sample_weight) or np.ndim(sample_weight) > 0
     empty = X._meta
@@ -135,22 +135,23 @@ def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
         weights = inputs.as_row_weights(weights, np.ravel(labels))
         if not weights.any():
             return 0.0, 0.0
-        predicted = estimator.predict(_like(empty, rows))
-        hits = accuracy_score(labels, predicted, normalize=False, sample_weight=weights)
-        return hits, weights.sum()
+        predicted = estimator.predict(_with_header(empty, rows))
+        correct = accuracy_score(labels, predicted, normalize=False, sample_weight=weights)
+        return correct, weights.sum()
 
-    hits, total = np.sum(_by_chunk(of_chunk, X, y, *[sample_weight] * is_by_row), axis=0)
+    correct, total = np.sum(_by_chunk(of_chunk, X, y, *[sample_weight] * is_by_row), axis=0)
     if not total:
         raise InputError("X has no rows, or sample_weight is zero for all of them.")
-    return float(hits / total)
+    return float(correct / total)
 
 
 def in_memory(X: Any, **others: Any) -> tuple[Any, dict[str, Any]]:
-    """Compute X and those of the `others` that are Dask's, with their rows still paired."""
-    lazy = {name: own for name, own in others.items() if is_dask(own)}
-    chunks, *columns = zip(*_by_chunk(lambda *own: own, X, *lazy.values()), strict=True)
+    """Compute X and any Dask collections among `others`, keeping their rows aligned."""
+    lazy = {name: value for name, value in others.items() if is_dask(value)}
+    chunks, *columns = zip(*_by_chunk(lambda *arrays: arrays, X, *lazy.values()), strict=True)
     rows = sparse.vstack(chunks) if sparse.issparse(chunks[0]) else np.concatenate(chunks)
-    return _like(X._meta, rows), others | dict(zip(lazy, map(np.concatenate, columns), strict=True))
+    gathered = dict(zip(lazy, map(np.concatenate, columns), strict=True))
+    return _with_header(X._meta, rows), others | gathered
 
 
 def _by_chunk(function: Callable[..., Any], *collections: Any) -> list[Any]:
@@ -158,10 +159,10 @@ def _by_chunk(function: Callable[..., Any], *collections: Any) -> list[Any]:
     from logitkit.io.opening import open_backend
 
     with open_backend(ReadOptions(), for_dask=True) as backend:
-        parts = computed(backend, function, *row_partitions(*collections))
-        return parts.reduce(lambda result: [[result]])[0]
+        results = computed(backend, function, *row_partitions(*collections))
+        return results.reduce(lambda result: [[result]])[0]
 
 
-def _like(empty: Any, rows: Any) -> Any:
-    """Chunks are arrays, so a frame's rows need their names back."""
+def _with_header(empty: Any, rows: Any) -> Any:
+    """Restore a frame's column names, since its chunks arrive as arrays."""
     return type(empty)(rows, columns=empty.columns) if hasattr(empty, "columns") else rows

@@ -1,4 +1,4 @@
-"""The feature recipe of `fit`, as a step of a scikit-learn pipeline."""
+"""`TableEncoder`: the design matrix that `fit` builds, as a scikit-learn transformer."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -23,19 +23,51 @@ from logitkit.options import FitOptions, ReadOptions
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Turn a table into the columns that `fit` would make of it, with no intercept.
+    """Turn a table into the design matrix that `fit` would build, with no intercept column.
+
+    It learns column types, levels, imputed values and spline knots from the training table, and
+    applies them to new rows.
 
     Parameters
     ----------
-    formula : str or None
-        The right side of a formula, such as "log(amount) + ns(age, 3) + city". None takes all the
-        columns that `fit` would take with `target`.
-    exclude, categorical, case, rare
-        As in `fit`.
-    standardize : bool
-        Divide each column by its training standard deviation. Dense columns are centred too.
-    sparse_output : bool
-        Return a sparse matrix, which suits categories with many levels.
+    formula : str, default=None
+        The right side of a formula, such as ``"log(amount) + ns(age, 3) + city"``. None takes all
+        the columns that `fit` would take with `target`.
+    exclude : sequence of str, default=()
+        Columns to leave out.
+    categorical : sequence of str, default=()
+        Columns to treat as categorical, whatever they hold.
+    case : {"merge", "keep"}, default=None
+        What to do with levels that differ only in case, as in `fit`.
+    rare : int, default=None
+        Pool levels with fewer rows than this, in columns with over 100 levels, as in `fit`.
+    standardize : bool, default=True
+        Whether to divide each column by its training standard deviation. Dense output is also
+        centred.
+    sparse_output : bool, default=False
+        Whether to return a sparse matrix, which suits columns with many levels.
+
+    Attributes
+    ----------
+    mean_, scale_ : ndarray of shape (n_features_out,)
+        What is subtracted from each output column, and what it is then divided by.
+    left_out_ : dict
+        The input columns that were not used, each with the reason.
+    spec_ : DesignSpec
+        The learnt terms.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names.
+
+    Examples
+    --------
+    >>> encoder = logitkit.TableEncoder("log(Amount) + Records", standardize=False)
+    >>> X = encoder.fit_transform("examples/credit.csv")
+    >>> encoder.get_feature_names_out().tolist()
+    ['log(Amount)', 'Records[T.yes]']
+    >>> X[0].round(2).tolist()
+    [6.68, 0.0]
     """
 
     def __init__(
@@ -58,7 +90,20 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.sparse_output = sparse_output
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Nothing is learnt from `y`."""
+        """Learn the encoding from a table.
+
+        Parameters
+        ----------
+        X : DataFrame, path or ndarray of shape (n_samples, n_features)
+            The training table. An array's columns are named x0, x1, ...
+        y : array-like of shape (n_samples,), default=None
+            Only its length is checked.
+
+        Returns
+        -------
+        self
+            The fitted encoder.
+        """
         options = FitOptions.checked(
             exclude=self.exclude, categorical=self.categorical, case=self.case, rare=self.rare
         )
@@ -81,8 +126,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Any:
-        """An unseen label gets each level's training share, which gives it the average effect."""
-        check_is_fitted(self, "recipe_")
+        """Encode a table.
+
+        An unseen level is encoded as the training proportions of the known levels, which gives it
+        their average effect.
+
+        Parameters
+        ----------
+        X : DataFrame, path or ndarray of shape (n_samples, n_features)
+            A table with the columns that the encoder uses.
+
+        Returns
+        -------
+        {ndarray, sparse matrix} of shape (n_samples, n_features_out)
+            The design matrix.
+        """
+        check_is_fitted(self, "spec_")
         transform, table = Transform(self.spec_), _opened(X)
         columns = transform.read(table)
         rows = transform.prepare(columns)
@@ -93,15 +152,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return (values - self.mean_) / self.scale_
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        check_is_fitted(self, "recipe_")
+        """Get the names of the output columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Ignored. Accepted for compatibility with scikit-learn.
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+            The names, as in a model's table of coefficients.
+        """
+        check_is_fitted(self, "spec_")
         return np.array(self.spec_.column_names, dtype=object)
 
     def _encoded(self, transform: Transform, columns: Columns, rows: Prepared) -> Any:
         spec = self.spec_
         is_unseen = np.zeros(columns.n_rows, dtype=bool)
-        for known in spec.categoricals:
-            unseen = rows.levels[known.column] == known.unseen
-            rows.levels[known.column] = rows.levels[known.column] * ~unseen
+        for variable in spec.categoricals:
+            unseen = rows.levels[variable.column] == variable.unseen
+            rows.levels[variable.column] = rows.levels[variable.column] * ~unseen
             is_unseen = is_unseen | unseen
         design = assemble_design(spec, rows, transform.numeric_factors(rows, columns))
         matrix, indices = design.matrix, np.flatnonzero(is_unseen)
@@ -109,16 +180,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         values = values[:, np.argsort(design.order)]
         if not len(indices):
             return values
-        averaged = (
-            LinearPredictors(transform, np.eye(spec.n_columns))
-            .of(columns.take(indices), None)(slice(None))
-            .T
-        )
+        # With the identity as coefficients, the linear predictors are the design's columns.
+        identity = LinearPredictors(transform, np.eye(spec.n_columns))
+        averaged = identity.of(columns.take(indices), None)(slice(None)).T
         if not self.sparse_output:
             values[indices] = averaged
             return values
-        spread = sparse.eye_array(columns.n_rows, format="csc")[:, indices]
-        return sparse.diags_array(1.0 * ~is_unseen) @ values + spread @ sparse.csr_array(averaged)
+        scatter = sparse.eye_array(columns.n_rows, format="csc")[:, indices]
+        return sparse.diags_array(1.0 * ~is_unseen) @ values + scatter @ sparse.csr_array(averaged)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

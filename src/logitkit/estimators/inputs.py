@@ -1,7 +1,7 @@
-"""Turn what scikit-learn users pass into a block of rows.
+"""Check and convert the estimators' X, y and weights.
 
 Plain arrays skip scikit-learn's validation, which would take longer than a small fit. X is not
-scanned for NaN either: any would show in the first sum, and `explain_overflow` then names it.
+scanned for NaN either: any would show in the first sum, and `explain_overflow` then reports it.
 """
 
 from typing import Any, NoReturn
@@ -29,12 +29,12 @@ def training_features(X: Any) -> tuple[Any, NDArray[Any] | None]:
     """Return X as an array or a sparse matrix, and its columns' names if it has any."""
     if _is_plain(X):
         return X, None
-    record = BaseEstimator()
-    return validate_data(record, X, **_ACCEPTED), getattr(record, "feature_names_in_", None)
+    recorder = BaseEstimator()
+    return validate_data(recorder, X, **_ACCEPTED), getattr(recorder, "feature_names_in_", None)
 
 
 def checked_features(estimator: Any, X: Any) -> Any:
-    """Return X as an array or a sparse matrix, if it has the columns of training."""
+    """Return X as an array or a sparse matrix, checking that it has the training columns."""
     n_features = np.shape(estimator.coef_)[-1]
     if _is_plain(X) and X.shape[1] == n_features and not hasattr(estimator, "feature_names_in_"):
         return X
@@ -48,9 +48,9 @@ def _is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
-def refuse_dask(X: Any, need: str) -> None:
+def refuse_dask(X: Any, method: str) -> None:
     if is_dask(X):
-        raise InputError(f"{need} needs all the rows in memory, and X is a Dask collection.")
+        raise InputError(f"{method} needs all the rows in memory, and X is a Dask collection.")
 
 
 def as_matrix(X: Any, stays_sparse: bool = False) -> Matrix:
@@ -68,14 +68,14 @@ def explain_overflow(estimator: Any, X: Any) -> NoReturn:
     raise InputError("X or the weights hold values so large that sums overflow. Rescale them.")
 
 
-def check_has_labels(y: Any) -> None:
+def require_y(y: Any) -> None:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Integers]:
-    """Return the sorted classes, and each row's place among them."""
-    check_has_labels(y)
+    """Return the sorted classes, and each row's code: the index of its class among them."""
+    require_y(y)
     if type(y) is not np.ndarray or y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
@@ -93,14 +93,16 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], Integers]:
     return classes, np.searchsorted(classes, y)
 
 
-def among(classes: Any, found: NDArray[Any], labels: Integers) -> tuple[NDArray[Any], Integers]:
-    """Renumber labels from the classes `found` in a batch to all `classes`."""
+def recode_labels(
+    classes: Any, found: NDArray[Any], codes: Integers
+) -> tuple[NDArray[Any], Integers]:
+    """Convert codes that index the classes `found` in a batch to codes that index all `classes`."""
     classes = _distinct(np.asarray(classes))
     if unknown := set(found.tolist()) - set(classes.tolist()):
         raise InputError(
             f"y holds {listing(unknown)}, but the classes are {listing(classes.tolist())}."
         )
-    return classes, np.searchsorted(classes, found).take(labels)
+    return classes, np.searchsorted(classes, found).take(codes)
 
 
 def _distinct(y: NDArray[Any]) -> NDArray[Any]:
@@ -120,7 +122,7 @@ def _check_classes(classes: NDArray[Any]) -> None:
 
 
 def class_ranks(order: Any, classes: NDArray[Any]) -> Integers | None:
-    """Each class's place in `order`. Two classes have one model, whatever their order."""
+    """Return each class's index in `order`, or None if there is no order or only two classes."""
     if order is None:
         return None
     names = classes.tolist()
@@ -131,24 +133,24 @@ def class_ranks(order: Any, classes: NDArray[Any]) -> Integers | None:
 
 
 def row_weights(
-    sample_weight: Any, class_weight: Any, classes: NDArray[Any], labels: Integers
+    sample_weight: Any, class_weight: Any, classes: NDArray[Any], codes: Integers
 ) -> Floats | None:
     """Multiply sample and class weights. Neither is rescaled."""
     weights = None
     if sample_weight is not None:
-        check_weights(weights := as_row_weights(sample_weight, labels), "sample_weight")
+        check_weights(weights := as_row_weights(sample_weight, codes), "sample_weight")
     if class_weight is None:
         return weights
-    by_class = class_weights(class_weight, classes, np.bincount(labels, weights, len(classes)))
-    return by_class.take(labels) * (1.0 if weights is None else weights)
+    by_class = class_weights(class_weight, classes, np.bincount(codes, weights, len(classes)))
+    return by_class.take(codes) * (1.0 if weights is None else weights)
 
 
-def as_row_weights(sample_weight: Any, labels: Integers) -> Floats:
+def as_row_weights(sample_weight: Any, codes: Integers) -> Floats:
     weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
-        return np.full(len(labels), weights)
-    if weights.shape != labels.shape:
-        raise InputError(f"sample_weight has shape {weights.shape}, expected {labels.shape}.")
+        return np.full(len(codes), weights)
+    if weights.shape != codes.shape:
+        raise InputError(f"sample_weight has shape {weights.shape}, expected {codes.shape}.")
     return weights
 
 

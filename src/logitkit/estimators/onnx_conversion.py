@@ -1,4 +1,4 @@
-"""An estimator as a step of skl2onnx's graph. Only skl2onnx's calls import this module."""
+"""The estimators' converter for skl2onnx. It is imported only when skl2onnx asks for it."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _ALIAS = "LogitkitClassifier"
 
 
 def outputs(model: Any, scope: Any, inputs: list[Any]) -> list[Any]:
-    """The label and the probabilities, with the names and types of scikit-learn's classifiers."""
+    """Declare the label and probability outputs, named and typed as scikit-learn's are."""
     # A pipeline gives its classifier the option zipmap, which only a registered class may have.
     options = {"zipmap": [True, False]}
     update_registered_converter(
@@ -30,7 +30,7 @@ def outputs(model: Any, scope: Any, inputs: list[Any]) -> list[Any]:
 
 
 def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
-    """Once the class is registered, skl2onnx comes here first."""
+    """The parser that skl2onnx calls in place of `outputs` once the class is registered."""
     operator = scope.declare_local_operator(_ALIAS, model)
     operator.inputs = inputs
     operator.outputs.extend(outputs(model, scope, inputs))
@@ -43,7 +43,7 @@ def _label_type(model: Any) -> Any:
 
 
 def set_shapes(operator: Any) -> None:
-    model, (label, chances) = operator.raw_operator, operator.outputs
+    model, (label, proba) = operator.raw_operator, operator.outputs
     if len(operator.inputs) > 1:
         raise InputError(
             "The estimator takes one tensor. Give X as an array, or start the pipeline with a "
@@ -51,12 +51,12 @@ def set_shapes(operator: Any) -> None:
         )
     n_rows = operator.inputs[0].get_first_dimension()
     label.set_type(_label_type(model)([n_rows]))
-    if not isinstance(chances.type, types.SequenceType):
-        chances.type.shape = [n_rows, len(model.classes_)]
+    if not isinstance(proba.type, types.SequenceType):
+        proba.type.shape = [n_rows, len(model.classes_)]
 
 
 def convert(scope: Any, operator: Any, container: Any) -> None:
-    model, (features,), (label, chances) = operator.raw_operator, operator.inputs, operator.outputs
+    model, (features,), (label, proba) = operator.raw_operator, operator.inputs, operator.outputs
     is_double = isinstance(features.type, types.DoubleTensorType)
     precision = TensorProto.DOUBLE if is_double else TensorProto.FLOAT
 
@@ -66,7 +66,7 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
         return name
 
     def node(kind: str, *inputs: Any, into: Any = None, **attributes: Any) -> str:
-        names = [own if isinstance(own, str) else constant(own) for own in inputs]
+        names = [x if isinstance(x, str) else constant(x) for x in inputs]
         output = into.full_name if into else scope.get_unique_variable_name(kind)
         name = scope.get_unique_operator_name(kind)
         container.add_node(kind, names, output, name=name, **attributes)
@@ -76,40 +76,43 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
     rows = node("Cast", features.full_name, to=precision)
     logits = node("Add", node("MatMul", rows, coef.T), intercepts)
     if mixing is not None:
-        # A log-sigmoid that is finite for every score.
-        tail = node("Log", node("Add", node("Exp", node("Neg", node("Abs", logits))), 1.0))
-        logs = node("Sub", node("Min", logits, 0.0), tail)
-        logits = node("Add", node("MatMul", logs, mixing.T), shifts)
+        # log(sigmoid(z)) = min(z, 0) - log(1 + exp(-|z|)), which cannot overflow.
+        softplus = node("Log", node("Add", node("Exp", node("Neg", node("Abs", logits))), 1.0))
+        log_sigmoids = node("Sub", node("Min", logits, 0.0), softplus)
+        logits = node("Add", node("MatMul", log_sigmoids, mixing.T), shifts)
 
     is_text = _label_type(model) is types.StringTensorType
-    classes = [own.encode() if is_text else int(own) for own in model.classes_]
-    listed = constant(classes, TensorProto.STRING if is_text else TensorProto.INT64)
-    node("Gather", listed, node("ArgMax", logits, axis=1, keepdims=0), into=label)
+    classes = [name.encode() if is_text else int(name) for name in model.classes_]
+    class_table = constant(classes, TensorProto.STRING if is_text else TensorProto.INT64)
+    node("Gather", class_table, node("ArgMax", logits, axis=1, keepdims=0), into=label)
     probabilities = node("Softmax", logits, axis=1)
-    if isinstance(chances.type, types.SequenceType):
+    if isinstance(proba.type, types.SequenceType):
         keys = {"classlabels_strings" if is_text else "classlabels_int64s": classes}
-        singles = node("Cast", probabilities, to=TensorProto.FLOAT)
-        node("ZipMap", singles, into=chances, op_domain="ai.onnx.ml", **keys)
+        as_float32 = node("Cast", probabilities, to=TensorProto.FLOAT)
+        node("ZipMap", as_float32, into=proba, op_domain="ai.onnx.ml", **keys)
     else:
-        node("Cast", probabilities, into=chances, to=types.guess_proto_type(chances.type))
+        node("Cast", probabilities, into=proba, to=types.guess_proto_type(proba.type))
 
 
 def _layers(model: Any) -> tuple[Floats, Floats, Floats | None, Floats]:
-    """Every rule is a softmax: of scores, or of shifted sums of the scores' log-sigmoids."""
+    """Write any model type as softmax(z), or as softmax(mixing @ log_sigmoid(z) + shifts).
+
+    Here z = coef @ x + intercepts. Return coef, intercepts, mixing (or None) and shifts.
+    """
     coef, intercepts = model._dense_coef(), np.atleast_1d(model.intercept_)
     model_type, ranks = model._fitted_type()
-    rule, n = model_type.name, model_type.n_classes
+    name, n = model_type.name, model_type.n_classes
     mixing, shifts = np.eye(n), np.zeros(n)
-    if rule == "multinomial":
+    if name == "multinomial":
         return coef, intercepts, None, shifts
-    if rule == "binomial":
+    if name == "binomial":
         return np.vstack([0 * coef, coef]), np.r_[0, intercepts], None, shifts
-    if rule == "ordinal":
+    if name == "ordinal":
         shifts[1:-1] = np.log(-np.expm1(-np.diff(intercepts)))
         coef, intercepts = coef.repeat(n - 1, axis=0), -intercepts
-    if rule != "ovr":
-        # A class stops at its own score, having passed the one before, or in a cascade all before.
-        passed = np.eye(n, n - 1, -1) if rule == "ordinal" else np.tri(n, n - 1, -1)
+    if name != "ovr":
+        # A row stops at its class's equation, and passes the previous one (in a cascade, all).
+        passed = np.eye(n, n - 1, -1) if name == "ordinal" else np.tri(n, n - 1, -1)
         mixing = np.hstack([np.eye(n, n - 1), passed])
         coef, intercepts = np.vstack([-coef, coef]), np.r_[-intercepts, intercepts]
     order = slice(None) if ranks is None else ranks

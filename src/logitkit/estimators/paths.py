@@ -1,7 +1,7 @@
-"""The coefficients at each of many penalties."""
+"""`path`: the regularisation path of the coefficients over a grid of C."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,27 @@ from logitkit.estimators import settings
 from logitkit.estimators.dask_arrays import training_on
 from logitkit.estimators.logistic import LogisticRegression
 from logitkit.estimators.training import warn_unless_converged
+from logitkit.options import Solver
+
+
+class PathKeywords(TypedDict, total=False):
+    """The parameters of `LogisticRegression` that `path` passes on."""
+
+    penalty_factors: Any
+    lower_bounds: Any
+    upper_bounds: Any
+    multiclass: str
+    order: Any
+    fit_intercept: bool
+    class_weight: dict[Any, float] | str | None
+    solver: Solver
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+    verbose: int
+    dual: bool
+    intercept_scaling: float
+    random_state: Any
 
 
 @dataclass(frozen=True)
@@ -34,13 +55,49 @@ def path(
     l1_ratio: float = 1.0,
     *,
     sample_weight: Any = None,
-    **parameters: Any,
+    **parameters: Unpack[PathKeywords],
 ) -> Path:
-    """Fit at each value of C, each time going on from the last, and checking every column.
+    """Compute the regularisation path: the coefficients at each of many values of C.
 
-    `Cs` is the values, or how many. They then start at the largest C that leaves every penalised
-    coefficient at zero, and rise by four decades, or by two if X has no more rows than columns.
-    Other keywords are parameters of `LogisticRegression`.
+    Each fit is warm-started from the one before, and is optimal over all the columns.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+        The training rows.
+    y : array-like of shape (n_samples,)
+        The class of each row.
+    Cs : int or array-like of shape (n_Cs,), default=100
+        The values of C, or how many to space evenly in their logarithm. That grid starts at the
+        largest C that leaves every penalised coefficient at zero. It ends at 10,000 times the
+        lasso's such C, or 100 times if X has no more rows than columns. Since ridge zeroes
+        nothing, its grid starts where that of ``l1_ratio=0.01`` does.
+    l1_ratio : float, default=1.0
+        The elastic-net mixing parameter, from 0 for ridge (L2) to 1 for lasso (L1).
+    sample_weight : float or array-like of shape (n_samples,), default=None
+        Non-negative row weights. They are not rescaled.
+    **parameters
+        Parameters of `LogisticRegression`, other than `C`, `penalty` and `warm_start`.
+
+    Returns
+    -------
+    Path
+        An object with these attributes:
+
+        - ``Cs``, of shape (n_Cs,).
+        - ``coefs`` and ``intercepts``: the ``coef_`` and ``intercept_`` at each C, stacked.
+        - ``converged``, of shape (n_Cs,): whether each fit reached its optimum.
+        - ``classes``, sorted, and ``feature_names``, which is None if X has none.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> path = logitkit.path(X, y == 2, Cs=5)
+    >>> path.coefs.shape
+    (5, 1, 4)
+    >>> (path.coefs != 0).sum(axis=(1, 2)).tolist()
+    [0, 1, 4, 4, 4]
     """
     if unused := {"C", "penalty", "warm_start"} & parameters.keys():
         raise InputError(f"path does not take {unused.pop()}. Set Cs and l1_ratio.")

@@ -1,4 +1,4 @@
-"""A fitted estimator as the record of a model, which can be saved and exported."""
+"""Convert a fitted estimator to a model's record, which can be saved and exported."""
 
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -18,21 +18,21 @@ from logitkit.model.record import Equation, Record, Statistics, penalty_name
 
 
 @dataclass
-class Fitted:
-    """`classes` are in the order that the model type takes them in."""
+class EstimatorFit:
+    """An estimator's results. `classes` are in the model's order, which need not be sorted."""
 
     model_type: ModelType
     classes: list[Any]
     intercepts: Floats
     coef: Floats
     names: list[str] | None  # None for a sparse matrix.
-    booleans: list[bool]  # Which columns were, in a frame.
+    is_boolean: list[bool]  # For each column of a frame, or else empty.
     C: float
     l1_ratio: float
     converged: bool
 
 
-def record_of(fitted: Fitted, target: str) -> Record:
+def record_of(fitted: EstimatorFit, target: str) -> Record:
     classes, coef = fitted.classes, fitted.coef
     if {type(label) for label in classes} not in ({bool}, {int}, {float}, {str}):
         raise InputError(f"A model's classes are numbers, text or booleans, unlike {classes[0]!r}.")
@@ -41,8 +41,8 @@ def record_of(fitted: Fitted, target: str) -> Record:
         spec = DesignSpec([], [], [], True, Vector(used, Numbering(0, coef.shape[1] - 1, None)))
         coef = coef[:, used]
     else:
-        kinds = zip_longest(fitted.names, fitted.booleans, fillvalue=False)
-        numbers = [NumericInput(str(n), None, 0, "number", is_boolean=bool(b)) for n, b in kinds]
+        columns = zip_longest(fitted.names, fitted.is_boolean, fillvalue=False)
+        numbers = [NumericInput(str(n), None, 0, "number", is_boolean=bool(b)) for n, b in columns]
         products = [Product(name, [Numeric(name, [Value(name)])]) for name in fitted.names]
         spec = DesignSpec(numbers, [], products, True)
     values = np.hstack([fitted.intercepts.reshape(len(coef), -1), coef])
@@ -61,7 +61,7 @@ def record_of(fitted: Fitted, target: str) -> Record:
         roles=Roles(None, None, None, None, None, {}),
         spec=spec,
         equations=[
-            Equation.of(at if len(values) > 1 else None, own) for at, own in enumerate(values)
+            Equation.of(index if len(values) > 1 else None, row) for index, row in enumerate(values)
         ],
         statistics=statistics,
     )

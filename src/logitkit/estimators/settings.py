@@ -42,7 +42,7 @@ def check_common(estimator: Any) -> None:
 
 
 def l1_ratio(penalty: str | None, ratio: Any, name: str = "l1_ratio") -> float:
-    """Reconcile scikit-learn's older `penalty` with the ratio. 0, the default, gives way."""
+    """Reconcile scikit-learn's older `penalty` with the ratio. It overrides only the default, 0."""
     if ratio is None:
         if penalty == "elasticnet":
             raise InputError(f"penalty='elasticnet' needs {name}, from 0 for L2 to 1 for L1.")
@@ -55,7 +55,7 @@ def l1_ratio(penalty: str | None, ratio: Any, name: str = "l1_ratio") -> float:
 
 
 def given_Cs(Cs: Any) -> Floats | None:
-    """Return None if `Cs` is only their number."""
+    """Return the checked values of C, or None if `Cs` only says how many there are."""
     if isinstance(Cs, Integral):
         check_number("Cs", Cs, at_least=1)
         return None
@@ -67,7 +67,7 @@ def given_Cs(Cs: Any) -> Floats | None:
 
 
 def solver(estimator: Any, n_rows: int) -> Solver:
-    """A descent that is only named takes `tol`, and `max_iter` as passes, if they are set."""
+    """Resolve "gd" and "sgd", passing on `tol` and `max_iter` (in epochs) if they were changed."""
     if estimator.solver not in ("gd", "sgd"):
         return estimator.solver
     descent = textbook_solver(estimator.solver)
@@ -80,7 +80,7 @@ def solver(estimator: Any, n_rows: int) -> Solver:
 
 
 def seed(random_state: Any) -> Any:
-    """None gives the same shuffles every time, so that a fit can be repeated."""
+    """Return a seed. None gives a fixed one, so that a fit is reproducible."""
     if not isinstance(random_state, Integral | np.random.RandomState | np.random.Generator | None):
         raise InputError(f"random_state must be a whole number or None, not {random_state!r}.")
     if isinstance(random_state, np.random.RandomState):
@@ -93,19 +93,18 @@ def threads(n_jobs: Any) -> int | None:
         return None
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    count = int(n_jobs)
-    return (
-        None if count == -1 else count if count > 0 else max(1, (os.cpu_count() or 1) + 1 + count)
-    )
+    if (count := int(n_jobs)) == -1:
+        return None
+    return count if count > 0 else max(1, (os.cpu_count() or 1) + 1 + count)
 
 
 def penalty_shape(
-    estimator: Any, feature_names: Any, n_features: int, has_labels: bool
+    estimator: Any, feature_names: Any, n_features: int, has_header: bool
 ) -> PenaltyShape:
     given = estimator.penalty_factors, estimator.lower_bounds, estimator.upper_bounds
     if all(values is None for values in given):
         return PenaltyShape(np.ones(n_features))
-    if feature_names is None and has_labels and any(hasattr(values, "items") for values in given):
+    if feature_names is None and has_header and any(hasattr(values, "items") for values in given):
         raise InputError(
             "X's columns are named by numbers, so a key could be a name or a position. Give a list."
         )
@@ -118,7 +117,7 @@ def penalty_shape(
 
 
 def _by_feature(option: str, given: Any, default: float, names: Sequence[Any]) -> Floats:
-    """From one number, a number for each feature, or some by name or position."""
+    """Expand a scalar, a sequence or a dict by name or position to one value for each feature."""
     if hasattr(given, "items") and not isinstance(given, Mapping):  # A pandas Series.
         given = dict(given.items())
     if isinstance(given, Mapping):

@@ -1,4 +1,4 @@
-"""An estimator's data as objectives, wherever it lies, and the fits of those."""
+"""An estimator's training data: build its objectives, solve them, and warn of non-convergence."""
 
 import sys
 import warnings
@@ -32,18 +32,18 @@ from logitkit.core.families import MODEL_TYPES, choose_model_type
 from logitkit.core.families.compositions import Composition
 from logitkit.estimation.paths import Fit, PenalisedProblem, starts
 from logitkit.estimators import inputs, settings
-from logitkit.estimators.batches import Memory
+from logitkit.estimators.batches import OnlineState
 from logitkit.options import Solver, textbook_solver
 from logitkit.solvers import Status
 from logitkit.solvers.driver import Overflow
 from logitkit.solvers.settings import SolverSettings
 
-# The intercept of a class with no rows. The optimum is minus infinity, and this gives the same 0.
-_NEVER = -1000.0
+# A class with no rows has an infinite optimal intercept. This one also gives a probability of 0.
+_HUGE_LOGIT = 1000.0
 
 
 class Training(ABC):
-    """Labels are places in the order that the rule takes the classes in."""
+    """Training data in memory or in Dask. y is coded by each class's index in `ranked_classes`."""
 
     target: str | None = None  # The name that y had.
 
@@ -53,28 +53,26 @@ class Training(ABC):
         self.feature_names = names
         self.descent = textbook_solver(estimator.solver)
         self._estimator, self.classes, self.shape = estimator, classes, shape
-        self.booleans = [str(own).lower().startswith("bool") for own in getattr(X, "dtypes", ())]
+        self.is_boolean = [str(t).lower().startswith("bool") for t in getattr(X, "dtypes", ())]
         self.is_sparse = hasattr(type(getattr(X, "_meta", X)), "tocsr")
         if len(classes) < 2:
             only = classes.tolist()[0]
             raise InputError(f"A fit needs 2 classes, but y has only one class: {only!r}.")
         self.model_type = choose_model_type(estimator.multiclass, len(classes))
         self.ranks = inputs.class_ranks(estimator.order, classes)
-        has_labels = hasattr(X, "columns") and list(X.columns) != list(range(shape[1]))
-        self.penalty_shape = settings.penalty_shape(
-            estimator, self.feature_names, shape[1], has_labels
-        )
+        has_header = hasattr(X, "columns") and list(X.columns) != list(range(shape[1]))
+        self.penalty_shape = settings.penalty_shape(estimator, names, shape[1], has_header)
 
     @abstractmethod
     def explain_overflow(self) -> NoReturn: ...
 
     @abstractmethod
     def subproblem_weights(self) -> list[float]:
-        """The total weight of the rows in each separate fit."""
+        """Return the total weight of the rows in each subproblem."""
 
     @abstractmethod
     def _source_of(self, block: Block | None) -> tuple[Source, bool]:
-        """Of these rows or else all, and whether a class may have no weight in them."""
+        """Return the source of `block`, or of all rows, and whether a class may have no weight."""
 
     @property
     def ranked_classes(self) -> NDArray[Any]:
@@ -94,11 +92,11 @@ class Training(ABC):
         start: Fit | None = None,
     ) -> list[Fit]:
         """Return a fit for each C, in the order given."""
-        subproblem, present = self._penalised_problem(block)
+        problem, present = self._penalised_problem(block)
         to_stderr = partial(print, file=sys.stderr)
         try:
             with announcing_to(to_stderr) if self._estimator.verbose else nullcontext():
-                fits = subproblem.solve(Cs, l1_ratio, start if present is None else None)
+                fits = problem.solve(Cs, l1_ratio, start if present is None else None)
         except Overflow:
             self.explain_overflow()
         if present is None:
@@ -109,11 +107,11 @@ class Training(ABC):
         model_type, classes = self.model_type, np.arange(len(class_totals))
         if not isinstance(model_type, Composition):
             return [float(class_totals.sum())]
-        masks = (model_type.binary_labels(at, classes)[1] for at in range(model_type.n_etas))
-        return [float(class_totals.sum(where=True if own is None else own)) for own in masks]
+        masks = (model_type.binary_labels(i, classes)[1] for i in range(model_type.n_etas))
+        return [float(class_totals.sum(where=True if mask is None else mask)) for mask in masks]
 
     def _penalised_problem(self, block: Block | None) -> tuple[PenalisedProblem, Mask | None]:
-        """Also return which classes are fitted, if some are left out for having no weight."""
+        """Return the problem and, if classes with no weight are dropped, a mask of the others."""
         estimator, model_type, present = self._estimator, self.model_type, None
         source, is_weighted = self._source_of(block)
         intercept, uninformed = estimator.fit_intercept, list[int]()
@@ -122,17 +120,16 @@ class Training(ABC):
                 raise InputError(
                     "The rows being fitted all have a weight of zero. Give some weight."
                 )
-            if intercept:  # Without one, nothing can rule a class out.
+            if intercept:  # Only an intercept can give a class a probability of zero.
                 present = totals > 0
                 indices = np.maximum(present.cumsum() - 1, 0)
-                source = source.changed(lambda own: replace(own, y=indices[own.y]))
+                source = source.changed(lambda rows: replace(rows, y=indices[rows.y]))
                 model_type = MODEL_TYPES[model_type.name](max(int(present.sum()), 2))
                 if present.sum() == 1:
                     model_type, intercept, uninformed = Binomial(), False, [0]
             else:
-                uninformed = [
-                    at for at, own in enumerate(self._subproblem_weights(totals)) if not own
-                ]
+                weights = self._subproblem_weights(totals)
+                uninformed = [index for index, weight in enumerate(weights) if not weight]
         solver = SolverSettings(
             settings.solver(estimator, self.shape[0]),
             estimator.tol,
@@ -140,56 +137,51 @@ class Training(ABC):
             settings.threads(estimator.n_jobs),
             settings.seed(estimator.random_state),
         )
-        none = Penalty.none(self.shape[1])
-        parts = model_type.subproblems(source)
-        objectives = [Objective(rows, family, none, intercept) for family, rows in parts]
+        objectives = _objectives(model_type, source, Penalty.none(self.shape[1]), intercept)
         return PenalisedProblem(objectives, self.penalty_shape, solver, uninformed), present
 
 
-class MemoryTraining(Training):
+class InMemoryTraining(Training):
     def __init__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any, classes: Any = None
     ) -> None:
         self.X, names = inputs.training_features(X)
-        found, labels = inputs.encode_labels(y, self.X.shape[0])
+        found, codes = inputs.encode_labels(y, self.X.shape[0])
         if classes is not None:
-            found, labels = inputs.among(classes, found, labels)
+            found, codes = inputs.recode_labels(classes, found, codes)
         super().__init__(estimator, X, names, found, self.X.shape)
         if isinstance(name := getattr(y, "name", None), str):
             self.target = name.strip()
-        weights = inputs.row_weights(sample_weight, estimator.class_weight, self.classes, labels)
-        labels = labels if self.ranks is None else self.ranks.take(labels)
-        self.block = Block(inputs.as_matrix(self.X), labels, weights)
+        weights = inputs.row_weights(sample_weight, estimator.class_weight, self.classes, codes)
+        codes = codes if self.ranks is None else self.ranks.take(codes)
+        self.block = Block(inputs.as_matrix(self.X), codes, weights)
 
     def explain_overflow(self) -> NoReturn:
         inputs.explain_overflow(self._estimator, self.X)
 
-    def labels_as_given(self) -> NDArray[Any]:
+    def original_y(self) -> NDArray[Any]:
         return self.ranked_classes.take(self.block.y)
 
     def fold(self, rows: Integers) -> Block:
-        """Most of the rows are cheaper to weight than to copy."""
+        """Select a fold's rows. If they are the majority, zero weights are cheaper than a copy."""
         block = self.block
         if 2 * len(rows) < len(block.y):
             return block.take(rows).times(np.ones(len(rows)))
         return block.times(np.bincount(rows, minlength=len(block.y)))
 
     def fit_batch(
-        self, C: float, l1_ratio: float, start: Fit | None, progress: list[Memory]
+        self, C: float, l1_ratio: float, start: Fit | None, states: list[OnlineState]
     ) -> Fit:
-        """Go on from `start`, and bring `progress` up to date. A batch may lack some classes."""
+        """Resume from `start` on this batch, which may lack some classes, and update `states`."""
         estimator = self._estimator
         penalty = self.penalty_shape.penalty(C, l1_ratio)
-        parts, intercept = (
-            self.model_type.subproblems(MemorySource(self.block)),
-            estimator.fit_intercept,
-        )
-        objectives = [Objective(rows, family, penalty, intercept) for family, rows in parts]
+        source = MemorySource(self.block)
+        objectives = _objectives(self.model_type, source, penalty, estimator.fit_intercept)
         with np.errstate(all="ignore"), worker_threads(settings.threads(estimator.n_jobs)):
             solutions = [
-                stage.learn(objective, self.descent, first)
-                for stage, objective, first in zip(
-                    progress, objectives, starts(objectives, start), strict=True
+                state.update(objective, self.descent, initial)
+                for state, objective, initial in zip(
+                    states, objectives, starts(objectives, start), strict=True
                 )
             ]
         for objective, solution in zip(objectives, solutions, strict=True):
@@ -210,20 +202,28 @@ class MemoryTraining(Training):
         return MemorySource(block), block.weights is not None
 
 
+def _objectives(
+    model_type: ModelType, source: Source, penalty: Penalty, intercept: bool
+) -> list[Objective]:
+    subproblems = model_type.subproblems(source)
+    return [Objective(rows, family, penalty, intercept) for family, rows in subproblems]
+
+
 def with_absent_classes(fit: Fit, present: Mask, model_type: ModelType) -> Fit:
-    """Widen a fit of the `present` classes to all, giving the others no chance."""
+    """Extend a fit of the `present` classes to all classes, giving the others probability 0."""
     if isinstance(model_type, Ordinal):
         inner = fit.intercepts
-        edges = np.r_[inner[0] + _NEVER, inner[: present.sum() - 1], inner[-1] - _NEVER]
+        edges = np.r_[inner[0] - _HUGE_LOGIT, inner[: present.sum() - 1], inner[-1] + _HUGE_LOGIT]
         thresholds = edges[present.cumsum()[:-1]]
         # Equal thresholds would make a log-probability infinite.
         thresholds += 16 * np.spacing(np.abs(thresholds).max()) * np.arange(len(thresholds))
         return Fit(thresholds, fit.coef, fit.solutions, present)
-    fitted, intercepts = present, np.full(len(present), _NEVER)
+    fitted, intercepts = present, np.full(len(present), -_HUGE_LOGIT)
     if model_type.n_etas < model_type.n_classes:
-        # Every row passes an absent class, and none passes the last that is present.
+        # In a cascade, every row continues past an absent class, and none past the last present.
         is_early = np.arange(len(present) - 1) < np.flatnonzero(present)[-1]
-        fitted, intercepts = present[:-1] & is_early, np.where(is_early, -_NEVER, _NEVER)
+        fitted = present[:-1] & is_early
+        intercepts = np.where(is_early, _HUGE_LOGIT, -_HUGE_LOGIT)
     coef = np.zeros((len(fitted), fit.coef.shape[1]))
     intercepts[fitted], coef[fitted] = fit.intercepts, fit.coef
     return Fit(intercepts, coef, fit.solutions, present)

@@ -1,4 +1,4 @@
-"""The ways of writing each label that an export knows, since it cannot tidy text as Python does."""
+"""List the spellings of each level, since an export cannot normalise text as Python does."""
 
 import re
 from collections import defaultdict
@@ -14,54 +14,48 @@ from logitkit.columns.types import TRUTHS, CategoricalColumn
 from logitkit.design.spec.inputs import MISSING_LEVEL, CategoricalInput, LevelFinder
 
 MISSING = -1
-TRIMMED = " \t\n\r\u00a0\u3000"  # By the engines that trim the most.
-_MOMENT = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d:\d\d)(:\d\d)?(?:\.0+)?")
+TRIMMED = " \t\n\r\u00a0\u3000"  # The most white space that any engine trims.
+_TIME = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d:\d\d)(:\d\d)?(?:\.0+)?")
 _TO_FULL_WIDTH = {ord(narrow): wide for wide, narrow in FROM_FULL_WIDTH.items()}
-_TO_WIDE_PUNCTUATION = {at: wide for at, wide in _TO_FULL_WIDTH.items() if not chr(at).isalnum()}
+_TO_WIDE_PUNCTUATION = {c: wide for c, wide in _TO_FULL_WIDTH.items() if not chr(c).isalnum()}
 _TO_ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
 
 class Spellings(NamedTuple):
-    """A value is read as a number, as trimmed text, or as that in lower case, then looked up."""
+    """How to read a raw value (as a number, trimmed text or lower case), and its level's index."""
 
     reading: Literal["number", "text", "lower"]
     levels: dict[str, int]
 
 
-def spellings(known: CategoricalInput) -> Spellings:
-    """Each level is the one that prediction in Python finds for that spelling."""
-    labels = [*known.levels, *known.pooled]
+def spellings(variable: CategoricalInput) -> Spellings:
+    """Map each likely spelling to the level that prediction in Python would give it."""
+    labels = [*variable.levels, *variable.pooled]
     numbers = [number for label in labels if (number := canonical_number(label))]
     are_long_codes = all(n.isdecimal() for n in numbers) and any(int(n) > 2**53 for n in numbers)
-    if known.kind == "number" and not are_long_codes:
-        numbers += filter(None, map(canonical_number, known.missing_values))
-        return Spellings("number", _with_aliases(_levels(known, numbers), _widened))
-    is_flag = all(truth(level) is not None or level == MISSING_LEVEL for level in known.levels)
-    written = [
-        *labels,
-        *missing_markers(known.kind),
-        *known.missing_values,
-        *TRUTHS,
-        "0",
-        "1",
-        "0.0",
-        "1.0",
-    ]
-    forms = [form for label in written for form in _forms(label)]
-    forms += [form for own in known.spellings for form in (own, own.strip(TRIMMED))]
-    levels = _with_aliases(_levels(known, forms), _retyped)
-    if not (known.ignore_case or known.kind != "text" or is_flag):
+    if variable.kind == "number" and not are_long_codes:
+        numbers += filter(None, map(canonical_number, variable.missing_values))
+        return Spellings("number", _with_aliases(_level_indices(variable, numbers), _via_float32))
+    is_boolean = all(
+        truth(level) is not None or level == MISSING_LEVEL for level in variable.levels
+    )
+    written = [*labels, *missing_markers(variable.kind), *variable.missing_values]
+    written += [*TRUTHS, "0", "1", "0.0", "1.0"]
+    variants = [variant for label in written for variant in _variants(label)]
+    variants += [variant for text in variable.spellings for variant in (text, text.strip(TRIMMED))]
+    levels = _with_aliases(_level_indices(variable, variants), _via_database_type)
+    if not (variable.ignore_case or variable.kind != "text" or is_boolean):
         return Spellings("text", levels)
     # Engines differ in how they lower what is not ASCII.
-    builders = str.lower, lambda own: own.translate(_TO_ASCII_LOWER), _lower_by_letter
-    return Spellings("lower", {lower(own): at for own, at in levels.items() for lower in builders})
+    lowerings = str.lower, lambda text: text.translate(_TO_ASCII_LOWER), _lower_by_letter
+    return Spellings("lower", {lower(text): i for text, i in levels.items() for lower in lowerings})
 
 
 def _lower_by_letter(text: str) -> str:
     return "".join(letter.lower()[0] for letter in text)
 
 
-def _forms(label: str) -> Iterator[str]:
+def _variants(label: str) -> Iterator[str]:
     yield from (label, label.lower(), label.upper(), label.title(), label.casefold())
     yield normalize("NFD", label)
     if not label.isascii():
@@ -73,35 +67,34 @@ def _forms(label: str) -> Iterator[str]:
 
 def _with_aliases(levels: dict[str, int], alias: Callable[[str], str]) -> dict[str, int]:
     """Add what a database may have made of each spelling, where that is not ambiguous."""
-    found = defaultdict(set)
-    for own, level in levels.items():
-        found[alias(own)].add(level)
+    by_alias = defaultdict(set)
+    for text, level in levels.items():
+        by_alias[alias(text)].add(level)
     return levels | {
-        own: at.pop() for own, at in found.items() if len(at) == 1 and own not in levels
+        text: matches.pop()
+        for text, matches in by_alias.items()
+        if len(matches) == 1 and text not in levels
     }
 
 
-def _widened(number: str) -> str:
-    """From single precision."""
+def _via_float32(number: str) -> str:
+    """Return the number as it reads after being stored in single precision."""
     single = np.float32(np.clip(value := float(number), -1e38, 1e38))
     return repr(float(single)) if float(str(single)) == value != float(single) else number
 
 
-def _retyped(text: str) -> str:
-    """A code that was read as a number, or a time that was read as one."""
+def _via_database_type(text: str) -> str:
+    """Return the text as it reads after a database has stored it as an integer or a time."""
     if re.fullmatch("0[0-9]+", text):
         return str(int(text))
-    if moment := _MOMENT.fullmatch(text):
-        day, minute, seconds = moment.groups()
+    if time := _TIME.fullmatch(text):
+        day, minute, seconds = time.groups()
         return f"{day + ' ' if day else ''}{minute}{seconds or ':00'}"
     return text
 
 
-def _levels(known: CategoricalInput, forms: list[str]) -> dict[str, int]:
-    forms = sorted(set(forms))
-    indices = LevelFinder(known).indices(
-        CategoricalColumn(known.column, np.arange(len(forms)), forms)
-    )
-    return {
-        form: index for form, index in zip(forms, indices, strict=True) if index != known.unseen
-    }
+def _level_indices(variable: CategoricalInput, variants: list[str]) -> dict[str, int]:
+    variants = sorted(set(variants))
+    column = CategoricalColumn(variable.column, np.arange(len(variants)), variants)
+    pairs = zip(variants, LevelFinder(variable).indices(column), strict=True)
+    return {variant: index for variant, index in pairs if index != variable.unseen}

@@ -1,4 +1,4 @@
-"""A model as one SQL query. NULL stands for undefined."""
+"""Write a model as one SQL query. NULL stands for an undefined value."""
 
 import sqlite3
 from collections import defaultdict
@@ -23,14 +23,14 @@ from logitkit.export.spellings import MISSING, Spellings, spellings
 from logitkit.export.steps import (
     Sql,
     Steps,
-    among,
     case,
     class_label,
     double,
-    from_json,
-    grouped,
     in_groups,
+    is_in,
     is_null,
+    json_lookup,
+    parenthesised,
     quoted_text,
 )
 from logitkit.export.translation import Addend, Translation
@@ -52,9 +52,9 @@ _SAFE_POWER = """
     WHEN exponent * LN(ABS(value)) <= -700 THEN 0e0
     WHEN exponent * LN(ABS(value)) <= 700 THEN POWER(value, exponent) END
 """
-_FEW_BRANCHES = 32
-# Up to this many, each term's effect gets a line and a name, to be read.
-_NAMED_EFFECTS = 200
+_MAX_BRANCHES = 32
+# Up to this many, each term's effect is a named column, which makes the query readable.
+_MAX_NAMED_EFFECTS = 200
 
 
 def query(model: Model, table: Sequence[str], dialect: str, keep: list[str]) -> str:
@@ -63,150 +63,141 @@ def query(model: Model, table: Sequence[str], dialect: str, keep: list[str]) -> 
         raise InputError(f"Cannot keep {listing(clash)}: the scores use that name. Rename it.")
     steps = Steps(table, dialect)
     kept = {name: steps.add(name, steps.raw_column(name)) for name in dict.fromkeys(keep)}
-    language = _Sql(steps, dialect)
+    language = _SqlLanguage(steps, dialect)
     translation = Translation(model, language, ENGINES[dialect].raises_on_overflow)
     addends = translation.addends()
     if (vector := model.record.spec.vector) is not None:
         for index, coef in zip(vector.indices, model.scorer.coef.T, strict=True):
-            known = NumericInput(f"x{index}", 0.0, 0, "number")
-            addends += (
-                [Addend(known.column, [], coef, [language.number(known)])] if coef.any() else []
-            )
+            variable = NumericInput(f"x{index}", 0.0, 0, "number")
+            if coef.any():
+                addends.append(Addend(variable.column, [], coef, [language.number(variable)]))
     by_class = zip(model.classes, translation.probabilities(addends), strict=True)
-    chances = [language.named(f"chance of {label}", own) for label, own in by_class]
-    prediction = language.prediction(chances, model.classes, model.record.threshold)
-    return steps.query(kept | dict(zip(names, [prediction, *chances], strict=True))) + "\n"
+    probabilities = [language.named(f"chance of {label}", p) for label, p in by_class]
+    prediction = language.prediction(probabilities, model.classes, model.record.threshold)
+    return steps.query(kept | dict(zip(names, [prediction, *probabilities], strict=True))) + "\n"
 
 
-class _Sql:
+class _SqlLanguage:
     def __init__(self, steps: Steps, dialect: str) -> None:
         self._steps, self._dialect, self._engine = steps, dialect, ENGINES[dialect]
         self._numbers: dict[str, Sql] = {}
-        self._labels: dict[str, tuple[Sql, Spellings]] = {}
+        self._categoricals: dict[str, tuple[Sql, Spellings]] = {}
         self._parsed = cache(lambda template: sqlglot.parse_one(template, read=dialect))
 
-    def _filled_in(self, template: str, value: Sql, **others: Sql) -> Sql:
+    def _substitute(self, template: str, value: Sql, **others: Sql) -> Sql:
         given = {"value": value, **others}
 
-        def filled(node: Sql) -> Sql:
+        def substituted(node: Sql) -> Sql:
             if isinstance(node, exp.Chr):  # SQLGlot would pad its argument.
                 name = "CHAR" if self._dialect == "sqlite" else "CHR"
                 return exp.Anonymous(this=name, expressions=node.expressions)
-            return (
-                given[node.name].copy()
-                if isinstance(node, exp.Column) and node.name in given
-                else node
-            )
+            is_placeholder = isinstance(node, exp.Column) and node.name in given
+            return given[node.name].copy() if is_placeholder else node
 
-        return self._parsed(template).transform(filled)
+        return self._parsed(template).transform(substituted)
 
-    def _read_number(self, known: NumericInput) -> Sql:
-        if known.column not in self._numbers:
-            if (template := getattr(self._engine, known.kind)) is None:
+    def _read_number(self, variable: NumericInput) -> Sql:
+        if variable.column not in self._numbers:
+            if (template := getattr(self._engine, variable.kind)) is None:
                 raise InputError(
-                    f"Column {known.column!r} holds durations, which {self._dialect} has no type "
-                    "for. Fit on their number of days."
+                    f"Column {variable.column!r} holds durations, which {self._dialect} has no "
+                    "type for. Fit on their number of days."
                 )
-            raw = self._steps.raw_column(known.column)
-            if known.kind == "number" and (words := known.words()):
-                text = self._filled_in(self._engine.text, raw)
-                raw = case([(among(text, [*map(quoted_text, words)]), exp.Null())], raw)
-            value = self._filled_in(template, exp.cast(raw, "INT") if known.is_boolean else raw)
-            days = value if known.kind == "number" else self.call("/", value, 86_400.0)
-            days = self._null_if_among(known.column, days, [*map(self._exact, known.codes())])
-            self._numbers[known.column] = self._steps.add(known.column, days)
-        return self._numbers[known.column].copy()
+            raw = self._steps.raw_column(variable.column)
+            if variable.kind == "number" and (words := variable.words()):
+                text = self._substitute(self._engine.text, raw)
+                raw = case([(is_in(text, [*map(quoted_text, words)]), exp.Null())], raw)
+            value = self._substitute(template, exp.cast(raw, "INT") if variable.is_boolean else raw)
+            days = value if variable.kind == "number" else self.call("/", value, 86_400.0)
+            days = self._null_if_in(variable.column, days, [*map(self._exact, variable.codes())])
+            self._numbers[variable.column] = self._steps.add(variable.column, days)
+        return self._numbers[variable.column].copy()
 
-    def _read_label(self, known: CategoricalInput) -> tuple[Sql, Spellings]:
-        if known.column not in self._labels:
-            found, raw = spellings(known), self._steps.raw_column(known.column)
+    def _read_categorical(self, variable: CategoricalInput) -> tuple[Sql, Spellings]:
+        if variable.column not in self._categoricals:
+            found, raw = spellings(variable), self._steps.raw_column(variable.column)
             is_number = found.reading == "number"
-            key = self._filled_in(self._engine.number if is_number else self._engine.text, raw)
+            key = self._substitute(self._engine.number if is_number else self._engine.text, raw)
             key = exp.Lower(this=key) if found.reading == "lower" else key
-            written = (own for own, level in found.levels.items() if level == MISSING)
-            markers = [
-                self._exact(float(own)) if is_number else quoted_text(own) for own in written
-            ]
-            key = self._null_if_among(known.column, key, markers)
-            self._labels[known.column] = self._steps.add(known.column, key), found
-        return self._labels[known.column]
+            missing = (text for text, level in found.levels.items() if level == MISSING)
+            codes = [self._exact(float(t)) if is_number else quoted_text(t) for t in missing]
+            key = self._null_if_in(variable.column, key, codes)
+            self._categoricals[variable.column] = self._steps.add(variable.column, key), found
+        return self._categoricals[variable.column]
 
-    def _null_if_among(self, name: str, value: Sql, markers: list[Sql]) -> Sql:
-        if len(markers) < 2:
-            return exp.Nullif(this=value, expression=markers[0]) if markers else value
+    def _null_if_in(self, name: str, value: Sql, codes: list[Sql]) -> Sql:
+        if len(codes) < 2:
+            return exp.Nullif(this=value, expression=codes[0]) if codes else value
         value = self._steps.add(name, value)
-        return case([(among(value, markers), exp.Null())], value)
+        return case([(is_in(value, codes), exp.Null())], value)
 
-    def number(self, known: NumericInput) -> Sql:
-        value = self._read_number(known)
-        if known.fill is None:
+    def number(self, variable: NumericInput) -> Sql:
+        value = self._read_number(variable)
+        if variable.fill is None:
             return value
-        return exp.Coalesce(this=value, expressions=[self._exact(known.fill)])
+        return exp.Coalesce(this=value, expressions=[self._exact(variable.fill)])
 
-    def is_missing(self, known: NumericInput | CategoricalInput) -> Sql:
-        is_label = isinstance(known, CategoricalInput)
-        value = self._read_label(known)[0] if is_label else self._read_number(known)  # type: ignore[arg-type]
+    def is_missing(self, variable: NumericInput | CategoricalInput) -> Sql:
+        if isinstance(variable, CategoricalInput):
+            value = self._read_categorical(variable)[0]
+        else:
+            value = self._read_number(variable)
         return case([(is_null(value), double(1))], double(0))
 
-    def lookup(self, known: CategoricalInput, values: Floats) -> Sql:
-        return self._by_levels([known], values)
+    def lookup(self, variable: CategoricalInput, values: Floats) -> Sql:
+        return self._table_lookup([variable], values)
 
-    def _by_levels(self, categories: Sequence[CategoricalInput], table: Floats) -> Sql:
-        """The last entry on each axis is for unseen labels, so those like it need no branch."""
+    def _table_lookup(self, categories: Sequence[CategoricalInput], table: Floats) -> Sql:
+        """Index `table` by levels. A level equal to the last entry (unseen) needs no branch."""
         if (table == table.flat[0]).all():
             return double(float(table.flat[0]))
-        known, others = categories[0], categories[1:]
-        key, found = self._read_label(known)
-        otherwise, missing = (self._by_levels(others, table[at]) for at in (-1, known.fill))
+        variable, others = categories[0], categories[1:]
+        key, found = self._read_categorical(variable)
+
+        def of_level(level: int) -> Sql:
+            return self._table_lookup(others, table[level])
+
+        otherwise, missing = of_level(-1), of_level(variable.fill)
         levels: dict[Any, int] = {
-            float(own) if found.reading == "number" else own: level
-            for own, level in found.levels.items()
+            float(text) if found.reading == "number" else text: level
+            for text, level in found.levels.items()
             if level != MISSING and not np.array_equal(table[level], table[-1])
         }
         fits_json = found.reading != "number" or all(k % 1 == 0 and abs(k) < 1e15 for k in levels)
-        if (
-            len(levels) > _FEW_BRANCHES
-            and self._engine.has_json_lookup
-            and fits_json
-            and not others
-        ):
-            known_part = from_json(key, {own: table[at] for own, at in levels.items()}, otherwise)
+        can_use_json = self._engine.has_json_lookup and fits_json and not others
+        if len(levels) > _MAX_BRANCHES and can_use_json:
+            lookup = json_lookup(key, {text: table[i] for text, i in levels.items()}, otherwise)
         else:
-            known_part = self._searched(
-                key,
-                sorted(levels.items()),
-                lambda at: self._by_levels(others, table[at]),
-                otherwise,
-            )
-        if not isinstance(known_part, exp.Case):
-            return case([(is_null(key), missing)], known_part)
-        known_part.set("ifs", [exp.If(this=is_null(key), true=missing), *known_part.args["ifs"]])
-        return known_part
+            lookup = self._binary_search(key, sorted(levels.items()), of_level, otherwise)
+        if not isinstance(lookup, exp.Case):
+            return case([(is_null(key), missing)], lookup)
+        lookup.set("ifs", [exp.If(this=is_null(key), true=missing), *lookup.args["ifs"]])
+        return lookup
 
-    def _searched(
+    def _binary_search(
         self,
         key: Sql,
         levels: list[tuple[Any, int]],
         of_level: Callable[[int], Sql],
         otherwise: Sql,
     ) -> Sql:
-        """Engines try branches one by one, so the sorted spellings are halved until few."""
+        """Bisect the sorted spellings until few remain, since engines try branches one by one."""
 
-        def literal(own: str | float) -> Sql:
-            return quoted_text(own) if isinstance(own, str) else self._exact(own)
+        def literal(spelling: str | float) -> Sql:
+            return quoted_text(spelling) if isinstance(spelling, str) else self._exact(spelling)
 
-        if len(levels) > _FEW_BRANCHES:
+        if len(levels) > _MAX_BRANCHES:
             halves = levels[: len(levels) // 2], levels[len(levels) // 2 :]
-            low, high = (self._searched(key, own, of_level, otherwise) for own in halves)
+            low, high = (self._binary_search(key, half, of_level, otherwise) for half in halves)
             return case([(exp.LT(this=key.copy(), expression=literal(halves[1][0][0])), low)], high)
         written = defaultdict(list)
-        for own, level in levels:
-            written[level].append(literal(own))
-        branches = [(among(key, written[level]), of_level(level)) for level in sorted(written)]
+        for spelling, level in levels:
+            written[level].append(literal(spelling))
+        branches = [(is_in(key, written[level]), of_level(level)) for level in sorted(written)]
         return case(branches, otherwise.copy())
 
     def _exact(self, value: float) -> Sql:
-        """SQLite misreads the last bit of a few decimals, which at an edge changes the bin."""
+        """Write a double exactly. SQLite misreads the last bit of some, which can change a bin."""
         literal = double(value)
         if self._dialect != "sqlite":
             return literal
@@ -218,24 +209,23 @@ class _Sql:
         return exp.Paren(this=exp.Mul(this=exp.convert(int(fraction * 2**53)), expression=scale))
 
     def call(self, function: str, *arguments: Sql) -> Sql:
-        own = [
-            self._exact(float(each)) if isinstance(each, Real) else each.copy()
-            for each in arguments
+        args = [
+            self._exact(float(arg)) if isinstance(arg, Real) else arg.copy() for arg in arguments
         ]
         if function in _ARITHMETIC or function == "/":
-            left, right = map(grouped, own)
+            left, right = map(parenthesised, args)
             if function != "/":
                 return _ARITHMETIC[function](this=left, expression=right)
             if not (right.is_number and float(right.name)):
-                right = exp.Nullif(this=own[1], expression=double(0))
+                right = exp.Nullif(this=args[1], expression=double(0))
             return exp.Div(this=left, expression=right, typed=self._engine.has_typed_division)
         if function == "reciprocal":
             typed = self._engine.has_typed_division
-            return exp.Div(this=double(1), expression=grouped(own[0]), typed=typed)
+            return exp.Div(this=double(1), expression=parenthesised(args[0]), typed=typed)
         if function in ("pos", "neg"):
-            return own[0] if function == "pos" else exp.Neg(this=grouped(own[0]))
+            return args[0] if function == "pos" else exp.Neg(this=parenthesised(args[0]))
         if function in (*_COMPARISONS, "maximum", "minimum"):
-            left, right = (self.named("value", each) for each in own)
+            left, right = (self.named("value", arg) for arg in args)
             results = {"maximum": (left, right), "minimum": (right, left)}.get(function)
             tests = (
                 test(this=left.copy(), expression=right.copy())
@@ -243,38 +233,38 @@ class _Sql:
             )
             return case([*zip(tests, results or (double(1), double(0)), strict=True)])
         if function in _DOMAINS:
-            value = self.named("value", own[0])
-            own = [case([(_DOMAINS[function](this=value.copy(), expression=double(0)), value)])]
+            value = self.named("value", args[0])
+            args = [case([(_DOMAINS[function](this=value.copy(), expression=double(0)), value)])]
         if function == "**" and self._engine.raises_on_overflow:
-            base, exponent = (self.named("value", each) for each in own)
-            return self._filled_in(_SAFE_POWER, base, exponent=exponent)
+            base, exponent = (self.named("value", arg) for arg in args)
+            return self._substitute(_SAFE_POWER, base, exponent=exponent)
         if function in ("floor", "ceil") and self._engine.rounds_to_integer:
             # From 2**52 on, a double is whole already, and may not fit an integer.
             whole = f"CAST({function}(value) AS DOUBLE)"
             template = f"CASE WHEN ABS(value) < {2**52} THEN {whole} ELSE value END"
-            return self._filled_in(template, self.named("value", own[0]))
-        return exp.Anonymous(this=_RENAMED.get(function, function.upper()), expressions=own)
+            return self._substitute(template, self.named("value", args[0]))
+        return exp.Anonymous(this=_RENAMED.get(function, function.upper()), expressions=args)
 
     def cases(self, value: Sql, breaks: Sequence[float], results: Sequence[Sql]) -> Sql:
         value = self.named("value", value)
-        tests = [exp.LTE(this=value.copy(), expression=self._exact(at)) for at in breaks]
+        tests = [exp.LTE(this=value.copy(), expression=self._exact(edge)) for edge in breaks]
         tests.append(exp.GT(this=value.copy(), expression=self._exact(breaks[-1])))  # type: ignore[arg-type]
         return case(
-            [(test, self.call("pos", own)) for test, own in zip(tests, results, strict=True)]
+            [(test, self.call("pos", result)) for test, result in zip(tests, results, strict=True)]
         )
 
-    def piecewise(self, value: Sql, pieces: Piecewise) -> Sql:
+    def piecewise(self, value: Sql, spline: Piecewise) -> Sql:
         def polynomial(origin: float, coefficients: list[float]) -> Sql:
-            *lower, top = np.trim_zeros(coefficients, "b") or [0.0]
+            *lower, leading = np.trim_zeros(coefficients, "b") or [0.0]
             distance = self.call("-", value, origin) if origin else value
-            result = double(top)
+            result = double(leading)
             for coefficient in reversed(lower):
                 result = self.call("*", distance, result)
                 result = self.call("+", coefficient, result) if coefficient else result
             return result
 
-        results = list(map(polynomial, pieces.origins, pieces.coefficients))
-        return self.cases(value, pieces.breaks, results) if pieces.breaks else results[0]
+        results = list(map(polynomial, spline.origins, spline.coefficients))
+        return self.cases(value, spline.breaks, results) if spline.breaks else results[0]
 
     def finite(self, value: Sql) -> Sql:
         value = self.named("value", value)
@@ -283,47 +273,47 @@ class _Sql:
         )
 
     def total(self, values: Sequence[Sql]) -> Sql:
-        def added(own: list[Sql]) -> Sql:
-            return reduce(lambda left, right: exp.Add(this=left, expression=right), own)
+        def added(terms: list[Sql]) -> Sql:
+            return reduce(lambda left, right: exp.Add(this=left, expression=right), terms)
 
-        return in_groups(
-            added, [own.copy() if isinstance(own, exp.Column) else own for own in values]
-        )
+        return in_groups(added, [v.copy() if isinstance(v, exp.Column) else v for v in values])
 
     def greatest(self, values: Sequence[Sql]) -> Sql:
-        def most(own: list[Sql]) -> Sql:
+        def maximum(group: list[Sql]) -> Sql:
             name = self._engine.greatest
-            return exp.Anonymous(this=name, expressions=own) if len(own) > 1 else own[0]
+            return exp.Anonymous(this=name, expressions=group) if len(group) > 1 else group[0]
 
-        return in_groups(most, [value.copy() for value in values])
+        return in_groups(maximum, [value.copy() for value in values])
 
     def named(self, name: str, value: Sql) -> Sql:
         is_plain = isinstance(value, exp.Column | exp.Literal | exp.Coalesce)
         return value if is_plain else self._steps.add(name, value)
 
-    def eta(self, addends: Sequence[Addend[Sql]], intercepts: Floats) -> list[Sql]:
-        def product(addend: Addend[Sql], equation: int) -> Sql:
-            factors = (grouped(factor.copy()) for factor in addend.factors)
-            effect = self._by_levels(addend.categories, addend.table[equation])
+    def linear_predictors(self, addends: Sequence[Addend[Sql]], intercepts: Floats) -> list[Sql]:
+        def product(addend: Addend[Sql], index: int) -> Sql:
+            factors = (parenthesised(factor.copy()) for factor in addend.factors)
+            effect = self._table_lookup(addend.categories, addend.table[index])
             effect = reduce(
                 lambda left, right: exp.Mul(this=left, expression=right), factors, effect
             )
-            is_small = len(addends) * len(intercepts) <= _NAMED_EFFECTS
+            is_small = len(addends) * len(intercepts) <= _MAX_NAMED_EFFECTS
             return self._steps.add(f"by {addend.term}", effect) if is_small else effect
 
-        def equation(index: int, intercept: float) -> Sql:
+        def linear_predictor(index: int, intercept: float) -> Sql:
             terms = [product(each, index) for each in addends if each.table[index].any()]
             total: Sql = exp.cast(self.total([double(intercept), *terms]), "DOUBLE", copy=False)
-            if self._engine.ranks_nan:
+            if self._engine.nan_is_greatest:
                 total = exp.Nullif(this=total, expression=exp.cast(quoted_text("NaN"), "DOUBLE"))
             return self._steps.add("score", total)
 
-        return [equation(*pair) for pair in enumerate(intercepts.tolist())]
+        return [linear_predictor(*pair) for pair in enumerate(intercepts.tolist())]
 
-    def prediction(self, chances: list[Sql], classes: list[Label], threshold: float | None) -> Sql:
-        """Of equally likely classes, the first."""
+    def prediction(
+        self, probabilities: list[Sql], classes: list[Label], threshold: float | None
+    ) -> Sql:
+        """Select the predicted class. A tie goes to the first."""
         if threshold is not None:
-            return self.cases(chances[1], [threshold], list(map(class_label, classes)))
-        best = self.named("best", self.greatest(chances))
-        pairs = zip(chances, classes, strict=True)
-        return case([(among(chance, [best.copy()]), class_label(label)) for chance, label in pairs])
+            return self.cases(probabilities[1], [threshold], list(map(class_label, classes)))
+        best = self.named("best", self.greatest(probabilities))
+        pairs = zip(probabilities, classes, strict=True)
+        return case([(is_in(p, [best.copy()]), class_label(label)) for p, label in pairs])

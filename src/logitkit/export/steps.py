@@ -1,4 +1,4 @@
-"""A query as a chain of steps, each of which adds named columns to the one before."""
+"""Build a query as a chain of common table expressions (steps), with helpers for SQLGlot nodes."""
 
 import json
 import re
@@ -14,12 +14,12 @@ from logitkit._utils.version import __version__
 from logitkit.export.dialects import ENGINES
 from logitkit.options import Label
 
-Sql = Any  # An expression. Their common class has another name in each era of SQLGlot.
+Sql = Any  # An expression. The name of their base class depends on SQLGlot's version.
 _RAW = "raw"
 # Unicode's letters, marks, numbers, connectors, dashes and spaces.
 _NAME_CATEGORIES = ("L", "M", "N", "Pc", "Pd", "Zs")
 # Engines limit the depth of an expression and the arguments of a function.
-_GROUP = 50
+_MAX_OPERANDS = 50
 
 
 def quoted(name: str) -> exp.Identifier:
@@ -29,27 +29,29 @@ def quoted(name: str) -> exp.Identifier:
 
 
 class Steps:
-    """Its own names are plain and numbered, so that no user's name can clash or be cut short."""
+    """Each step adds columns to the last. Aliases are short and numbered, so none can clash."""
 
     def __init__(self, table: Sequence[str], dialect: str) -> None:
         if not 0 < len(table) <= 3:
             raise InputError("table must be a name, with a schema and a catalog at most.")
         self._table, self._dialect = table, dialect
         self._steps: list[list[Sql]] = [[]]
-        self._indices: dict[str, int] = {}
-        self._read: dict[str, str] = {}
+        self._step_of: dict[str, int] = {}
+        self._raw_names: dict[str, str] = {}
 
     def raw_column(self, name: str) -> exp.Column:
-        """SQLite would take an unknown name for text, were it not qualified."""
-        return exp.Column(this=self._legal(name, self._read), table=exp.to_identifier(_RAW))
+        """Refer to an input column. Unqualified, an unknown name would be a string to SQLite."""
+        return exp.Column(
+            this=self._legal_name(name, self._raw_names), table=exp.to_identifier(_RAW)
+        )
 
-    def _legal(self, name: str, taken: dict[str, str]) -> exp.Identifier:
-        """With an underscore for each character that the engine forbids in a column's name."""
+    def _legal_name(self, name: str, taken: dict[str, str]) -> exp.Identifier:
+        """Quote a column's name, with an underscore for each character that the engine forbids."""
         if (symbols := ENGINES[self._dialect].name_symbols) is None:
             return quoted(name)
         legal = "".join(
-            own if own in symbols or category(own).startswith(_NAME_CATEGORIES) else "_"
-            for own in name
+            char if char in symbols or category(char).startswith(_NAME_CATEGORIES) else "_"
+            for char in name
         )
         if (other := taken.setdefault(legal.lower(), name)) != name:
             raise InputError(
@@ -59,12 +61,12 @@ class Steps:
         return quoted(legal)
 
     def add(self, name: str, value: Sql) -> exp.Column:
-        """It goes in the first step that has all the columns which it uses."""
-        used = (self._indices[own.name] for own in value.find_all(exp.Column) if not own.table)
+        """Add a column to the earliest step that has all its inputs, and return a reference."""
+        used = (self._step_of[c.name] for c in value.find_all(exp.Column) if not c.table)
         index = max(used, default=-1) + 1
         slug = re.sub("[^a-z0-9]+", "_", name.lower())[:24].strip("_")
-        alias = f"{slug if slug[:1].isalpha() else 'x' + slug}_{len(self._indices) + 1}"
-        self._indices[alias] = index
+        alias = f"{slug if slug[:1].isalpha() else 'x' + slug}_{len(self._step_of) + 1}"
+        self._step_of[alias] = index
         self._steps += [[]] * (index == len(self._steps))
         self._steps[index].append(exp.Alias(this=value, alias=exp.to_identifier(alias)))
         return exp.Column(this=exp.to_identifier(alias))
@@ -76,26 +78,27 @@ class Steps:
         prefix = "stage" if self._table[-1].lower().startswith("step") else "step"
         taken: dict[str, str] = {}
         aliases = [
-            exp.Alias(this=value, alias=self._legal(name, taken)) for name, value in outputs.items()
+            exp.Alias(this=value, alias=self._legal_name(name, taken))
+            for name, value in outputs.items()
         ]
         final = exp.Select(expressions=aliases)
         for number, columns in enumerate(self._steps, start=1):
             step = exp.Select(expressions=[exp.Star()] * (number > 1) + columns)
             step = step.from_(source, copy=False)
-            if (limit := ENGINES[self._dialect].fence) is not None:
+            if (limit := ENGINES[self._dialect].fence_limit) is not None:
                 step = step.limit(limit, copy=False).offset(0, copy=False)
             final = final.with_(name := f"{prefix}_{number}", as_=step, copy=False)
             source = exp.to_table(name)
         header = f"-- A logistic regression, written by logitkit {__version__}.\n"
-        if ENGINES[self._dialect].fence is not None:
+        if ENGINES[self._dialect].fence_limit is not None:
             header += "-- LIMIT and OFFSET drop no row: they have each step worked out only once.\n"
         return header + final.from_(source, copy=False).sql(self._dialect, copy=False, pretty=True)
 
     def _check_limits(self, outputs: dict[str, Sql]) -> None:
         engine = ENGINES[self._dialect]
-        if len(self._indices) > engine.max_columns:
+        if len(self._step_of) > engine.max_columns:
             raise InputError(
-                f"The query needs {len(self._indices):,} columns, and {self._dialect} allows "
+                f"The query needs {len(self._step_of):,} columns, and {self._dialect} allows "
                 f"{engine.max_columns:,}. Use fewer columns or classes, a lasso, or ONNX."
             )
         for name in outputs:
@@ -107,7 +110,7 @@ class Steps:
 
 
 def double(value: float) -> Sql:
-    """With an exponent, engines read it as a double and not as a decimal."""
+    """Write a literal with an exponent, so that engines read a double and not a decimal."""
     if isnan(value):
         return exp.Null()
     text = repr(float(value))
@@ -131,31 +134,31 @@ def class_label(label: Label) -> Sql:
     return quoted_text(label) if isinstance(label, str) else exp.convert(label)
 
 
-def grouped(value: Sql) -> Sql:
+def parenthesised(value: Sql) -> Sql:
     return exp.Paren(this=value) if isinstance(value, exp.Binary) else value
 
 
 def case(branches: Sequence[tuple[Sql, Sql]], otherwise: Sql | None = None) -> Sql:
     if not branches and otherwise is not None:
         return otherwise
-    return exp.Case(ifs=[exp.If(this=test, true=own) for test, own in branches], default=otherwise)
+    return exp.Case(
+        ifs=[exp.If(this=test, true=then) for test, then in branches], default=otherwise
+    )
 
 
 def is_null(value: Sql) -> Sql:
     return exp.Is(this=value.copy(), expression=exp.Null())
 
 
-def among(value: Sql, options: list[Sql]) -> Sql:
+def is_in(value: Sql, options: list[Sql]) -> Sql:
     if len(options) == 1:
         return exp.EQ(this=value.copy(), expression=options[0])
     return exp.In(this=value.copy(), expressions=options)
 
 
-def from_json(key: Sql, values: dict[Any, float], otherwise: Sql) -> Sql:
-    """PostgreSQL would spend minutes compiling thousands of branches."""
-    by_text = {
-        own if isinstance(own, str) else str(int(own)): float(v) for own, v in values.items()
-    }
+def json_lookup(key: Sql, values: dict[Any, float], otherwise: Sql) -> Sql:
+    """Look `key` up in a JSON object. PostgreSQL takes minutes to compile thousands of branches."""
+    by_text = {k if isinstance(k, str) else str(int(k)): float(v) for k, v in values.items()}
     table = exp.cast(quoted_text(json.dumps(by_text, ensure_ascii=False)), "JSONB")
     arguments = [table, exp.cast(key, "TEXT")]
     found = exp.cast(exp.Anonymous(this="JSONB_OBJECT_FIELD_TEXT", expressions=arguments), "DOUBLE")
@@ -163,8 +166,7 @@ def from_json(key: Sql, values: dict[Any, float], otherwise: Sql) -> Sql:
 
 
 def in_groups(join: Callable[[list[Sql]], Sql], values: Sequence[Sql]) -> Sql:
-    while len(values) > _GROUP:
-        values = [
-            grouped(join([*values[at : at + _GROUP]])) for at in range(0, len(values), _GROUP)
-        ]
+    while len(values) > _MAX_OPERANDS:
+        starts = range(0, len(values), _MAX_OPERANDS)
+        values = [parenthesised(join([*values[i : i + _MAX_OPERANDS]])) for i in starts]
     return join([*values])

@@ -1,4 +1,4 @@
-"""From a model's primitives to those of another language. All that exports share is here."""
+"""Translate a model's terms and inverse link into the operations of a `Language`: SQL or ONNX."""
 
 from collections.abc import Sequence
 from functools import partial, reduce
@@ -20,15 +20,15 @@ from logitkit.design.spec.expressions import (
 from logitkit.design.spec.inputs import CategoricalInput, NumericInput
 from logitkit.model import Model
 
-# A number for each row, in the target language. One that is undefined makes all from it so.
+# An expression in the target language, with a number for each row. Undefined values propagate.
 Term = TypeVar("Term")
 
 # Some engines raise an error where an exponential underflows, or overflows.
-_LEAST_EXPONENT = -700.0
+_MIN_EXPONENT = -700.0
 
 
 class Addend(NamedTuple, Generic[Term]):
-    """A part of every score: `table[:, level of each category]` times the factors."""
+    """One term of the linear predictors: `table[:, level of each category]` times the factors."""
 
     term: str
     categories: list[CategoricalInput]
@@ -37,85 +37,85 @@ class Addend(NamedTuple, Generic[Term]):
 
 
 class Language(Protocol[Term]):
-    def number(self, known: NumericInput) -> Term:
-        """With missing values filled."""
+    def number(self, variable: NumericInput) -> Term:
+        """Read a numeric column, with missing values imputed."""
 
-    def is_missing(self, known: NumericInput | CategoricalInput) -> Term: ...
+    def is_missing(self, variable: NumericInput | CategoricalInput) -> Term: ...
 
-    def lookup(self, known: CategoricalInput, values: Floats) -> Term: ...
+    def lookup(self, variable: CategoricalInput, values: Floats) -> Term: ...
 
     def call(self, function: str, *arguments: Term | float) -> Term:
-        """`pos`, `neg`, `reciprocal`, or one of `FUNCTIONS` that `Translation` passes on."""
+        """Apply `pos`, `neg`, `reciprocal`, or one of `FUNCTIONS` that `Translation` passes on."""
 
     def cases(self, value: Term, breaks: Sequence[float], results: Sequence[Term | float]) -> Term:
-        """The result for the first break that `value` does not pass, or else the last."""
+        """Select the result for the first break that `value` does not exceed, or else the last."""
 
-    def piecewise(self, value: Term, pieces: Piecewise) -> Term: ...
+    def piecewise(self, value: Term, spline: Piecewise) -> Term: ...
 
     def finite(self, value: Term) -> Term:
-        """Undefined, if it is infinite or NaN."""
+        """Make infinite and NaN values undefined."""
 
     def total(self, values: Sequence[Term]) -> Term: ...
 
     def greatest(self, values: Sequence[Term]) -> Term: ...
 
     def named(self, name: str, value: Term) -> Term:
-        """To be worked out once, and used often."""
+        """Mark a common subexpression, so that it is computed only once."""
 
-    def eta(self, addends: Sequence[Addend[Term]], intercepts: Floats) -> list[Term]: ...
+    def linear_predictors(
+        self, addends: Sequence[Addend[Term]], intercepts: Floats
+    ) -> list[Term]: ...
 
 
 class _Algebra(Generic[Term]):
-    """The steps of an inverse link, in which nothing can overflow or cancel."""
+    """The operations of an inverse link, written to avoid overflow and cancellation."""
 
     def __init__(self, language: Language[Term], addends: Sequence[Addend[Term]]) -> None:
-        self._to, self.linear_predictors = language, partial(language.eta, addends)
+        self._ops, self.linear_predictors = language, partial(language.linear_predictors, addends)
         self.call, self.named, self.total = language.call, language.named, language.total
 
     def sigmoids(self, value: Term) -> list[Term]:
         negative = self.call("neg", value)
         return [self._sigmoid(value, value, 1.0, 0.0), self._sigmoid(value, negative, 0.0, 1.0)]
 
-    def _sigmoid(self, equation: Term, against: Term, far_below: float, far_above: float) -> Term:
-        to = self._to
-        chance = to.call("reciprocal", to.call("+", 1.0, to.call("exp", against)))
-        return to.cases(
-            equation, [_LEAST_EXPONENT, -_LEAST_EXPONENT], [far_below, chance, far_above]
-        )
+    def _sigmoid(self, eta: Term, exponent: Term, far_below: float, far_above: float) -> Term:
+        ops = self._ops
+        probability = ops.call("reciprocal", ops.call("+", 1.0, ops.call("exp", exponent)))
+        return ops.cases(eta, [_MIN_EXPONENT, -_MIN_EXPONENT], [far_below, probability, far_above])
 
     def log_sigmoids(self, value: Term) -> tuple[Term, Term]:
-        to = self._to
-        odds = self.exp(to.call("neg", to.call("abs", value)))
-        rest = to.named("log_rest", to.call("log", to.call("+", 1.0, odds)))
-        against = to.cases(value, [0.0], [0.0, to.call("neg", value)])
-        for_ = to.cases(value, [0.0], [value, 0.0])
+        ops = self._ops
+        odds = self.exp(ops.call("neg", ops.call("abs", value)))
+        softplus = ops.named("log_rest", ops.call("log", ops.call("+", 1.0, odds)))
+        of_negative = ops.cases(value, [0.0], [0.0, ops.call("neg", value)])
+        of_value = ops.cases(value, [0.0], [value, 0.0])
         return (
-            to.named("log_chance", to.call("-", against, rest)),
-            to.named("log_chance", to.call("-", for_, rest)),
+            ops.named("log_chance", ops.call("-", of_negative, softplus)),
+            ops.named("log_chance", ops.call("-", of_value, softplus)),
         )
 
     def softmax(self, values: list[Term]) -> list[Term]:
-        to = self._to
-        top = to.named("top", to.greatest(values))
-        shares = [to.named("share", self.exp(to.call("-", equation, top))) for equation in values]
-        total = to.named("total", to.total(shares))
-        return [to.call("/", share, total) for share in shares]
+        ops = self._ops
+        top = ops.named("top", ops.greatest(values))
+        exps = [ops.named("share", self.exp(ops.call("-", eta, top))) for eta in values]
+        total = ops.named("total", ops.total(exps))
+        return [ops.call("/", term, total) for term in exps]
 
     def exp(self, value: Term) -> Term:
-        value = self._to.named("exponent", value)
-        return self._to.cases(value, [_LEAST_EXPONENT], [0.0, self._to.call("exp", value)])
+        value = self._ops.named("exponent", value)
+        return self._ops.cases(value, [_MIN_EXPONENT], [0.0, self._ops.call("exp", value)])
 
 
 class Translation(Generic[Term]):
     def __init__(self, model: Model, language: Language[Term], may_raise: bool = False) -> None:
-        """`may_raise` says that an overflow in one row would stop them all."""
+        """`may_raise` says that an overflow in one row would abort the whole query."""
         self._may_raise = may_raise
-        self._record, self._scorer, self._to = model.record, model.scorer, language
+        self._record, self._scorer, self._ops = model.record, model.scorer, language
         self._spec = model.record.spec
-        self._done = dict[str, Term]()
+        self._cache = dict[str, Term]()
 
     def addends(self) -> list[Addend[Term]]:
-        """Those with no effect are left out, and so are the columns that only they read."""
+        """Return the terms with a non-zero coefficient, so that no other column is read."""
         addends = [
             Addend(
                 effect.term,
@@ -127,74 +127,74 @@ class Translation(Generic[Term]):
             if effect.table.any()
         ]
         if (offset := self._record.offset) is not None:
-            addends.append(Addend(offset.column, [], np.ones(1), [self._to.number(offset)]))
+            addends.append(Addend(offset.column, [], np.ones(1), [self._ops.number(offset)]))
         return addends
 
     def probabilities(self, addends: Sequence[Addend[Term]]) -> list[Term]:
-        """One for each class."""
-        algebra = _Algebra(self._to, addends)
+        """Return an expression for the probability of each class."""
+        algebra = _Algebra(self._ops, addends)
         return self._scorer.model_type.inverse_link(algebra, self._scorer.intercepts)
 
     def _feature(self, name: str, index: int) -> Term:
         expression = self._spec.numerics[name].columns[index]
         if isinstance(expression, Value | Missing):
-            return self._term(expression)
+            return self._translate(expression)
         return self._shared(name, expression)
 
     def _shared(self, name: str, expression: Expression) -> Term:
-        if (key := repr(expression)) not in self._done:
-            self._done[key] = self._to.named(name, self._term(expression))
-        return self._done[key]
+        if (key := repr(expression)) not in self._cache:
+            self._cache[key] = self._ops.named(name, self._translate(expression))
+        return self._cache[key]
 
-    def _term(self, node: Expression) -> Term:
-        to, spec = self._to, self._spec
+    def _translate(self, node: Expression) -> Term:
+        ops, spec = self._ops, self._spec
         match node:
             case Constant():
-                return to.call("pos", node.value)
+                return ops.call("pos", node.value)
             case Value():
-                return to.number(spec.numeric_inputs[node.column])
+                return ops.number(spec.numeric_inputs[node.column])
             case Missing():
-                known = spec.categorical_inputs.get(node.column) or spec.numeric_inputs[node.column]
-                return to.is_missing(known)
+                categorical = spec.categorical_inputs.get(node.column)
+                return ops.is_missing(categorical or spec.numeric_inputs[node.column])
             case Lookup():
-                return to.lookup(spec.categorical_inputs[node.column], np.array(node.values))
+                return ops.lookup(spec.categorical_inputs[node.column], np.array(node.values))
             case Piecewise():
-                return to.piecewise(self._shared("value", node.argument), node)
+                return ops.piecewise(self._shared("value", node.argument), node)
             case Call():
-                return self._call(node.function, *map(self._term, node.arguments))
+                return self._call(node.function, *map(self._translate, node.arguments))
 
     def _call(self, function: str, *arguments: Term) -> Term:
-        to = self._to
+        ops = self._ops
         match function:
             case "exp" if self._may_raise:
-                value = to.named("exponent", *arguments)
-                results = 0.0, to.call("exp", value), nan
-                return to.cases(value, [_LEAST_EXPONENT, -_LEAST_EXPONENT], results)
+                value = ops.named("exponent", *arguments)
+                results = 0.0, ops.call("exp", value), nan
+                return ops.cases(value, [_MIN_EXPONENT, -_MIN_EXPONENT], results)
             case "exp":
-                return _Algebra(self._to, []).exp(*arguments)
+                return _Algebra(self._ops, []).exp(*arguments)
             case "log1p":
-                return self._log1p(to.named("value", *arguments))
+                return self._log1p(ops.named("value", *arguments))
             case "log10" | "log2":
                 return self._logarithm(float(function[3:]), *arguments)
             case "and" | "or":
-                truths = (to.call("!=", argument, 0.0) for argument in arguments)
+                truths = (ops.call("!=", argument, 0.0) for argument in arguments)
                 least = 2.0 if function == "and" else 1.0
-                return to.call(">=", reduce(lambda a, b: to.call("+", a, b), truths), least)
+                return ops.call(">=", reduce(lambda a, b: ops.call("+", a, b), truths), least)
             case "**":
-                return to.finite(to.call(function, *arguments))
-        return to.call(function, *arguments)
+                return ops.finite(ops.call(function, *arguments))
+        return ops.call(function, *arguments)
 
     def _log1p(self, value: Term) -> Term:
-        """Near zero, adding 1 would lose the digits."""
-        to = self._to
-        small = to.call("/", value, to.call("+", 1.0, to.call("*", 0.5, value)))
-        large = to.call("log", to.call("+", 1.0, value))
-        return to.cases(to.call("abs", value), [1e-5], [small, large])
+        """Use a Padé approximant near zero, where adding 1 would lose precision."""
+        ops = self._ops
+        small = ops.call("/", value, ops.call("+", 1.0, ops.call("*", 0.5, value)))
+        large = ops.call("log", ops.call("+", 1.0, value))
+        return ops.cases(ops.call("abs", value), [1e-5], [small, large])
 
     def _logarithm(self, base: float, value: Term) -> Term:
-        """A quotient of natural logarithms misses whole powers, which `floor` would then show."""
-        to, value = self._to, self._to.named("value", value)
-        float32 = to.named("log", to.call("/", to.call("log", value), log(base)))
-        whole = to.named("whole", to.call("floor", to.call("+", float32, 0.5)))
-        power = to.call("**", base, to.call("minimum", whole, 300.0))
-        return to.cases(to.call("==", power, value), [0.0], [float32, whole])
+        """Be exact at whole powers of the base, where `floor` would expose a rounding error."""
+        ops, value = self._ops, self._ops.named("value", value)
+        quotient = ops.named("log", ops.call("/", ops.call("log", value), log(base)))
+        whole = ops.named("whole", ops.call("floor", ops.call("+", quotient, 0.5)))
+        power = ops.call("**", base, ops.call("minimum", whole, 300.0))
+        return ops.cases(ops.call("==", power, value), [0.0], [quotient, whole])

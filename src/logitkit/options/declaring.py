@@ -1,4 +1,4 @@
-"""How an option is declared: its default, its help, and how its value is read."""
+"""Declare options as dataclass fields, parse and check their values, and document them."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -11,10 +11,10 @@ from typing import Any, Self
 
 from logitkit._utils.errors import InputError, listing, suggestion
 
-# Takes the option's name and a value from Python or from a shell.
-Reader = Callable[[str, Any], Any]
+# A parser takes an option's name and a value from Python or a shell, and returns it checked.
+Parser = Callable[[str, Any], Any]
 
-# A pair ends at a comma that follows its value, unless that is within brackets.
+# A name=value pair ends at the first comma after its value that is not within brackets.
 _PAIR = re.compile(r"(.+?(?:=[^=,]+(?=,(?![^(\[]*[)\]]))|$)),?")
 
 
@@ -36,18 +36,18 @@ def text(option: str, value: Any) -> str:
     return value
 
 
-def many(each: Reader) -> Reader:
-    def read(option: str, values: Any) -> tuple[Any, ...]:
+def many(parse_item: Parser) -> Parser:
+    def parse(option: str, values: Any) -> tuple[Any, ...]:
         is_many = isinstance(values, Iterable) and not isinstance(values, str)
-        return tuple(each(option, value) for value in (values if is_many else [values]))
+        return tuple(parse_item(option, value) for value in (values if is_many else [values]))
 
-    return read
+    return parse
 
 
-def number(*words: str, whole: bool = False, **limits: float) -> Reader:
-    """A number, or one of these words."""
+def number(*words: str, whole: bool = False, **limits: float) -> Parser:
+    """Return a parser of a number within `limits`, or of one of `words`."""
 
-    def read(option: str, value: Any) -> Any:
+    def parse(option: str, value: Any) -> Any:
         if isinstance(value, str):
             if value in words:
                 return value
@@ -58,11 +58,11 @@ def number(*words: str, whole: bool = False, **limits: float) -> Reader:
         )
         return int(value) if whole else float(value)
 
-    return read
+    return parse
 
 
 def size(option: str, value: Any) -> float:
-    """Bytes, or text such as 1GB or 512 MiB."""
+    """Parse a number of bytes, or text such as 1GB or 512 MiB."""
     if isinstance(value, str):
         if not (
             match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", value.lower())
@@ -75,14 +75,14 @@ def size(option: str, value: Any) -> float:
 
 
 def by_term(option: str, values: Any) -> dict[str, float]:
-    """A dict, or texts such as age=0 or age=0,income=0."""
+    """Parse a dict of numbers by term, or strings such as age=0 or age=0,income=0."""
     if isinstance(values, Real):
         raise InputError(
             f"{option} takes a number for each term that it names, as in {{'age': 0}}."
         )
     if not isinstance(values, Mapping):
-        pairs = (own for t in many(text)(option, values) for own in _PAIR.findall(t) or [t])
-        values = {name: value for name, _, value in (own.rpartition("=") for own in pairs)}
+        pairs = (pair for t in many(text)(option, values) for pair in _PAIR.findall(t) or [t])
+        values = {name: value for name, _, value in (pair.rpartition("=") for pair in pairs)}
     try:
         return {str(name).strip(): float(value) for name, value in values.items()}
     except (TypeError, ValueError) as error:
@@ -92,12 +92,12 @@ def by_term(option: str, values: Any) -> dict[str, float]:
 
 
 def codes_by_column(option: str, values: Any) -> dict[str | None, tuple[str, ...]]:
-    """A dict, or texts such as income=-9999,-1. Codes with no column are under None."""
+    """Parse a dict, or strings such as income=-9999,-1. Codes for all columns have the key None."""
     if isinstance(values, Mapping):
-        listed = many(label)
+        as_tuple = many(label)
         return {
-            None if name is None else column(option, name): tuple(map(str, listed(option, own)))
-            for name, own in values.items()
+            None if name is None else column(option, name): tuple(map(str, as_tuple(option, codes)))
+            for name, codes in values.items()
         }
     codes: dict[str | None, tuple[str, ...]] = {}
     for given in many(label)(option, values):
@@ -110,9 +110,9 @@ def codes_by_column(option: str, values: Any) -> dict[str | None, tuple[str, ...
 
 
 def option(
-    default: Any, group: str, help: str, read: Reader | Sequence[Any] = column, flag: Any = str
+    default: Any, group: str, help: str, read: Parser | Sequence[Any] = column, flag: Any = str
 ) -> Any:
-    """`read` checks and converts a value, or lists the choices. `flag` is its type in a shell."""
+    """Declare an option. `read` is its parser or its choices, and `flag` its command-line type."""
     return field(
         default=default, metadata={"group": group, "help": help, "read": read, "flag": flag}
     )
@@ -127,7 +127,7 @@ def describe(declared: "Field[Any]") -> str:
 class Options:
     @classmethod
     def checked(cls, **given: Any) -> Self:
-        """None stands for the default."""
+        """Parse and check the given options. None stands for the default."""
         readers = {each.name: each.metadata["read"] for each in fields(cls)}
         values = {}
         for name, value in given.items():
@@ -143,17 +143,19 @@ class Options:
         return cls(**values)
 
     def changed(self, *names: str) -> list[str]:
-        """Those of these options that are not at their defaults."""
+        """Return those of the named options that are not at their defaults."""
         return [name for name in names if getattr(self, name) != getattr(type(self), name)]
 
 
 def document(function: Any, options: type[Options]) -> None:
-    """Spell out a function's **options in its signature, and in place of their docstring entry."""
-    own = signature(function)
+    """Replace a function's **options with the individual options, in signature and docstring."""
+    original = signature(function)
     keywords = [
         Parameter(o.name, Parameter.KEYWORD_ONLY, default=o.default) for o in fields(options)
     ]
-    function.__signature__ = own.replace(parameters=[*own.parameters.values()][:-1] + keywords)
+    function.__signature__ = original.replace(
+        parameters=[*original.parameters.values()][:-1] + keywords
+    )
     entries = (
         f"{each.name} : default={each.default!r}\n    {describe(each)}" for each in fields(options)
     )

@@ -1,4 +1,4 @@
-"""The options as type checkers and editors see them. A test holds them to `table`."""
+"""The options as TypedDicts, for type checkers. A test keeps them in step with `table.py`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict

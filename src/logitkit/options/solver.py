@@ -1,4 +1,4 @@
-"""The values of `solver`."""
+"""The `solver` option: its names, and the settings of batch and stochastic gradient descent."""
 
 from dataclasses import asdict, dataclass
 from math import inf
@@ -7,7 +7,7 @@ from typing import Any, Self
 from logitkit._utils.errors import InputError
 from logitkit.options.declaring import check_choice, check_number
 
-# The default solver's relative gap, and its most steps.
+# The default solver's tolerance on the relative optimality gap, and its iteration limit.
 TOLERANCE, MAX_STEPS = 1e-6, 1000
 # scikit-learn's names all stand for the default, which reaches the same optimum.
 SOLVERS = ("auto", "gd", "sgd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
@@ -15,18 +15,30 @@ SOLVERS = ("auto", "gd", "sgd", "lbfgs", "liblinear", "newton-cg", "newton-chole
 
 @dataclass
 class GradientDescent:
-    """Step against the gradient of the mean objective, on the columns as they are given.
+    """Batch gradient descent, to pass as `solver`.
+
+    Each step follows the negative gradient of the mean objective. An estimator takes the columns
+    as given, so scale them first. `fit` scales them unless ``standardize=False``. An L1 penalty
+    or bounds add a proximal step. The default solver is faster and more precise.
 
     Parameters
     ----------
-    learning_rate : float or None
-        None finds a rate at which every step lowers the objective.
-    max_steps : int or None
-        None allows about as many as a minute would.
-    tol : float
-        Stop when the gradient's norm is below this.
-    start : float
-        The first value of every coefficient and the intercept.
+    learning_rate : float, default=None
+        The step size. None finds one at which every step lowers the objective.
+    max_steps : int, default=None
+        The maximum number of steps. None allows roughly a minute of work.
+    tol : float, default=1e-6
+        Stop when the norm of the gradient is below this.
+    start : float, default=0.0
+        The initial value of every coefficient and the intercept.
+
+    Examples
+    --------
+    >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], [0, 0, 1, 1]
+    >>> solver = logitkit.GradientDescent(learning_rate=0.5, max_steps=3)
+    >>> model = logitkit.LogisticRegression(solver=solver).fit(X, y)
+    >>> model.loss_curve_.round(2).tolist()
+    [0.69, 0.47, 0.4, 0.37]
     """
 
     learning_rate: float | None = None
@@ -35,6 +47,7 @@ class GradientDescent:
     start: float = 0.0
 
     def check(self) -> None:
+        """Raise `InputError` if a setting is invalid."""
         if self.learning_rate is not None:
             check_number("learning_rate", self.learning_rate, above=0, below=inf)
         if self.max_steps is not None:
@@ -43,10 +56,33 @@ class GradientDescent:
         check_number("start", self.start, above=-inf, below=inf)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """With `set_params`, this lets scikit-learn search `solver__learning_rate`."""
+        """Get the settings, so that scikit-learn can search ``solver__learning_rate``.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Ignored, since no setting is an estimator.
+
+        Returns
+        -------
+        dict
+            The value of each setting, by name.
+        """
         return asdict(self)
 
     def set_params(self, **parameters: Any) -> Self:
+        """Change settings in place.
+
+        Parameters
+        ----------
+        **parameters
+            New values for any of the constructor's parameters.
+
+        Returns
+        -------
+        self
+            This solver.
+        """
         if unknown := parameters.keys() - vars(self).keys():
             raise InputError(f"{type(self).__name__} has no parameter {unknown.pop()!r}.")
         vars(self).update(parameters)
@@ -55,21 +91,36 @@ class GradientDescent:
 
 @dataclass
 class StochasticGradientDescent(GradientDescent):
-    """The step of `GradientDescent` on one row or a mini-batch, with its share of the penalty.
+    """Stochastic gradient descent, to pass as `solver`.
+
+    Each step is that of `GradientDescent` on one row or a mini-batch, with its share of the
+    penalty. All the rows must be in memory.
 
     Parameters
     ----------
-    learning_rate : float or None
-        None starts from a safe rate, and adapts it after each pass over the rows.
-    max_steps : int or None
-        Each row or mini-batch is a step.
-    tol, start : float
-    batch_size : int
-    shuffle : bool
-        Take the rows in a new random order in each pass. If false, take them in their own order.
-    stop : "epoch" or "step"
-        Compare `tol` with the gradient on all rows after each pass, or with each step's own
-        gradient. The second is the classic rule, and can fire on one easy row.
+    learning_rate : float, default=None
+        The step size. None starts from a safe one, and adapts it after each epoch.
+    max_steps : int, default=None
+        The maximum number of steps, each on one mini-batch. None allows roughly a minute of work.
+    tol : float, default=1e-4
+        Stop when the norm of the gradient is below this.
+    start : float, default=0.0
+        The initial value of every coefficient and the intercept.
+    batch_size : int, default=1
+        The number of rows in a mini-batch.
+    shuffle : bool, default=True
+        Whether to take the rows in a new random order in each epoch.
+    stop : {"epoch", "step"}, default="epoch"
+        Compare `tol` with the gradient on all rows after each epoch, or with each step's own
+        gradient. The second is the classic rule, and one well-fitted row can trigger it.
+
+    Examples
+    --------
+    >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], [0, 0, 1, 1]
+    >>> solver = logitkit.StochasticGradientDescent(0.1, max_steps=200, shuffle=False)
+    >>> model = logitkit.LogisticRegression(solver=solver).fit(X, y)
+    >>> model.coef_.round(1).tolist()
+    [[1.0]]
     """
 
     tol: float = 1e-4
@@ -85,8 +136,6 @@ class StochasticGradientDescent(GradientDescent):
 
 
 Solver = str | GradientDescent
-
-
 _DESCENTS = {"gd": GradientDescent, "sgd": StochasticGradientDescent}
 
 

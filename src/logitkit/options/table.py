@@ -1,4 +1,4 @@
-"""Each option of `fit`, with its default and its help, once."""
+"""The options for reading and fitting: their defaults, their help and which go together."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,14 +33,14 @@ MAX_CLASSES = 1000
 SQL_TABLE = "data"
 MULTICLASS = ("multinomial", "ordinal", "ovr", "cascade")
 
-# The options that give some terms a value, and what the other terms get.
+# The options that take a value for each term, and the default for a term that is not named.
 BY_TERM = {"penalty_factors": 1.0, "lower_bounds": -inf, "upper_bounds": inf}
 
 Label = bool | int | float | str
 ByTerm = Mapping[str, float] | None
 
-_TEXT, _COLUMNS, _CLASSES = "Files", "Columns", "Classes"
-_PENALTY, _ESTIMATION, _JUDGING = "Penalty", "Estimation", "Validation"
+_FILES, _COLUMNS, _CLASSES = "Files", "Columns", "Classes"
+_PENALTY, _ESTIMATION, _VALIDATION = "Penalty", "Estimation", "Validation"
 _LARGE = "Large data"
 _YES_NO = (True, False)
 _LIST = list[str]
@@ -48,34 +48,34 @@ _LIST = list[str]
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions(Options):
-    encoding: str | None = option(None, _TEXT, "The encoding, if it is not recognised.", text)
+    encoding: str | None = option(None, _FILES, "The encoding, if it is not recognised.", text)
     delimiter: str | None = option(
         None,
-        _TEXT,
+        _FILES,
         "The character between cells, or 'tab' or 'space', if it is not recognised.",
         text,
     )
     header: bool | None = option(
         None,
-        _TEXT,
+        _FILES,
         "Whether the first line names the columns, if that is not recognised.",
         _YES_NO,
         bool,
     )
     header_line: int | None = option(
         None,
-        _TEXT,
+        _FILES,
         "The line of the header, if it is not recognised.",
         number(whole=True, at_least=1, at_most=50),
         int,
     )
-    sheet: str | None = option(None, _TEXT, "The sheet of a workbook, if not the first.", text)
+    sheet: str | None = option(None, _FILES, "The sheet of a workbook, if not the first.", text)
     decimal: str | None = option(
-        None, _TEXT, "The decimal mark, where a number like 1,234 is ambiguous.", (".", ",")
+        None, _FILES, "The decimal mark, where a number like 1,234 is ambiguous.", (".", ",")
     )
     zero_based: bool | None = option(
         None,
-        _TEXT,
+        _FILES,
         "Whether an svmlight file numbers its features from 0, or from 1.",
         _YES_NO,
         bool,
@@ -208,22 +208,22 @@ class FitOptions(ReadOptions):
 
     validate: str | None = option(
         None,
-        _JUDGING,
+        _VALIDATION,
         "Repeat the whole fit, to score it on new rows.",
         ("holdout", "cv", "bootstrap"),
     )
     resamples: int = option(
-        200, _JUDGING, "The refits of the bootstrap.", number(whole=True, at_least=1), int
+        200, _VALIDATION, "The refits of the bootstrap.", number(whole=True, at_least=1), int
     )
     threshold: float | str | None = option(
         None,
-        _JUDGING,
+        _VALIDATION,
         "Predict the event above this, or above the best by 'youden' or 'f1'.",
         number("youden", "f1", at_least=0, at_most=1),
     )
     cost_ratio: float | None = option(
         None,
-        _JUDGING,
+        _VALIDATION,
         "Choose the threshold by a missed event's cost over a false alarm's.",
         number(above=0, below=inf),
         float,
@@ -244,7 +244,7 @@ class FitOptions(ReadOptions):
         has_strength = self.C not in (None, inf)
         has_folds = self.C == "cv" or self.validate in ("holdout", "cv")
         is_scaled = self.is_penalised or self.descent is not None
-        needs = (
+        requirements = (
             ("l1_ratio penalty_factors", "a penalty. Set C to a number or 'cv'", has_strength),
             ("one_standard_error", "C='cv'", self.C == "cv"),
             ("folds", "C='cv', or validate='cv' or 'holdout'", has_folds),
@@ -258,9 +258,9 @@ class FitOptions(ReadOptions):
             ("scaling", "a penalty or gradient descent", is_scaled),
             ("scaling", "standardize=True", self.standardize),
         )
-        for names, what, is_there in needs:
-            if not is_there and (changed := self.changed(*names.split())):
-                raise InputError(f"{changed[0]} needs {what}.")
+        for names, requirement, is_met in requirements:
+            if not is_met and (changed := self.changed(*names.split())):
+                raise InputError(f"{changed[0]} needs {requirement}.")
 
     @property
     def descent(self) -> GradientDescent | None:
@@ -268,16 +268,16 @@ class FitOptions(ReadOptions):
 
     @property
     def is_penalised(self) -> bool:
-        """Bounds count too: an estimate on its bound has no standard error."""
+        """Whether there is a penalty or a bound. An estimate on a bound has no standard error."""
         return self.C not in (None, inf) or bool(self.lower_bounds or self.upper_bounds)
 
     @property
     def in_memory_only(self) -> str:
-        """The first thing asked for that takes all the rows in memory, if any."""
-        is_per_row = isinstance(self.descent, StochasticGradientDescent)
+        """The first requested method that needs all the rows in memory, or an empty string."""
+        is_stochastic = isinstance(self.descent, StochasticGradientDescent)
         if self.validate == "bootstrap":
             return "The bootstrap"
-        return "Per-row descent" if is_per_row else ""
+        return "Per-row descent" if is_stochastic else ""
 
 
 def check_takes_order(multiclass: str | None) -> None:

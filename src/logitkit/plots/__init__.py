@@ -1,4 +1,4 @@
-"""Pictures of models. Each function draws on Matplotlib axes, or on new ones, and returns them."""
+"""Plots of models. Each function draws on given or new Matplotlib axes, and returns them."""
 
 from logitkit.plots.effects import plot_cross_validation, plot_effect, plot_odds_ratios, plot_path
 from logitkit.plots.performance import (

@@ -1,4 +1,4 @@
-"""What all plots share."""
+"""Axes, text and colours that all the plots share."""
 
 from typing import Any
 
@@ -10,23 +10,23 @@ from logitkit.model.layout import printable
 GREY = "#6b7280"
 
 
-def prepared(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+def labelled_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
-    ax.set_xlabel(plain(x_label))
-    ax.set_ylabel(plain(y_label))
+    ax.set_xlabel(escaped(x_label))
+    ax.set_ylabel(escaped(y_label))
     return ax
 
 
-def plain(label: object, most: int = 80) -> str:
+def escaped(label: object, max_length: int = 80) -> str:
     """Keep Matplotlib from reading dollar signs as mathematics, or hiding a leading underscore."""
     text = printable(str(label))
-    text = (text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}").replace(
-        "$", r"\$"
-    )
+    if len(text) > max_length:
+        text = f"{text[: max_length // 2]}…{text[-max_length // 2 + 1 :]}"
+    text = text.replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
 

@@ -1,4 +1,4 @@
-"""One HTML file that explains a model."""
+"""The HTML report of a model."""
 
 from logitkit.reporting.page import report
 

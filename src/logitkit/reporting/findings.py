@@ -1,4 +1,4 @@
-"""A model's main results in plain words."""
+"""The sentences that open the report: a model's main results in plain words."""
 
 from collections.abc import Iterator
 from itertools import compress
@@ -12,21 +12,20 @@ from logitkit.metrics.evaluation import IN_SAMPLE, Judged
 from logitkit.model import Model
 from logitkit.model.cautions import near_duplicates
 from logitkit.model.contributions import contributions
-from logitkit.plots.effects import dependence, n_levels
+from logitkit.plots.effects import n_levels, partial_dependence
 
 
-def by_influence(model: Model, sample: Columns) -> list[str]:
-    """The columns, by how far each moves the scores of these rows. Near duplicates come last."""
+def columns_by_importance(model: Model, sample: Columns) -> list[str]:
+    """Sort columns by the SD of their contribution to the log-odds, with near duplicates last."""
     spec = model.record.spec
     if spec.vector is not None:
         return []
-    shares = contributions(
-        model.record, model.scorer, sample, model.scorer.transform.prepare(sample)
-    )
-    spreads = {name: shares[name].std(axis=1).max() for name in spec.input_order}
-    twins = near_duplicates(model.record)
-    moving = (name for name in spreads if spreads[name] > 0)
-    return sorted(moving, key=lambda name: (name in twins, -spreads[name]))
+    prepared = model.scorer.transform.prepare(sample)
+    by_column = contributions(model.record, model.scorer, sample, prepared)
+    deviations = {name: by_column[name].std(axis=1).max() for name in spec.input_order}
+    duplicates = near_duplicates(model.record)
+    varying = (name for name in deviations if deviations[name] > 0)
+    return sorted(varying, key=lambda name: (name in duplicates, -deviations[name]))
 
 
 def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
@@ -42,11 +41,11 @@ def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
             f"Given one row {one} and one {'without' if len(model.classes) == 2 else 'not'}, the "
             f"model tells which is which {auc:.0%} of the time. Guessing would give 50%."
         )
-    commonest = judged.predictions.confusion.sum(axis=1)
+    totals = judged.predictions.confusion.sum(axis=1)
     yield (
         f"It predicts the right class for {scores['accuracy']:.0%} of rows, against "
-        f"{commonest.max() / commonest.sum():.0%} for always choosing the commonest."
-        + _threshold(model, scores)
+        f"{totals.max() / totals.sum():.0%} for always choosing the commonest."
+        + _threshold_sentence(model, scores)
     )
     if scores["basis"] != IN_SAMPLE:
         yield (
@@ -58,11 +57,12 @@ def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
         yield f"Those figures are in-sample. Validated, the first is {expected:.0%} on new rows."
     else:
         yield "Those figures are in-sample: the model learnt from these rows, which flatters it."
-    twins = near_duplicates(record)
-    for name in (shown := [name for name in columns[:4] if name not in twins]):
-        yield _effect(model, name, *dependence(model, judged.rows, name)) + _doubt(model, name)
+    duplicates = near_duplicates(record)
+    for name in (shown := [name for name in columns[:4] if name not in duplicates]):
+        grid, probabilities = partial_dependence(model, judged.rows, name)
+        yield _effect_sentence(model, name, grid, probabilities) + _significance_caveat(model, name)
     if shown:
-        aside = ", near duplicates aside" if twins else ""
+        aside = ", near duplicates aside" if duplicates else ""
         yield f"Those columns move the predictions most{aside}. They show association, not cause."
 
 
@@ -73,7 +73,7 @@ def _outcome(model: Model, index: int) -> str:
     return f"{target.name} = {target.classes[index]!r}"
 
 
-def _threshold(model: Model, scores: dict[str, Any]) -> str:
+def _threshold_sentence(model: Model, scores: dict[str, Any]) -> str:
     if (threshold := model.record.threshold) is None or scores["recall"] is None:
         return ""
     return (
@@ -82,7 +82,7 @@ def _threshold(model: Model, scores: dict[str, Any]) -> str:
     )
 
 
-def _doubt(model: Model, name: str) -> str:
+def _significance_caveat(model: Model, name: str) -> str:
     spec = model.record.spec
     terms = {term for term in spec.terms if name in spec.with_terms({term}).input_order}
     names = list(compress(spec.column_names, spec.columns_of(terms)))
@@ -91,10 +91,10 @@ def _doubt(model: Model, name: str) -> str:
     return " That could be chance." if is_weak else ""
 
 
-def _effect(model: Model, name: str, grid: Any, chances: Any) -> str:
-    index = 1 if len(model.classes) == 2 else int(np.ptp(chances, axis=0).argmax())
-    own = chances[:, index]
-    ends = own.argmin(), own.argmax()
+def _effect_sentence(model: Model, name: str, grid: Any, probabilities: Any) -> str:
+    index = 1 if len(model.classes) == 2 else int(np.ptp(probabilities, axis=0).argmax())
+    curve = probabilities[:, index]
+    ends = curve.argmin(), curve.argmax()
     among = ""
     if isinstance(grid, list):
         if len(grid) < n_levels(model, name):
@@ -105,8 +105,8 @@ def _effect(model: Model, name: str, grid: Any, chances: Any) -> str:
     else:
         values = [float(grid[end]) for end in ends]
         where = [f"at {value:,.0f}" if abs(value) >= 100 else f"at {value:.3g}" for value in values]
-    decimals = 0 if np.ptp(own) > 0.05 else 1 if np.ptp(own) > 0.005 else 2
-    low, high = (f"{own[end]:.{decimals}%}" for end in ends)
+    decimals = 0 if np.ptp(curve) > 0.05 else 1 if np.ptp(curve) > 0.005 else 2
+    low, high = (f"{curve[end]:.{decimals}%}" for end in ends)
     return (
         f"{name}: all else equal, the chance of {_outcome(model, index)} runs from "
         f"{low} {where[0]} to {high} {where[1]}{among}."

@@ -1,4 +1,4 @@
-"""Draw the figures, and fill the page."""
+"""`report`: draw the figures as inline SVG, and render the HTML template."""
 
 import io
 import warnings
@@ -21,8 +21,8 @@ from logitkit.model.cautions import all_checks
 from logitkit.model.layout import Grid
 from logitkit.model.summary import class_counts, summarise
 from logitkit.options import ReadKeywords
-from logitkit.plots.effects import MAX_TERMS, odds_ratio_rows, sampled
-from logitkit.reporting.findings import by_influence, findings
+from logitkit.plots.effects import MAX_TERMS, odds_ratio_rows, sample_rows
+from logitkit.reporting.findings import columns_by_importance, findings
 
 _MAX_EFFECTS = 12
 _MAX_TABLE_ROWS = 2000
@@ -43,12 +43,36 @@ _PERFORMANCE = {
 
 
 def report(model: Model, data: Any, path: PathLike, **read_options: Unpack[ReadKeywords]) -> None:
-    """Write one HTML file that needs no network, judging the model on `data`."""
+    """Write an HTML report that explains a model and evaluates it on a table.
+
+    The report has the main findings in plain words, the checks, the odds ratios, each predictor's
+    partial dependence, measures and plots of performance, and how the model was fitted. It is one
+    file, which needs no network.
+
+    Parameters
+    ----------
+    model : Model
+        A model from `fit` or `load`.
+    data : path or DataFrame
+        A table with the model's columns and its target: the training data, or new rows.
+    path : str or path-like
+        The file to write, ending in ``.html`` or ``.htm``.
+    **read_options
+        Options for reading `data`, as in `fit`, such as `delimiter`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> model = logitkit.fit("examples/credit.csv", "Status ~ Age + Records", positive="bad")
+    >>> logitkit.report(model, "examples/credit.csv", "report.html")
+    >>> "<h2>Odds ratios</h2>" in Path("report.html").read_text("utf-8")
+    True
+    """
     check_suffix(path, ".html", ".htm")
     check_writable(path)
     judged = judge(model, data, **read_options)
     announce("Drawing the report")
-    columns = by_influence(model, sampled(judged.rows))
+    columns = columns_by_importance(model, sample_rows(judged.rows))
     n_terms = len(odds_ratio_rows(model))
     title, *sections = summarise(model.record, model.coefficients(), _MAX_TABLE_ROWS)
     sections = [each for each in sections if each.heading != "Checks"]  # They lead the page.
@@ -60,8 +84,8 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Unpack[ReadK
             title = title._replace(parts=title.parts[:1])
     fitting = []
     if model.record.loss_curve:
-        steps = _svg(partial(plots.plot_loss, model))
-        fitting.append(("Convergence", steps, "The objective at each step."))
+        loss_curve = _svg(partial(plots.plot_loss, model))
+        fitting.append(("Convergence", loss_curve, "The objective at each step."))
     if model.record.search is not None:
         chosen = "Dotted: the chosen penalty."
         fitting[:0] = [
@@ -102,7 +126,7 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Unpack[ReadK
 
 
 def _svg(draw: Callable[..., object], width: float = 3.4, height: float = 2.9) -> Markup:
-    """Matplotlib escapes the text, and leaves it to the browser, which has fonts that it lacks."""
+    """Draw a figure as SVG. Its text is escaped, and left to the browser, which has more fonts."""
     with rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
         figure = Figure((width, height), layout="constrained")
