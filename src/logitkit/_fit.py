@@ -1,4 +1,4 @@
-"""The steps of a fit, in order."""
+"""The function `fit`: read the data, learn the design spec, estimate, check and validate."""
 
 from dataclasses import replace
 from typing import Any, Unpack
@@ -14,7 +14,7 @@ from logitkit.design.learn.training_data import TrainingData, training_data
 from logitkit.design.spec.target import Target
 from logitkit.estimation.choice import choose_method
 from logitkit.estimation.problem import Problem, Refit, check_terms
-from logitkit.estimation.recording import record
+from logitkit.estimation.recording import build_record
 from logitkit.estimation.selection import select_terms
 from logitkit.estimation.shifts import with_shifts
 from logitkit.estimation.validation import validate
@@ -55,11 +55,11 @@ def fit(data: Any, formula: str | None = None, **options: Unpack[FitKeywords]) -
     --------
     >>> model = logitkit.fit("examples/credit.csv", "Status ~ Age + Records", positive="bad")
     >>> model.coefficients()["odds_ratio"].round(2).to_list()
-    [None, 0.97, 4.68]
+    [None, 0.97, 4.64]
     """
     settings = FitOptions.checked(**options)
-    growth = _growth(formula, settings)
-    with open_data(data, settings, settings.in_memory_only, growth) as table:
+    memory_factor = _memory_factor(formula, settings)
+    with open_data(data, settings, settings.in_memory_only, memory_factor) as table:
         training = training_data(table, formula, settings)
         model = _procedure(training, settings)
         return model if settings.validate is None else _validated(model, training, settings)
@@ -68,40 +68,40 @@ def fit(data: Any, formula: str | None = None, **options: Unpack[FitKeywords]) -
 document(fit, FitOptions)
 
 
-def _growth(formula: object, options: FitOptions) -> int:
-    """The memory needed over that of a plain fit: transforms, products and folds copy columns."""
+def _memory_factor(formula: object, options: FitOptions) -> int:
+    """Estimate memory relative to a plain fit: transforms, products and folds copy columns."""
     has_transforms = any(sign in str(formula) for sign in "(:*^")
     return (1 + 2 * has_transforms) * (1 + (options.C == "cv") + bool(options.validate))
 
 
 def _validated(model: Model, training: TrainingData, options: FitOptions) -> Model:
     plan = replace(training.plan, lenient=True)
-    refit = Refit(_guesses(model))
+    refit = Refit(_warm_start(model))
 
     def repeated(rows: Dataset) -> Model:
         return _procedure(replace(training, plan=plan, rows=rows), options, refit)
 
-    found = validate(model, training.rows, repeated, options)
-    return Model(structs.replace(model.record, validation=found))
+    validation = validate(model, training.rows, repeated, options)
+    return Model(structs.replace(model.record, validation=validation))
 
 
-def _guesses(model: Model) -> dict[str, float]:
-    """A start near the maximum saves steps, and does not change where they end."""
+def _warm_start(model: Model) -> dict[str, float]:
+    """Return a warm start for refits. It saves iterations, and does not change the optimum."""
     if len(model.classes) > 2 or model.record.statistics.method != "ml":
         return {}
     return dict(model.coefficients().select("term", "estimate").drop_nulls().iter_rows())
 
 
 def _procedure(training: TrainingData, options: FitOptions, refit: Refit | None = None) -> Model:
-    """All that is learnt from the rows, so all that validation repeats."""
+    """Run every step that learns from the rows, which is what validation must repeat."""
     model = Model(_estimate(training, options, refit))
-    rule = options.threshold if options.cost_ratio is None else options.cost_ratio
-    if rule is None:
+    criterion = options.threshold if options.cost_ratio is None else options.cost_ratio
+    if criterion is None:
         return model
     if isinstance(options.threshold, float):
         return model.with_threshold(options.threshold)
     ranking = rankings(all_predictions(model, training.rows))[0]
-    return model.with_threshold(best_threshold(ranking, rule))
+    return model.with_threshold(best_threshold(ranking, criterion))
 
 
 def _estimate(training: TrainingData, options: FitOptions, refit: Refit | None) -> Record:
@@ -125,7 +125,7 @@ def _estimate(training: TrainingData, options: FitOptions, refit: Refit | None) 
     begin("Fitting")
     method = choose_method(problem, plan, refit, cases.why_filled)
     fits = method.fit(problem)
-    fitted = record(training, cases, problem, method, fits, selection)
+    fitted = build_record(training, cases, problem, method, fits, selection)
     if refit is None:
         begin("Checking")
         checks = find_checks(fitted, training, rows, fits[0])
@@ -134,7 +134,7 @@ def _estimate(training: TrainingData, options: FitOptions, refit: Refit | None) 
 
 
 def _reference(target: Target, options: FitOptions) -> int | None:
-    """A penalty treats all classes alike, so each then has an equation."""
+    """Return the reference class, or None under a penalty, which treats all classes alike."""
     if options.reference is None:
         return None if options.is_penalised else 0
     if options.lower_bounds or options.upper_bounds:

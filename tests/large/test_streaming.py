@@ -153,7 +153,7 @@ def test_columns_are_judged_by_all_their_rows(frame, tmp_path):
 def test_types_that_differ_between_files(frame, tmp_path):
     ranked = pl.Enum(["low", "mid", "high"])
     whole = pl.from_pandas(frame).with_columns(
-        rank=pl.Series(["low", "mid", "high"], dtype=ranked).training_data(
+        rank=pl.Series(["low", "mid", "high"], dtype=ranked).gather(
             frame["grade"].to_numpy()
         )
     )
@@ -165,7 +165,7 @@ def test_types_that_differ_between_files(frame, tmp_path):
 
 
 def test_more_clusters_than_a_census_or_a_pass_holds(tmp_path, monkeypatch):
-    monkeypatch.setattr("logitkit.inference.sandwich._ANY_ROOM", 1e6)
+    monkeypatch.setattr("logitkit.inference.sandwich._MIN_MEMORY", 1e6)
     frame = customers(20_000)
     frame.assign(shop=frame["id"] // 3).to_csv(tmp_path / "shops.csv", index=False)
     assert (

@@ -1,4 +1,4 @@
-"""Flaws in the data that no fit can settle. Each is named, with what to do about it."""
+"""Checks for problems in the data that fitting cannot resolve. Each says what to do about it."""
 
 from logitkit.checks import clusters, columns, leaks, reading, residuals, sizes
 from logitkit.design.dataset import Dataset
@@ -10,20 +10,19 @@ from logitkit.model.record import Check, Record
 def find_checks(
     record: Record, training: TrainingData, rows: Dataset, fit: FitResult
 ) -> list[Check]:
-    """`rows` are those that were fitted. The gravest kinds come first."""
-    # Codes and gaps often share rows, so values are checked in the incomplete rows too.
+    """Run every check, the most serious first. `rows` are those that were fitted."""
+    # Missing-value codes often occur in incomplete rows, so values are checked in those too.
     limits = columns.limits_in(record.spec, None if rows is training.rows else training.rows)
     return [
         *leaks.likely_leaks(record, rows),
-        *leaks.gaps_by_class(record, training),
+        *leaks.missing_by_class(record, training),
         *reading.guessed_event(record, training),
         *reading.repeating_identifiers(record, training),
         *reading.counts_as_terms(record, rows),
         *reading.mostly_empty(training),
-        *columns.stray_numbers(record.spec, training.rows, limits),
-        *columns.stray_spellings(record),
-        *reading.lost_levels(record, training, rows),
-        *reading.lost_numbers(record, limits),
+        *columns.suspect_numbers(record.spec, training.rows, limits),
+        *columns.misspellings(record),
+        *reading.no_complete_row(record, training, rows, limits),
         *sizes.levels_of_few_rows(record, rows),
         *sizes.few_events(record, rows),
         *sizes.sparse_levels(record, rows),

@@ -1,4 +1,4 @@
-"""Clusters that are too few, or of the wrong kind, for robust errors."""
+"""Checks on clusters: too few, too unequal, or matched sets, which robust errors cannot fix."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,11 +13,11 @@ from logitkit.design.dataset import Dataset, Observations
 from logitkit.inference.covariance import FEW_CLUSTERS
 from logitkit.model.record import Check, Record
 
-_FEWEST_CLUSTERS = 5
+_MIN_CLUSTERS = 5
 # In simulations, intervals cover under 93% for a level with fewer effective clusters than these.
 # The jackknife needs more as the others grow many, since they all count in its degrees of freedom.
-_FEWEST_BY_LEVEL = {"jackknife": (3.5, 5.5), "cluster": (15, 15)}
-_FEWEST_SETS = 10
+_MIN_BY_LEVEL = {"jackknife": (3.5, 5.5), "cluster": (15, 15)}
+_MIN_MATCHED_SETS = 10
 
 
 def cluster_checks(record: Record, rows: Dataset) -> Iterator[Check]:
@@ -30,7 +30,7 @@ def cluster_checks(record: Record, rows: Dataset) -> Iterator[Check]:
 
     totals = rows.partitions.reduce(sums)[0].reshape(len(codes), -1)
     name, sizes = record.roles.cluster, totals.sum(axis=1)
-    if rows.n_classes == 2 and len(codes) >= _FEWEST_SETS and (totals == 1).all(axis=0).any():
+    if rows.n_classes == 2 and len(codes) >= _MIN_MATCHED_SETS and (totals == 1).all(axis=0).any():
         yield Check(
             "matched_sets",
             name,
@@ -54,7 +54,7 @@ def cluster_checks(record: Record, rows: Dataset) -> Iterator[Check]:
 
 def _too_few(name: str | None, sizes: Floats) -> str | None:
     effective, n = sizes.sum() ** 2 / sizes.dot(sizes), len(sizes)
-    if n < _FEWEST_CLUSTERS:
+    if n < _MIN_CLUSTERS:
         return f"There are only {n} clusters of {name}"
     if effective < min(n, FEW_CLUSTERS) * (0.5 if n < FEW_CLUSTERS else 0.8):
         return f"The clusters of {name} are so unequal that they count as {effective:.0f}"
@@ -64,18 +64,20 @@ def _too_few(name: str | None, sizes: Floats) -> str | None:
 def _levels_in_few_clusters(
     record: Record, rows: Dataset, sizes: Floats
 ) -> Iterator[tuple[str | None, str]]:
-    """A level's error rests on the clusters that have it, however many others there are."""
-    fewest = np.clip(len(sizes) / 6, *_FEWEST_BY_LEVEL[str(record.statistics.cov)])
+    """A level's standard error depends only on the clusters in which that level occurs."""
+    minimum = np.clip(len(sizes) / 6, *_MIN_BY_LEVEL[str(record.statistics.cov)])
     for column, (levels, high) in level_names(record.spec, rows).items():
         (totals,) = rows.partitions.reduce(partial(_by_level, column, high, len(levels)))
-        is_small = (totals > 0) & (totals < fewest * sizes.max())
+        is_small = (totals > 0) & (totals < minimum * sizes.max())
         if not is_small.any():
             continue
         (found,) = rows.partitions.reduce(partial(_small_cells, column, high, is_small))
-        level, cluster, weights = (np.concatenate(own) for own in zip(*found, strict=True))
+        level, cluster, weights = (np.concatenate(each) for each in zip(*found, strict=True))
         cells, cell = np.unique(cluster * len(levels) + level, return_inverse=True)
         squares = np.bincount(cells % len(levels), np.bincount(cell, weights) ** 2, len(levels))
-        if few := [levels[at] for at in np.flatnonzero(totals**2 < fewest * squares) if levels[at]]:
+        if few := [
+            levels[at] for at in np.flatnonzero(totals**2 < minimum * squares) if levels[at]
+        ]:
             yield (
                 column,
                 f"The rows where {column} is {listing(few, 4)} lie in few clusters, so the "
@@ -84,10 +86,8 @@ def _levels_in_few_clusters(
 
 
 def _by_level(column: str, high: float | None, n_levels: int, partition: Observations) -> Sums:
-    return [
-        np.bincount(level_codes(column, high, partition) + 1, partition.weights, n_levels + 1)[1:]
-        * 1.0
-    ]
+    codes = level_codes(column, high, partition) + 1
+    return [np.bincount(codes, partition.weights, n_levels + 1)[1:] * 1.0]
 
 
 def _small_cells(column: str, high: float | None, is_small: Mask, partition: Observations) -> Sums:

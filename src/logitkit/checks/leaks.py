@@ -1,4 +1,4 @@
-"""Columns that give the outcome away, by their values or by their gaps."""
+"""Checks for target leakage: columns whose values, or missingness, reveal the outcome."""
 
 from collections.abc import Iterator
 from math import log
@@ -14,31 +14,29 @@ from logitkit.design.learn.factors import columns_of
 from logitkit.design.learn.training_data import TrainingData
 from logitkit.model.record import Check, Record
 
-_LEAK = 0.92  # Balanced accuracy.
-# A model that explains less of the deviance has no such column. A penalty may hide more of it.
-_LEAST_R2, _LEAST_PENALISED_R2 = 0.2, 0.02
-_SAMPLE_ROWS, _FEWEST_OF_A_CLASS = 2000, 10
+_LEAK_ACCURACY = 0.92  # Balanced accuracy.
+# A model that explains less of the deviance has no leak. A penalty lowers that R-squared.
+_MIN_R2, _MIN_PENALISED_R2 = 0.2, 0.02
+_SAMPLE_ROWS, _MIN_CLASS_ROWS = 2000, 10
 _BINS = 40
 _MAX_CLASSES = 50
-_CHANCE = 0.005
-_UNEVEN_GAPS = 1.5  # An odds ratio.
+_ALPHA = 0.005
+_MAX_ODDS_RATIO = 1.5  # Of being missing, between classes.
 
 
 def likely_leaks(record: Record, rows: Dataset) -> Iterator[Check]:
     fit = record.statistics
-    if (fit.mcfadden_r2 or 0) < (_LEAST_R2 if fit.C is None else _LEAST_PENALISED_R2):
+    if (fit.mcfadden_r2 or 0) < (_MIN_R2 if fit.C is None else _MIN_PENALISED_R2):
         return
-    if (
-        rows.n_classes > _MAX_CLASSES
-        or rows.class_totals.min() < _FEWEST_OF_A_CLASS * rows.unit_weight
-    ):
+    is_too_rare = rows.class_totals.min() < _MIN_CLASS_ROWS * rows.unit_weight
+    if rows.n_classes > _MAX_CLASSES or is_too_rare:
         return
-    labels, weights, *values = _sample_of_each_class(rows)
-    for column, own in zip(rows.outline.columns.all(), values, strict=True):
+    y, weights, *values = _sample_of_each_class(rows)
+    for column, sample in zip(rows.outline.columns.all(), values, strict=True):
         if column.name not in record.spec.value_columns:
             continue
-        bins = own + 1 if isinstance(column, CategoricalColumn) else _binned(own)
-        if (accuracy := _balanced_accuracy(bins, labels, weights, rows.n_classes)) >= _LEAK:
+        bins = sample + 1 if isinstance(column, CategoricalColumn) else _binned(sample)
+        if (accuracy := _balanced_accuracy(bins, y, weights, rows.n_classes)) >= _LEAK_ACCURACY:
             yield Check(
                 "leak",
                 column.name,
@@ -48,7 +46,7 @@ def likely_leaks(record: Record, rows: Dataset) -> Iterator[Check]:
 
 
 def _sample_of_each_class(rows: Dataset) -> list[Any]:
-    """The labels, the weights, then each column. It matters not how the rows are divided."""
+    """Return y, the weights and each column of a stratified sample, whatever the partitioning."""
     k = rows.n_classes
     (sizes,) = rows.partitions.reduce(lambda partition: [[np.bincount(partition.y, minlength=k)]])
     steps = np.sum(sizes, axis=0) * k // _SAMPLE_ROWS + 1
@@ -58,17 +56,17 @@ def _sample_of_each_class(rows: Dataset) -> list[Any]:
         return column.codes if isinstance(column, CategoricalColumn) else column.values
 
     def sums(numbered: tuple[int, Observations]) -> Sums:
-        at, partition = numbered
-        by_class = [np.flatnonzero(partition.y == c)[firsts[at, c] :: steps[c]] for c in range(k)]
+        i, partition = numbered
+        by_class = [np.flatnonzero(partition.y == c)[firsts[i, c] :: steps[c]] for c in range(k)]
         partition = partition.take(np.concatenate(by_class))
         weights = np.ones(len(partition.y)) if partition.weights is None else partition.weights
-        return [[own] for own in (partition.y, weights, *map(values, partition.columns.all()))]
+        return [[each] for each in (partition.y, weights, *map(values, partition.columns.all()))]
 
-    return [np.concatenate(own) for own in rows.partitions.numbered().reduce(sums)]
+    return [np.concatenate(each) for each in rows.partitions.numbered().reduce(sums)]
 
 
 def _binned(values: Floats) -> Integers:
-    """By quantiles. A tied value has a bin to itself, and gaps have the last."""
+    """Bin by quantiles. A tied value has a bin to itself, and missing values have the last."""
     ordered = np.sort(values)
     edges = np.unique(ordered[:: max(len(values) // _BINS, 5)])
     sides = edges.searchsorted(values), edges.searchsorted(values, "right")
@@ -76,28 +74,28 @@ def _binned(values: Floats) -> Integers:
     return 2 * sides[0] + (sides[1] > sides[0]) * is_tied[sides[0]]
 
 
-def _balanced_accuracy(bins: Integers, labels: Integers, weights: Floats, k: int) -> float:
-    """Each row is given the likeliest class of the other rows in its bin, so none tells its own."""
-    shares = weights / np.bincount(labels, weights)[labels]
+def _balanced_accuracy(bins: Integers, y: Integers, weights: Floats, k: int) -> float:
+    """Return the leave-one-out balanced accuracy of predicting each bin's likeliest class."""
+    shares = weights / np.bincount(y, weights)[y]
     bins, rows = np.unique(bins, return_inverse=True)[1], np.arange(len(bins))
-    table = np.bincount(bins * k + labels, shares, k * (bins.max() + 1)).reshape(-1, k)[bins]
-    own = table[rows, labels] - shares
-    table[rows, labels] = 0.0
-    return float(shares.dot(own > table.max(axis=1) + 1e-12) / k)
+    table = np.bincount(bins * k + y, shares, k * (bins.max() + 1)).reshape(-1, k)[bins]
+    true_class = table[rows, y] - shares
+    table[rows, y] = 0.0
+    return float(shares.dot(true_class > table.max(axis=1) + 1e-12) / k)
 
 
-def gaps_by_class(record: Record, training: TrainingData) -> Iterator[Check]:
+def missing_by_class(record: Record, training: TrainingData) -> Iterator[Check]:
     rows, classes = training.rows, record.target.classes
     used = set(columns_of(training.plan.formula.factors())) if training.gaps else set()
     totals = rows.class_totals
     if training.gaps and not rows.weight_type.are_frequencies:
         (totals,) = rows.partitions.reduce(lambda p: [np.bincount(p.y, minlength=p.n_classes)])
-    for name, gap in training.gaps.items():
-        lacking, having = gap.by_class, totals - gap.by_class
-        if name not in used or _chance_of(lacking, having) > _CHANCE:
+    for name, missing in training.gaps.items():
+        n_missing, n_present = missing.by_class, totals - missing.by_class
+        if name not in used or _p_value_bound(n_missing, n_present) > _ALPHA:
             continue
-        only = [own.nonzero()[0] for own in (lacking, having)]
-        odds = (lacking + 0.5) / (having + 0.5)
+        only = [counts.nonzero()[0] for counts in (n_missing, n_present)]
+        odds = (n_missing + 0.5) / (n_present + 0.5)
         if len(only[0]) == 1 or len(only[1]) == 1:
             side = int(len(only[0]) > 1)
             yield Check(
@@ -107,8 +105,8 @@ def gaps_by_class(record: Record, training: TrainingData) -> Iterator[Check]:
                 f"{classes[only[side][0]]!r}, so its gaps give the outcome away. If they arise "
                 "after the outcome, leave it out.",
             )
-        elif name in record.roles.complete and odds.max() > _UNEVEN_GAPS * odds.min():
-            shares, ends = lacking / totals, (odds.argmax(), odds.argmin())
+        elif name in record.roles.complete and odds.max() > _MAX_ODDS_RATIO * odds.min():
+            shares, ends = n_missing / totals, (odds.argmax(), odds.argmin())
             most, least = (f"{shares[end]:.1%} of {classes[end]!r}" for end in ends)
             yield Check(
                 "gaps_by_class",
@@ -118,8 +116,8 @@ def gaps_by_class(record: Record, training: TrainingData) -> Iterator[Check]:
             )
 
 
-def _chance_of(first: Floats, second: Floats) -> float:
-    """Chernoff's bound on the p-value of the G-test of independence."""
+def _p_value_bound(first: Floats, second: Floats) -> float:
+    """Return Chernoff's bound on the p-value of the G-test of independence."""
     table = np.array([first, second])
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     ratio = 2 * table[table > 0].dot(np.log(table[table > 0] / expected[table > 0]))

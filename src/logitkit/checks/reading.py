@@ -1,4 +1,4 @@
-"""Choices that were made in reading the table, and that may not be what was meant."""
+"""Checks on choices made in reading the table, which may not be what the user meant."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.learn.training_data import TrainingData
 from logitkit.model.record import Check, Record
 
-_COUNTS = {"freq", "frequency", "count", "counts", "n"}
+_COUNT_NAMES = {"freq", "frequency", "count", "counts", "n"}
 
 
 def guessed_event(record: Record, training: TrainingData) -> Iterator[Check]:
@@ -37,58 +37,46 @@ def repeating_identifiers(record: Record, training: TrainingData) -> Iterator[Ch
         )
 
 
-def lost_levels(record: Record, training: TrainingData, rows: Dataset) -> Iterator[Check]:
-    for known in record.spec.categoricals if rows is not training.rows else ():
-        kept = {*known.levels, *known.pooled}
-        lost = [
-            own for own in rows.outline.columns.categoricals[known.column].levels if own not in kept
-        ]
-        if lost and known.column in record.spec.value_columns:
-            yield Check(
-                "no_complete_row",
-                known.column,
-                f"No complete row has {listing(lost, 4)} in {known.column}, so the estimates say "
-                "nothing of such rows. Leave out the column that they lack.",
+def no_complete_row(
+    record: Record, training: TrainingData, rows: Dataset, limits: Limits
+) -> Iterator[Check]:
+    """Find the levels and values that occur only in rows that complete-case analysis drops."""
+    spec, messages = record.spec, []
+    for known in spec.categoricals if rows is not training.rows else ():
+        name, kept = known.column, {*known.levels, *known.pooled}
+        lost = [each for each in rows.outline.columns.categoricals[name].levels if each not in kept]
+        if lost and name in spec.value_columns:
+            text = (
+                f"No complete row has {listing(lost, 4)} in {name}, so the estimates say "
+                "nothing of such rows. Leave out the column that they lack."
             )
-
-
-def lost_numbers(record: Record, limits: Limits) -> Iterator[Check]:
-    for known in record.spec.numbers:
-        if (
-            known.limits
-            and known.limits[0] == known.limits[1]
-            and limits[known.column] != known.limits
-        ):
-            yield Check(
-                "no_complete_row",
-                known.column,
-                f"{known.column} is {known.limits[0]:,.6g} in every complete row, so the estimates "
-                "say nothing of its other values. Leave out the column that those rows lack.",
+            messages.append((name, text))
+    for name, fitted in ((number.column, number.limits) for number in spec.numbers):
+        if fitted and fitted[0] == fitted[1] and limits[name] != fitted:
+            text = (
+                f"{name} is {fitted[0]:,.6g} in every complete row, so the estimates "
+                "say nothing of its other values. Leave out the column that those rows lack."
             )
+            messages.append((name, text))
+    return (Check("no_complete_row", name, text) for name, text in messages)
 
 
 def counts_as_terms(record: Record, rows: Dataset) -> Iterator[Check]:
-    """A table of counts has a row for each cell, and its counts are no predictor."""
+    """Find a predictor that holds the failures of binomial trials, or a table's cell counts."""
     names, roles = [*record.spec.plain_columns], record.roles
 
     def mismatches(partition: Observations) -> Sums:
         assert partition.trials is not None
-        failures = (np.asarray(partition.weights) / partition.trials.frequencies).round() * (
-            partition.y == 0
-        )
-        by_row = np.bincount(partition.trials.units, failures)[partition.trials.units]
-        return [
-            np.count_nonzero(partition.columns.numbers[name].values != by_row) for name in names
-        ]
+        units, frequencies = partition.trials
+        failures = (np.asarray(partition.weights) / frequencies).round() * (partition.y == 0)
+        by_row, numbers = np.bincount(units, failures)[units], partition.columns.numbers
+        return [np.count_nonzero(numbers[name].values != by_row) for name in names]
 
     if roles.trials and names:
-        for name in (
-            n
-            for n, count in zip(names, rows.partitions.reduce(mismatches), strict=True)
-            if not count
-        ):
-            yield Check("leak", name, f"{name} is the trials less the events. Leave it out.")
-    elif roles.weights is None and len(names) == 1 and names[0].casefold() in _COUNTS:
+        for name, n_mismatches in zip(names, rows.partitions.reduce(mismatches), strict=True):
+            if not n_mismatches:
+                yield Check("leak", name, f"{name} is the trials less the events. Leave it out.")
+    elif roles.weights is None and len(names) == 1 and names[0].casefold() in _COUNT_NAMES:
         yield Check(
             "counts",
             names[0],

@@ -1,4 +1,4 @@
-"""What the residuals show: counts that vary too much, and a row that decides an estimate."""
+"""Checks on the residuals: overdispersion, and single rows with great influence."""
 
 from collections.abc import Iterator
 from math import sqrt
@@ -15,14 +15,14 @@ from logitkit.inference.results import FitResult
 from logitkit.model.record import Check, Record
 from logitkit.model.scoring import Scorer
 
-_OVERDISPERSED, _LEAST_Z = 1.1, 2.5
-_GREAT = 1.0  # Standard errors.
-_ALWAYS_SEARCHED = 5000  # Rows.
+_MAX_DISPERSION, _MAX_Z = 1.1, 2.5
+_MAX_DFBETAS = 1.0
+_ALWAYS_SEARCHED = 5000  # Up to this many rows, every numeric term is checked.
 _MAX_EQUATIONS, _MAX_TERMS = 4, 200
 
 
 def overdispersion(record: Record, rows: Dataset) -> Iterator[Check]:
-    """Pearson's statistic, against its variance for these numbers of trials."""
+    """Compare Pearson's chi-square with its mean and variance for these numbers of trials."""
     df = rows.n_observations - record.statistics.n_parameters
     is_trusted = record.statistics.cov in ("model", None) and rows.weight_type.are_frequencies
     if rows.outline.trials is None or df < 1 or not is_trusted:
@@ -31,22 +31,19 @@ def overdispersion(record: Record, rows: Dataset) -> Iterator[Check]:
 
     def sums(partition: Observations) -> Sums:
         assert partition.trials is not None
-        scores = scorer.linear_predictors.of(partition.columns, partition.offsets)
-        chances = scorer.by_class(scorer.model_type.probabilities, scores, partition.columns)
+        eta = scorer.linear_predictors.of(partition.columns, partition.offsets)
+        probabilities = scorer.by_class(scorer.model_type.probabilities, eta, partition.columns)
         _, firsts, units = np.unique(partition.trials.units, return_index=True, return_inverse=True)
-        counts, frequencies = (
-            np.asarray(partition.weights) / partition.trials.frequencies,
-            partition.trials.frequencies[firsts],
-        )
-        residuals = np.bincount(units, counts * (partition.y - chances[:, 1]))
-        spreads = np.maximum(chances[firsts].prod(axis=1), 1e-12)
-        variances = np.bincount(units, counts) * spreads
-        return frequencies.dot(residuals**2 / variances), frequencies.dot(
-            2 + (1 - 6 * spreads) / variances
-        )
+        counts = np.asarray(partition.weights) / partition.trials.frequencies
+        frequencies = partition.trials.frequencies[firsts]
+        residuals = np.bincount(units, counts * (partition.y - probabilities[:, 1]))
+        pq = np.maximum(probabilities[firsts].prod(axis=1), 1e-12)
+        variances = np.bincount(units, counts) * pq
+        pearson = frequencies.dot(residuals**2 / variances)
+        return pearson, frequencies.dot(2 + (1 - 6 * pq) / variances)
 
     statistic, variance = rows.partitions.reduce(sums)
-    if statistic > max(_OVERDISPERSED * df, df + _LEAST_Z * sqrt(max(variance, 0))):
+    if statistic > max(_MAX_DISPERSION * df, df + _MAX_Z * sqrt(max(variance, 0))):
         yield Check(
             "overdispersion",
             record.target.name,
@@ -56,14 +53,10 @@ def overdispersion(record: Record, rows: Dataset) -> Iterator[Check]:
 
 
 def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iterator[Check]:
-    """By DFBETAS of the numeric terms. A level that one row decides is found as sparse."""
+    """Check the DFBETAS of numeric terms. `sparse_levels` finds a level that one row determines."""
     subproblem, point, fit = estimates.subproblem, estimates.solution.last, record.statistics
-    if (
-        fit.cov is None
-        or fit.separation
-        or subproblem.family.n_classes < rows.n_classes
-        or rows.outline.trials
-    ):
+    is_composite = subproblem.family.n_classes < rows.n_classes
+    if fit.cov is None or fit.separation or is_composite or rows.outline.trials:
         return
     if point is None or point.hessian is None or not (terms := _numeric_terms(record, rows)):
         return
@@ -78,28 +71,27 @@ def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iter
     shifts = objective.eta_shifts(rays)
 
     def largest(block: Block) -> Sums:
-        """The move, its ray and row, and the rows of the block."""
+        """Return the largest DFBETAS, its direction and row, and the block's number of rows."""
         changes = block.matrix.matmul(by_coef).reshape(len(rays), k, -1)
         # Residuals are below 1, so most rows need no leverage to be ruled out.
-        reach = np.abs(changes + shifts[..., None]).max(axis=(0, 1))
-        weights = (
-            1.0 if block.weights is None or rows.weight_type.are_frequencies else block.weights
-        )
-        if not len(chosen := np.flatnonzero(reach * weights > _GREAT / 10)):
-            return [[(0.0, 0, 0, len(reach))]]
+        bounds = np.abs(changes + shifts[..., None]).max(axis=(0, 1))
+        is_unweighted = block.weights is None or rows.weight_type.are_frequencies
+        weights = 1.0 if is_unweighted else np.asarray(block.weights)
+        if not len(chosen := np.flatnonzero(bounds * weights > _MAX_DFBETAS / 10)):
+            return [[(0.0, 0, 0, len(bounds))]]
         by_intercept, by_eta = _left_out_residuals(
             objective, block.take(chosen), point.parameters, inverse, rows.weight_type
         )
-        moves = np.abs(rays[:, :m] @ by_intercept + (changes[..., chosen] * by_eta).sum(axis=1))
-        ray, row = np.unravel_index(moves.argmax(), moves.shape)
-        return [[(moves[ray, row], ray, chosen[row], len(reach))]]
+        dfbetas = np.abs(rays[:, :m] @ by_intercept + (changes[..., chosen] * by_eta).sum(axis=1))
+        ray, row = np.unravel_index(dfbetas.argmax(), dfbetas.shape)
+        return [[(dfbetas[ray, row], ray, chosen[row], len(bounds))]]
 
     (found,) = objective.source.reduce(largest)
-    piece = int(np.argmax([own[0] for own in found]))
-    move, ray, row, _ = found[piece]
-    if move > _GREAT:
+    index = int(np.argmax([each[0] for each in found]))
+    move, ray, row, _ = found[index]
+    if move > _MAX_DFBETAS:
         term = record.spec.column_names[terms[ray % len(terms)] - len(record.intercept_names())]
-        number = rows.table_row(row + sum(own[3] for own in found[:piece])) + 1
+        number = rows.table_row(row + sum(each[3] for each in found[:index])) + 1
         yield Check(
             "influence",
             term,
@@ -109,34 +101,31 @@ def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iter
 
 
 def _left_out_residuals(
-    objective: Objective, block: Block, at: Floats, inverse: Floats, weight_type: WeightType
+    objective: Objective, block: Block, parameters: Floats, inverse: Floats, weight_type: WeightType
 ) -> tuple[Floats, Floats]:
-    """Of one observation in each row, by intercept and by score. Ordinal rows have no leverage."""
+    """Return leave-one-out residuals by intercept and by eta. Ordinal rows have no leverage."""
     frequencies = 1.0 if (counts := weight_type.counts(block.weights)) is None else counts
     if not objective.family.supports("leverage"):
-        own = objective.at_rows(block, at)[1]
-        return own.intercept_residuals() / frequencies, own.residuals / frequencies
-    rows = rows_of(objective, at, inverse, block)
-    decides = np.einsum("naa->n", rows.hats()) / frequencies > SURE_LEVERAGE
-    residuals = rows.left_out_residuals(np.where(decides, np.inf, frequencies)) / frequencies
+        likelihood = objective.at_rows(block, parameters)[1]
+        return likelihood.intercept_residuals() / frequencies, likelihood.residuals / frequencies
+    rows = rows_of(objective, parameters, inverse, block)
+    has_leverage_one = np.einsum("naa->n", rows.hats()) / frequencies > SURE_LEVERAGE
+    residuals = (
+        rows.left_out_residuals(np.where(has_leverage_one, np.inf, frequencies)) / frequencies
+    )
     return residuals, residuals
 
 
 def _numeric_terms(record: Record, rows: Dataset) -> list[int]:
-    """Among many rows, one can matter only to a column in which it is extreme, or by its weight."""
+    """Choose the terms to check. Among many rows, only an extreme value or weight can matter."""
     spec, first = record.spec, len(record.intercept_names())
     errors = np.max([each.errors() for each in record.equations], axis=0)
     if len(record.equations) > _MAX_EQUATIONS:
         return []
     if rows.n_rows > _ALWAYS_SEARCHED and rows.weight_type.are_frequencies:
-        limits = (
-            (spec.numeric_inputs[c].limits or (0, 0), at) for c, at in spec.plain_columns.items()
-        )
-        return [
-            first + at
-            for (low, high), at in limits
-            if (high - low) * errors[first + at] > _GREAT / 2
-        ][:_MAX_TERMS]
+        limits = {j: spec.numeric_inputs[c].limits or (0, 0) for c, j in spec.plain_columns.items()}
+        effects = {j: (high - low) * errors[first + j] for j, (low, high) in limits.items()}
+        return [first + j for j in effects if effects[j] > _MAX_DFBETAS / 2][:_MAX_TERMS]
     return [
         first + span.start
         for each, span in zip(spec.products, spec.spans, strict=True)

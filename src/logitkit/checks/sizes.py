@@ -1,4 +1,4 @@
-"""Too few events or rows for the approximations that intervals rest on."""
+"""Checks on sample size: too few events or rows for large-sample intervals to be valid."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,7 +17,7 @@ _EVENTS_PER_TERM = 10
 _EVENTS_PER_LEVEL = 5
 _ROWS_PER_LEVEL, _MANY_LEVELS = 10, 20
 _MAX_CLASSES = 10
-# A level with few events has a larger error than this, so other columns need no pass.
+# A level with few events has a larger standard error than this, so other columns are not counted.
 _LARGE_ERROR = 0.35
 _EFFECTIVE_EVENTS = 100
 SMALL_GROUPS_REMEDY = (
@@ -26,12 +26,12 @@ SMALL_GROUPS_REMEDY = (
 )
 
 
-def small_groups(spec: DesignSpec, rows: Dataset, most_rows: float) -> list[str]:
-    """The categories with many levels, and on average no more rows than this in each."""
+def small_groups(spec: DesignSpec, rows: Dataset, max_rows: float) -> list[str]:
+    """Name the categorical columns with many levels, and at most `max_rows` rows per level."""
     return [
         known.column
         for known in spec.categoricals
-        if max(_MANY_LEVELS, rows.sample_size / most_rows) <= len(known.levels)
+        if max(_MANY_LEVELS, rows.sample_size / max_rows) <= len(known.levels)
         and any(isinstance(f, Categorical) and f.column == known.column for f in spec.factors())
     ]
 
@@ -50,14 +50,14 @@ def levels_of_few_rows(record: Record, rows: Dataset) -> Iterator[Check]:
 
 
 def effective_counts(rows: Dataset) -> Floats:
-    """The observations in each class. Unequal sampling weights count for fewer, by Kish's rule."""
+    """Return the observations in each class, or Kish's effective sample size if sampled."""
     if rows.weight_type.are_frequencies:
         return rows.class_totals
 
     def squares(partition: Observations) -> Sums:
         weights = np.asarray(partition.weights)
-        own = weights if partition.trials is None else partition.trials.frequencies
-        return [np.bincount(partition.y, weights * own, partition.n_classes)]
+        row_weights = weights if partition.trials is None else partition.trials.frequencies
+        return [np.bincount(partition.y, weights * row_weights, partition.n_classes)]
 
     return rows.class_totals**2 / rows.partitions.reduce(squares)[0]
 
@@ -70,7 +70,7 @@ def few_events(record: Record, rows: Dataset) -> Iterator[Check]:
     counts = effective_counts(rows)
     rarest = f"the class {record.target.classes[counts.argmin()]!r}"
     count = counts.min()
-    if record.model_type.shares_slopes:  # Then the most even cut counts.
+    if record.model_type.shares_slopes:  # Ordinal: use the most balanced threshold.
         count = np.minimum(counts.cumsum(), counts.sum() - counts.cumsum()).max()
         rarest = "the smaller side of the most even threshold"
     if count < _EVENTS_PER_TERM * n_terms:
@@ -106,16 +106,16 @@ def uneven_weights(record: Record, rows: Dataset) -> Iterator[Check]:
 
 
 def level_names(spec: DesignSpec, rows: Dataset) -> dict[str, tuple[list[str], float | None]]:
-    """The labels of each category or flag that is a term, with a flag's higher value.
+    """Map each categorical or two-valued term to its levels, and the latter's higher value.
 
-    A pooled label is blank.
+    A pooled level is blank.
     """
     found: dict[str, tuple[list[str], float | None]] = {}
     for factor in (each.factors[0] for each in spec.products if len(each.factors) == 1):
         if isinstance(factor, Categorical):
             pooled = set(spec.categorical_inputs[factor.column].pooled)
-            labels = rows.outline.columns.categoricals[factor.column].levels
-            found[factor.column] = ["" if own in pooled else own for own in labels], None
+            levels = rows.outline.columns.categoricals[factor.column].levels
+            found[factor.column] = ["" if level in pooled else level for level in levels], None
     for known in (spec.numeric_inputs[name] for name in spec.plain_columns):
         if known.has_two_values and known.limits:
             found[known.column] = [f"{value:g}" for value in known.limits], known.limits[1]
@@ -123,21 +123,14 @@ def level_names(spec: DesignSpec, rows: Dataset) -> dict[str, tuple[list[str], f
 
 
 def level_codes(column: str, high: float | None, partition: Observations) -> Integers:
-    columns = partition.columns
-    return (
-        columns.categoricals[column].codes
-        if high is None
-        else 1 * (columns.numbers[column].values == high)
-    )
+    if high is None:
+        return partition.columns.categoricals[column].codes
+    return 1 * (partition.columns.numbers[column].values == high)
 
 
 def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
-    spec = record.spec
-    if (
-        record.statistics.cov is None
-        or rows.n_classes > _MAX_CLASSES
-        or record.model_type.shares_slopes
-    ):
+    spec, is_ordinal = record.spec, record.model_type.shares_slopes
+    if record.statistics.cov is None or rows.n_classes > _MAX_CLASSES or is_ordinal:
         return
     errors = np.max([each.errors() for each in record.equations], axis=0)
     errors = errors[len(record.intercept_names()) :]
@@ -146,11 +139,11 @@ def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
         name = getattr(each.factors[0], "column", each.term)
         if len(each.factors) > 1 or name not in names or (errors[span] < _LARGE_ERROR).all():
             continue
-        labels, high = names[name]
-        tally = partial(_counts_by_class, name, high, len(labels), rows.weight_type)
+        levels, high = names[name]
+        tally = partial(_counts_by_class, name, high, len(levels), rows.weight_type)
         (counts,) = rows.partitions.reduce(tally)
         is_sparse = (counts.min(axis=1) < _EVENTS_PER_LEVEL) & counts.any(axis=1)
-        if few := [labels[at] for at in is_sparse.nonzero()[0] if labels[at]]:
+        if few := [levels[j] for j in is_sparse.nonzero()[0] if levels[j]]:
             yield Check(
                 "sparse_level",
                 name,
@@ -162,7 +155,7 @@ def sparse_levels(record: Record, rows: Dataset) -> Iterator[Check]:
 def _counts_by_class(
     name: str, high: float | None, n_levels: int, weight_type: WeightType, partition: Observations
 ) -> Sums:
-    """(levels, classes)."""
+    """Return the counts (levels, classes)."""
     k = partition.n_classes
     cells = (level_codes(name, high, partition) + 1) * k + partition.y
     counts = np.bincount(cells, weight_type.counts(partition.weights), (n_levels + 1) * k)

@@ -1,4 +1,4 @@
-"""Choose the method of estimation."""
+"""Choose the estimation method: maximum likelihood, Firth's method or a penalty."""
 
 from math import inf
 
@@ -14,26 +14,26 @@ from logitkit.inference.covariance import choose_covariance
 
 # With so many more terms than rows, maximum likelihood is not even tried.
 _SURELY_TOO_MANY = 1000
-# Firth's method costs the square of the classes in each row, and a step on many
-# coefficients of rare classes can take minutes.
+# Firth's cost per row is quadratic in the number of classes, and a step on many coefficients of
+# rare classes can take minutes.
 _MAX_FIRTH_CLASSES = 50
 _MAX_FIRTH_COEFFICIENTS = 600
 _MAX_PROFILED = 1000
-# With no more rows to a level than this, estimates are too large by a quarter or more.
-_FEWEST_ROWS_PER_LEVEL = 5
+# With no more rows per level than this, estimates are too large by a quarter or more.
+_MIN_ROWS_PER_LEVEL = 5
 _TOO_MANY = "more terms than rows"
 
 
 def choose_method(
-    problem: Problem, plan: DesignPlan, refit: Refit | None, why_filled: str | None
+    problem: Problem, plan: DesignPlan, refit: Refit | None, why_imputed: str | None
 ) -> Method:
-    """Without a penalty, that takes a search for the maximum likelihood, to test for separation."""
+    """Without a penalty, the likelihood is maximised first, to test for separation."""
     options, n_terms = problem.options, len(problem.terms)
     if options.is_penalised:
         check_named_terms(problem)
         return Penalised(options.C or inf, options.l1_ratio, plan, refit)
     covariance = None if refit else choose_covariance(problem.rows, options)
-    why_no_errors = why_filled or _too_many_levels(problem)
+    why_no_errors = why_imputed or _too_many_levels(problem)
     obstacle = _obstacle_to_firth(problem)
     if options.method == "firth" and obstacle:
         raise InputError(f"Firth's method cannot serve {obstacle}. Use a penalty: C='cv'.")
@@ -45,9 +45,9 @@ def choose_method(
     _check_size(problem)
 
     maxima = [maximise(problem, subproblem, refit) for subproblem in problem.subproblems]
-    masks = [own.separation.terms for own in maxima if own.separation]
+    masks = [fit.separation.terms for fit in maxima if fit.separation]
     separated = [problem.terms[index] for index in np.flatnonzero(np.any(masks, axis=0))]
-    is_complete = all(own.separation and own.separation.is_complete for own in maxima)
+    is_complete = all(fit.separation and fit.separation.is_complete for fit in maxima)
     if separated and options.method == "ml":
         raise InputError(
             f"The classes are separated by {listing(separated)}, so maximum likelihood has no "
@@ -69,8 +69,8 @@ def choose_method(
 
 
 def _too_many_levels(problem: Problem) -> str | None:
-    """Why errors are withheld, unless a kind of them is asked for."""
-    small = small_groups(problem.spec, problem.rows, _FEWEST_ROWS_PER_LEVEL)
+    """Return why standard errors are withheld, or None. Setting `cov` overrides this."""
+    small = small_groups(problem.spec, problem.rows, _MIN_ROWS_PER_LEVEL)
     if not small or problem.options.cov is not None:
         return None
     return (

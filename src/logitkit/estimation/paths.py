@@ -1,4 +1,4 @@
-"""A penalised problem: the penalty's shape, the strengths worth trying, and the fits at them."""
+"""Regularisation paths: the penalty, the grid of C, the fits along it and the choice among them."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +13,8 @@ from logitkit.solvers import FULL_PRECISION, Solution, Status, check_finite, sol
 from logitkit.solvers.driver import Overflow
 from logitkit.solvers.settings import SolverSettings
 
-# No ridge zeroes everything, so its grid starts where this much L1 would.
-_LEAST_L1_RATIO = 0.01
+# A ridge never sets coefficients to zero, so its grid starts where that of this l1_ratio would.
+_MIN_L1_RATIO = 0.01
 # Keeps rounding error from letting one coefficient in at the start of a grid.
 _MARGIN = 1e-7
 
@@ -40,7 +40,7 @@ class PenaltyShape:
         return self.bounds or (np.broadcast_to(-np.inf, shape), np.broadcast_to(np.inf, shape))
 
     def lambda_max(self, objective: Objective) -> float:
-        """The least 1 / C at which a lasso holds every penalised coefficient at zero."""
+        """Return the smallest 1 / C at which a lasso sets every penalised coefficient to zero."""
         lasso = self.penalty(1.0, 1.0)
         if lasso.nonsmooth is None or not lasso.nonsmooth.l1.any():
             raise InputError("No term has a penalty factor above 0, so there is nothing to choose.")
@@ -51,15 +51,13 @@ class PenaltyShape:
             nonsmooth.clip(start)[-objective.n_columns :] + (lasso.nonsmooth.l1 == 0)
         )
         if len(columns) or objective.source.has_offsets:
-            partition = objective.with_columns(columns, objective.source.columns(columns))
-            start[objective.indices(columns)] = solve(
-                partition, tolerance=FULL_PRECISION
-            ).parameters
-        pull = nonsmooth.pull(start, objective.loss(start).gradient)
-        return float(np.max(pull[nonsmooth.l1 > 0] / nonsmooth.l1[nonsmooth.l1 > 0]))
+            null = objective.with_columns(columns, objective.source.columns(columns))
+            start[objective.indices(columns)] = solve(null, tolerance=FULL_PRECISION).parameters
+        descent = nonsmooth.pull(start, objective.loss(start).gradient)
+        return float(np.max(descent[nonsmooth.l1 > 0] / nonsmooth.l1[nonsmooth.l1 > 0]))
 
     def rescaled(self, scale: Floats) -> "PenaltyShape":
-        """The same for columns that have been divided by `scale`."""
+        """Return the same penalty for columns that have been divided by `scale`."""
         bounds = self.bounds and (self.bounds[0] * scale, self.bounds[1] * scale)
         return replace(self, bounds=bounds, scales=self.scales / scale)
 
@@ -94,12 +92,8 @@ class Fit:
 
     @classmethod
     def of(cls, objectives: Sequence[Objective], solutions: Sequence[Solution]) -> "Fit":
-        partitions = [own.split(s.parameters) for own, s in zip(objectives, solutions, strict=True)]
-        joined = (
-            partitions[0]
-            if len(partitions) == 1
-            else map(np.concatenate, zip(*partitions, strict=True))
-        )
+        pairs = [each.split(s.parameters) for each, s in zip(objectives, solutions, strict=True)]
+        joined = pairs[0] if len(pairs) == 1 else map(np.concatenate, zip(*pairs, strict=True))
         intercepts, coef = joined
         return cls(intercepts, coef, solutions)
 
@@ -122,7 +116,7 @@ def starts(objectives: Sequence[Objective], start: Fit | None) -> Sequence[Float
 
 @dataclass(slots=True)
 class PenalisedProblem:
-    """From here on, `fit` and the estimators take the same route."""
+    """The objectives and penalty of a path. Both `fit` and the estimators solve through this."""
 
     objectives: Sequence[Objective]  # One for each subproblem.
     penalty_shape: PenaltyShape
@@ -130,25 +124,25 @@ class PenalisedProblem:
     uninformed: Container[int] = ()  # Subproblems whose rows say nothing of the coefficients.
 
     def grid(self, size: int, l1_ratio: float) -> Floats:
-        """Values of C from where every coefficient is zero, evenly spaced in their logarithm."""
-        pulls = [self.penalty_shape.lambda_max(objective) for objective in self.objectives]
-        if not np.isfinite(pulls).all():
+        """Return log-spaced values of C, starting where every coefficient is zero."""
+        maxima = [self.penalty_shape.lambda_max(objective) for objective in self.objectives]
+        if not np.isfinite(maxima).all():
             raise Overflow
-        pull, first = (1 + _MARGIN) * max(pulls) or 1.0, self.objectives[0]
+        lambda_max, first = (1 + _MARGIN) * max(maxima) or 1.0, self.objectives[0]
         # With more columns than rows, a weak penalty only interpolates the data.
-        reach = 1e4 if first.n_rows > first.n_columns else 1e2
-        return np.geomspace((l1_ratio or _LEAST_L1_RATIO) / pull, reach / pull, size)
+        span = 1e4 if first.n_rows > first.n_columns else 1e2
+        return np.geomspace((l1_ratio or _MIN_L1_RATIO) / lambda_max, span / lambda_max, size)
 
     def solve(self, Cs: Sequence[float], l1_ratio: float, start: Fit | None = None) -> list[Fit]:
         """Return a fit for each C, in the order given."""
         order = sorted(range(len(Cs)), key=Cs.__getitem__)
         penalties = [self.penalty_shape.penalty(Cs[index], l1_ratio) for index in order]
-        objectives = [own.with_penalty(penalties[-1]) for own in self.objectives]
+        objectives = [each.with_penalty(penalties[-1]) for each in self.objectives]
         paths = [
             [_at_zero(objective)] * len(Cs)
-            if at in self.uninformed
+            if subproblem in self.uninformed
             else self.settings.solve(objective, penalties, first)
-            for at, (objective, first) in enumerate(
+            for subproblem, (objective, first) in enumerate(
                 zip(objectives, starts(objectives, start), strict=True)
             )
         ]
@@ -169,27 +163,24 @@ def _at_zero(objective: Objective) -> Solution:
     return Solution(parameters, Status.CONVERGED if is_finite else Status.NOT_FINITE, [0.0])
 
 
-def log_likelihoods(
-    model_type: ModelType, scores: Floats, intercepts: Floats, y: Integers
-) -> Floats:
-    """Return (n, fits) from scores (fits * k, n) and intercepts (fits, m)."""
-    own = y.astype(np.intp) * len(y) + np.arange(len(y))
-    by_fit = zip(np.split(scores, len(intercepts)), intercepts, strict=True)
-    return np.array([model_type.log_probabilities(*fit).take(own) for fit in by_fit]).T
+def log_likelihoods(model_type: ModelType, eta: Floats, intercepts: Floats, y: Integers) -> Floats:
+    """Return each row's log-likelihood (n, fits) from eta (fits * k, n), intercepts (fits, m)."""
+    observed = y.astype(np.intp) * len(y) + np.arange(len(y))
+    by_fit = zip(np.split(eta, len(intercepts)), intercepts, strict=True)
+    return np.array([model_type.log_probabilities(*fit).take(observed) for fit in by_fit]).T
 
 
 def standard_errors(scores: Floats) -> Floats:
-    """Of the means over folds, which are the first axis."""
+    """Return the standard errors of the means over folds, which are the first axis."""
     return scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1))
 
 
 def best_index(scores: Floats, Cs: Floats, one_standard_error: bool) -> tuple[int, int]:
-    """The best ratio and C of scores (folds, ratios, Cs). A tie goes to the stronger penalty."""
+    """Index the best l1_ratio and C in scores (folds, ratios, Cs). Ties go to the smaller C."""
     scores = scores[~np.isnan(scores).all(axis=(1, 2))]
     if not len(scores) or np.isnan(means := scores.mean(axis=0)).all():
         raise InputError("scoring is undefined on these folds. Choose another scorer or cv.")
     ratio, index = np.unravel_index(np.nanargmax(means), means.shape)
     margin = standard_errors(scores)[ratio, index] if one_standard_error else 0.0
-    return int(ratio), int(
-        np.where(means[ratio] >= means[ratio, index] - margin, Cs, np.inf).argmin()
-    )
+    is_close = means[ratio] >= means[ratio, index] - margin
+    return int(ratio), int(np.where(is_close, Cs, np.inf).argmin())

@@ -38,25 +38,25 @@ _SCORED_CELLS = 2**19
 @dataclass
 class Penalised(Method):
     strength: float | str  # C, which is infinite for bounds alone, or "cv".
-    ratio: float
+    mixing: float  # The option `l1_ratio`.
     plan: DesignPlan
     refit: Refit | None
 
     @property
     def name(self) -> str:
-        return "bounded" if self.strength == inf else penalty_name(self.ratio)
+        return "bounded" if self.strength == inf else penalty_name(self.mixing)
 
     def fit(self, problem: Problem) -> list[FitResult]:
         C = self.strength
         if isinstance(C, str):
-            C, self.search = _cross_validate(problem, self.plan, self.ratio, self.refit is None)
+            C, self.search = _cross_validate(problem, self.plan, self.mixing, self.refit is None)
         if inf > C:
-            self.C, self.l1_ratio = C, self.ratio
+            self.C, self.l1_ratio = C, self.mixing
         penalised = _penalised_problem(problem, FULL_PRECISION)
-        (found,) = penalised.solve([C], self.ratio)
+        (fit,) = penalised.solve([C], self.mixing)
         return [
             _result(problem, subproblem, solution)
-            for subproblem, solution in zip(problem.subproblems, found.solutions, strict=True)
+            for subproblem, solution in zip(problem.subproblems, fit.solutions, strict=True)
         ]
 
 
@@ -66,12 +66,11 @@ def _result(problem: Problem, subproblem: Subproblem, solution: Solution) -> Fit
             "Terms with no penalty separate the classes, so their estimates grow without end. "
             "Give every term a penalty factor above 0, with a finite C."
         )
-    objective, none = subproblem.objective(), np.zeros(problem.spec.n_columns, dtype=bool)
-    fit = FitResult(
-        subproblem, objective, solution, -objective.loss(solution.parameters).value, none
-    )
-    # Undoing a scale can leave an estimate a rounding error beyond its bound.
-    coef = fit.values[:, fit.values.shape[1] - len(none) :]
+    objective, aliased = subproblem.objective(), np.zeros(problem.spec.n_columns, dtype=bool)
+    loglik = -objective.loss(solution.parameters).value
+    fit = FitResult(subproblem, objective, solution, loglik, aliased)
+    # Undoing the scaling can leave an estimate a rounding error beyond its bound.
+    coef = fit.values[:, fit.values.shape[1] - len(aliased) :]
     np.clip(
         coef, _by_column(problem, "lower_bounds"), _by_column(problem, "upper_bounds"), out=coef
     )
@@ -83,17 +82,17 @@ def _penalised_problem(problem: Problem, tolerance: float) -> PenalisedProblem:
     factors, lower, upper = (_by_column(problem, option)[order] for option in BY_TERM)
     penalty_shape = checked_penalty_shape(factors, lower, upper, [names[index] for index in order])
     if options.standardize:
-        penalty_shape = replace(penalty_shape, scales=problem.spreads)
+        penalty_shape = replace(penalty_shape, scales=problem.column_scales)
     if problem.standard is not None:
         penalty_shape = penalty_shape.rescaled(problem.standard[1])
     settings = SolverSettings(options.solver, tolerance, seed=options.seed)
     return PenalisedProblem(
-        [own.objective() for own in problem.subproblems], penalty_shape, settings
+        [each.objective() for each in problem.subproblems], penalty_shape, settings
     )
 
 
 def _by_column(problem: Problem, option: str) -> Floats:
-    """A fold may lack a level that is named, so only `check_named_terms` objects to a name."""
+    """Spread a per-term option over the columns. Unknown names pass: a fold may lack a level."""
     values = np.full(problem.spec.n_columns, BY_TERM[option])
     indices = _indices(problem.spec)
     for name, value in (getattr(problem.options, option) or {}).items():
@@ -120,16 +119,15 @@ def check_named_terms(problem: Problem) -> None:
 def _cross_validate(
     problem: Problem, plan: DesignPlan, l1_ratio: float, with_paths: bool
 ) -> tuple[float, Search]:
-    """Each fold learns its own recipe and scales, so its held-out rows are truly unseen."""
-    rows = problem.rows
-    options = problem.options
+    """Each fold learns its own design spec and scales, so its held-out rows are truly unseen."""
+    rows, options = problem.rows, problem.options
     Cs = _penalised_problem(problem, TOLERANCE).grid(_GRID_SIZE, l1_ratio)
     scores = []
     for fold, (training, held_out) in enumerate(split(rows, options.folds, options.seed), start=1):
         announce(f"Choosing the penalty: fold {fold} of {options.folds}")
-        partition = Problem(learn_spec(replace(plan, lenient=True), training), training, options)
-        values = _path_values(partition, Cs, l1_ratio)
-        scores.append(_held_out_scores(partition, values, held_out))
+        on_fold = Problem(learn_spec(replace(plan, lenient=True), training), training, options)
+        values = _path_values(on_fold, Cs, l1_ratio)
+        scores.append(_held_out_scores(on_fold, values, held_out))
     table = np.array(scores)
     _, index = best_index(table[:, None], Cs, options.one_standard_error)
     losses, errors = -table.mean(axis=0), standard_errors(table)
@@ -145,38 +143,38 @@ def _cross_validate(
 
 
 def _path_values(problem: Problem, Cs: Floats, l1_ratio: float) -> Floats:
-    """(Cs, k, terms)."""
+    """Return the coefficients (Cs, k, terms) along the path."""
     fits = _penalised_problem(problem, TOLERANCE).solve(Cs.tolist(), l1_ratio)
     by_subproblem = [
-        own.reported(np.array([fit.solutions[at].parameters for fit in fits]))
-        for at, own in enumerate(problem.subproblems)
+        subproblem.reported(np.array([fit.solutions[index].parameters for fit in fits]))
+        for index, subproblem in enumerate(problem.subproblems)
     ]
     return np.concatenate(by_subproblem, axis=1)
 
 
 def _largest_paths(problem: Problem, Cs: Floats, l1_ratio: float) -> list[tuple[str, list[float]]]:
-    names = problem.spec.column_names
+    names, order = problem.spec.column_names, np.argsort(problem.order)
     values = _path_values(problem, Cs, l1_ratio)
-    scales = problem.spreads[np.argsort(problem.order)] if problem.options.standardize else 1.0
+    scales = problem.column_scales[order] if problem.options.standardize else 1.0
     values = (values[..., -len(names) :] * scales).reshape(len(Cs), -1)
     largest = np.argsort(-np.abs(values).sum(axis=0))[:_KEPT_PATHS]
     return [(names[j % len(names)], values[:, j].tolist()) for j in largest]
 
 
-def _held_out_scores(partition: Problem, values: Floats, held_out: Dataset) -> Floats:
-    """The mean log-likelihood of each of `values` (fits, k, terms)."""
-    p, model_type = partition.spec.n_columns, partition.rows.model_type
+def _held_out_scores(problem: Problem, values: Floats, held_out: Dataset) -> Floats:
+    """Return the mean held-out log-likelihood under each of `values` (fits, k, terms)."""
+    p, model_type = problem.spec.n_columns, problem.rows.model_type
     intercepts, coef = split_terms(values, p, model_type.n_intercepts)
     coef = coef.reshape(len(values) * model_type.n_etas, p)
-    linear_predictors = LinearPredictors(Transform(partition.spec), coef)
+    linear_predictors = LinearPredictors(Transform(problem.spec), coef)
     step = _SCORED_CELLS // len(coef) + 1
 
     def sums(rows: Observations) -> Sums:
-        scores = linear_predictors.of(rows.columns, rows.offsets)
+        eta = linear_predictors.of(rows.columns, rows.offsets)
 
         def of_block(block: slice) -> Sums:
-            logs = log_likelihoods(model_type, scores(block), intercepts, rows.y[block])
-            return [logs.sum(axis=0) if rows.weights is None else rows.weights[block] @ logs]
+            logliks = log_likelihoods(model_type, eta(block), intercepts, rows.y[block])
+            return [logliks.sum(axis=0) if rows.weights is None else rows.weights[block] @ logliks]
 
         starts = range(0, len(rows.y), step)
         return add_up(in_parallel(of_block, (slice(start, start + step) for start in starts)))

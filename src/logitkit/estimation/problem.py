@@ -1,4 +1,4 @@
-"""A recipe on its training rows, set up as the problems that are to be solved."""
+"""The estimation problem (a design spec on its training rows), and the base class of methods."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -21,12 +21,12 @@ from logitkit.model.record import Search
 from logitkit.options import FitOptions
 from logitkit.solvers.conditioning import Standard, needed_standard
 
-# Less than this share of a column's mean square is rounding error, not variance.
+# Less than this fraction of a column's mean square is rounding error, not variance.
 _CONSTANT = 1e-13
 
 
 class Problem:
-    """`source` holds the design's columns less `standard[0]`, divided by `standard[1]`."""
+    """The design matrix and its subproblems. `source` is (X - `standard[0]`) / `standard[1]`."""
 
     def __init__(
         self,
@@ -39,10 +39,10 @@ class Problem:
         self.spec, self.rows, self.options = spec, rows, options
         self.terms = [*intercept_names, *spec.column_names]
         designs = rows.with_room_for(8 * n_arrays(spec)).map(
-            partial(_designed, spec, rows.weight_type.are_frequencies)
+            partial(_design_block, spec, rows.weight_type.are_frequencies)
         )
         designs, _ = designs.kept_unless_empty(lambda design: len(design[1].y))
-        # The recipe's column for each of the source's.
+        # Column j of the source is the design spec's column `order[j]`.
         self.order = designs.first(lambda design: design[0])
         self._blocks = designs.map(lambda design: design[1])
         self._raw = source_of(self._blocks, rows.n_classes)
@@ -56,17 +56,17 @@ class Problem:
         ]
 
     @property
-    def spreads(self) -> Floats:
+    def column_scales(self) -> Floats:
         """Each design column's standard deviation or range, or 1 if it has none."""
         return self._scaling[1]
 
     @property
-    def steps(self) -> Floats:
-        """In the units of `source`: 1 for an indicator, and else two standard deviations."""
-        means, deviations = self._moments
-        is_indicator = np.isclose(deviations**2, means * (1 - means), rtol=1e-6, atol=0)
+    def typical_changes(self) -> Floats:
+        """A typical change in each column of `source`: 1 for an indicator, or else 2 SDs."""
+        means, stds = self._moments
+        is_indicator = np.isclose(stds**2, means * (1 - means), rtol=1e-6, atol=0)
         scales = 1.0 if self.standard is None else self.standard[1]
-        return np.where(is_indicator, 1.0, 2 * deviations) / scales
+        return np.where(is_indicator, 1.0, 2 * stds) / scales
 
     @cached_property
     def _scaling(self) -> Standard:
@@ -89,11 +89,11 @@ class Problem:
         standard = (
             needed_standard(self._raw, True) if not self.spec.intercept else self._conditioning
         )
-        total, firsts, squares = self._standardised(standard).reduce(sums)
-        means, variances = firsts / total, squares / total - (firsts / total) ** 2
-        deviations = np.sqrt(np.where(variances > _CONSTANT * squares / total, variances, 0.0))
+        total, linear, squares = self._standardised(standard).reduce(sums)
+        means, variances = linear / total, squares / total - (linear / total) ** 2
+        stds = np.sqrt(np.where(variances > _CONSTANT * squares / total, variances, 0.0))
         centre, scale = standard or (0.0, 1.0)
-        return centre + scale * means, scale * deviations
+        return centre + scale * means, scale * stds
 
     def _standardised(self, standard: Standard | None) -> Source:
         return self._raw if standard is None else self._raw.standardised(*standard)
@@ -101,16 +101,16 @@ class Problem:
 
 @dataclass(frozen=True)
 class Refit:
-    """A repeat of a fit on other rows. It is only scored, so it needs no errors."""
+    """Marks a fit that validation repeats. It is only scored, so it needs no standard errors."""
 
-    guesses: dict[str, float]  # Where it may start, by term of a single equation.
+    start: dict[str, float]  # Starting values by term, for a model with one equation.
 
 
 @dataclass(kw_only=True)
 class Method(ABC):
-    """A way to estimate the coefficients. Once it has fitted, it holds what a summary tells."""
+    """An estimation method. After `fit`, its fields hold what the summary reports about it."""
 
-    covariance: Covariance | None = None  # None if there are to be no errors.
+    covariance: Covariance | None = None  # None for no standard errors.
     notes: list[str] = field(default_factory=list)
     separated: list[str] = field(default_factory=list)
     separation: str | None = None
@@ -128,7 +128,7 @@ class Method(ABC):
         """Return a result for each subproblem."""
 
 
-def _designed(
+def _design_block(
     spec: DesignSpec, are_frequencies: bool, rows: Observations
 ) -> tuple[Integers, Block]:
     design = build_design(spec, rows.columns)

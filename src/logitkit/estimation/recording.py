@@ -1,4 +1,4 @@
-"""Set down what a fit found as the record of a model."""
+"""Build a model's `Record` from the results of a fit, with its goodness-of-fit statistics."""
 
 from collections.abc import Sequence
 from math import expm1, log
@@ -18,41 +18,42 @@ from logitkit.estimation.paths import log_likelihoods
 from logitkit.estimation.problem import Method, Problem
 from logitkit.inference.results import FitResult
 from logitkit.model.record import Equation, Record, Selection, Statistics
-from logitkit.model.uncertainty import MAX_KEPT, packed
+from logitkit.model.uncertainty import MAX_COVARIANCE_SIZE, pack_root
 from logitkit.solvers import FULL_PRECISION, Status, solve
 from logitkit.solvers.driver import combined_trace
 
 _CURVE_POINTS = 200
 
 
-def record(
+def build_record(
     training: TrainingData,
     cases: Cases,
     problem: Problem,
-    found: Method,
+    method: Method,
     fits: list[FitResult],
     selection: Selection | None,
 ) -> Record:
-    options, spec, covariance = problem.options, problem.spec, found.covariance
+    options, spec, covariance = problem.options, problem.spec, method.covariance
     aliased = {spec.column_names[j]: 0 for each in fits for j in np.flatnonzero(each.aliased)}
-    measures = fit_measures(problem.source, fits, problem.rows, found.is_maximum)
+    measures = _fit_measures(problem.source, fits, problem.rows, method.is_maximum)
     statistics = Statistics(
         **measures,
-        method=found.name,
+        method=method.name,
         cov=None if covariance is None else covariance.name,
         df=None if covariance is None else covariance.df(problem.rows),
         ci=None if covariance is None else options.ci,
         level=options.level,
-        C=found.C,
-        l1_ratio=found.l1_ratio,
+        C=method.C,
+        l1_ratio=method.l1_ratio,
         converged=all(each.solution.status is Status.CONVERGED for each in fits),
-        separation=found.separation,
-        separated=found.separated,
+        separation=method.separation,
+        separated=method.separated,
         aliased=list(aliased),
     )
-    root = fits[0].root if len(fits) == 1 and fits[0].values.size <= MAX_KEPT else None
-    spec, used = _without_zero_features(spec, fits) if found.l1_ratio else (spec, slice(None))
-    remarks = found.notes + _solver_notes(problem, fits)
+    root = fits[0].root if len(fits) == 1 and fits[0].values.size <= MAX_COVARIANCE_SIZE else None
+    null_vector = fits[0].undetermined if len(fits) == 1 else None
+    spec, used = _without_zero_features(spec, fits) if method.l1_ratio else (spec, slice(None))
+    remarks = method.notes + _solver_notes(problem, fits)
     if n_zero := problem.spec.n_columns - spec.n_columns:
         remarks.append(
             f"The penalty set {counted(n_zero, 'feature')} to zero. They are not listed."
@@ -60,8 +61,9 @@ def record(
     target, roles = training.target, training.roles
     if cases.incomplete is not None:
         target = structs.replace(target, totals=problem.rows.class_totals.tolist())
-        labels = problem.rows.outline.columns.categoricals
-        roles = structs.replace(roles, complete={n: n in labels for n in training.missing.columns})
+        categoricals = problem.rows.outline.columns.categoricals
+        complete = {name: name in categoricals for name in training.missing.columns}
+        roles = structs.replace(roles, complete=complete)
     return Record(
         target=target,
         type_name=problem.rows.model_type.name,
@@ -69,13 +71,11 @@ def record(
         spec=spec,
         offset=training.offset,
         equations=_equations(problem, fits, used),
-        covariance_root=None if root is None else packed(root.reshape(len(root), -1)),
-        undetermined=None
-        if len(fits) > 1 or fits[0].undetermined is None
-        else fits[0].undetermined.ravel().tolist(),
+        covariance_root=None if root is None else pack_root(root.reshape(len(root), -1)),
+        undetermined=None if null_vector is None else null_vector.ravel().tolist(),
         statistics=statistics,
-        scaling=options.scaling if found.C and options.standardize else None,
-        search=found.search,
+        scaling=options.scaling if method.C and options.standardize else None,
+        search=method.search,
         selection=selection,
         loss_curve=_thinned(
             combined_trace([each.solution for each in fits]) / measures["sum_weights"]
@@ -93,7 +93,7 @@ def record(
 
 
 def _without_zero_features(spec: DesignSpec, fits: list[FitResult]) -> tuple[DesignSpec, Rows]:
-    """Of very many numbered features a lasso keeps few. Also return the terms that are left."""
+    """Drop the svmlight features that a lasso set to zero. Also index the terms that remain."""
     if spec.vector is None:
         return spec, slice(None)
     is_used = np.count_nonzero(np.vstack([each.values for each in fits]), axis=0) > 0
@@ -113,7 +113,7 @@ def _equations(problem: Problem, fits: list[FitResult], used: Rows) -> list[Equa
             each.values[index, used],
             errors[used],
             None if each.limits is None else each.limits[:, index, used],
-            [(term, p) for (own, term), p in each.lr_tests.items() if own == index],
+            [(term, p) for (equation, term), p in each.lr_tests.items() if equation == index],
         )
         for each in fits
         for index, errors in enumerate(each.errors())
@@ -136,50 +136,51 @@ def _thinned(curve: Floats) -> list[tuple[int, float]]:
     return list(zip(indices.tolist(), curve[indices].tolist(), strict=True))
 
 
-def null_loglik(objective: Objective) -> float:
-    """With the intercepts and the offset, if the model has them."""
+def _null_loglik(objective: Objective) -> float:
+    """Return the null model's log-likelihood, with the intercepts and offset if there are any."""
     if objective.source.has_offsets:
         none = np.empty(0, dtype=np.intp)
         null = objective.with_columns(none, objective.source.columns(none))
         return -solve(null, tolerance=FULL_PRECISION).value
-    return _by_shares(objective.class_totals, objective.has_intercepts)
+    return _loglik_of_proportions(objective.class_totals, objective.has_intercepts)
 
 
-def _by_shares(totals: Floats, has_intercepts: bool) -> float:
-    shares = totals / totals.sum() if has_intercepts else 1 / len(totals)
-    return float((totals * np.log(shares)).sum())
+def _loglik_of_proportions(totals: Floats, has_intercepts: bool) -> float:
+    proportions = totals / totals.sum() if has_intercepts else 1 / len(totals)
+    return float((totals * np.log(proportions)).sum())
 
 
-def _combined_loglik(model_type: ModelType, source: Source, found: Sequence[FitResult]) -> float:
+def _combined_loglik(model_type: ModelType, source: Source, fits: Sequence[FitResult]) -> float:
     """One-vs-rest fits are rescaled to give probabilities, so their likelihoods do not add up."""
-    parameters = np.array([each.solution.parameters for each in found])
+    parameters = np.array([each.solution.parameters for each in fits])
 
     def sums(block: Block) -> Sums:
-        scores = block.matrix.matmul(parameters[:, 1:])
-        own = log_likelihoods(model_type, scores, parameters[None, :, 0], block.y)[:, 0]
-        return [own.sum() if block.weights is None else own.dot(block.weights)]
+        eta = block.matrix.matmul(parameters[:, 1:])
+        logliks = log_likelihoods(model_type, eta, parameters[None, :, 0], block.y)[:, 0]
+        return [logliks.sum() if block.weights is None else logliks.dot(block.weights)]
 
     return float(source.reduce(sums)[0])
 
 
-def fit_measures(
-    source: Source, found: Sequence[FitResult], rows: Dataset, is_maximum: bool
+def _fit_measures(
+    source: Source, fits: Sequence[FitResult], rows: Dataset, is_maximum: bool
 ) -> dict[str, Any]:
-    model_type, subproblems = rows.model_type, [each.subproblem for each in found]
+    model_type, subproblems = rows.model_type, [each.subproblem for each in fits]
     total = float(subproblems[0].objective().class_totals.sum())
     if not model_type.supports("likelihood"):
-        loglik = _combined_loglik(model_type, source, found)
-        null = _by_shares(rows.class_totals, subproblems[0].intercept)
+        loglik = _combined_loglik(model_type, source, fits)
+        null = _loglik_of_proportions(rows.class_totals, subproblems[0].intercept)
     else:
-        loglik = sum(each.loglik for each in found)
-        null = sum(null_loglik(subproblem.objective()) for subproblem in subproblems)
-    counts = (np.isfinite(e.values) if is_maximum else e.values != 0 for e in found)
+        loglik = sum(each.loglik for each in fits)
+        null = sum(_null_loglik(subproblem.objective()) for subproblem in subproblems)
+    counts = (np.isfinite(e.values) if is_maximum else e.values != 0 for e in fits)
     n_parameters = sum(int(np.count_nonzero(count)) for count in counts)
     # Weights that are not frequencies have no natural scale, so neither has their likelihood.
     comparable = (
         is_maximum and rows.weight_type.are_frequencies and model_type.supports("likelihood")
     )
     constant, saturated = rows.trial_constants
+    bic = log(rows.n_observations) * n_parameters - 2 * (loglik + constant) if comparable else None
     return {
         "n": rows.count,
         "sum_weights": total,
@@ -187,9 +188,7 @@ def fit_measures(
         "n_parameters": n_parameters,
         "loglik": loglik + constant,
         "aic": 2 * (n_parameters - loglik - constant) if comparable else None,
-        "bic": log(rows.n_observations) * n_parameters - 2 * (loglik + constant)
-        if comparable
-        else None,
+        "bic": bic,
         "deviance": 2 * (saturated - loglik),
         "null_deviance": 2 * (saturated - null),
         "mcfadden_r2": 1 - loglik / null if null else None,

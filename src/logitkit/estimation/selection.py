@@ -13,7 +13,7 @@ _TIE = 1e-7
 
 
 def select_terms(problem: Problem) -> tuple[set[str], Selection]:
-    """Each candidate is the full design with some columns held at zero, so all share its rows."""
+    """Each candidate is the full design matrix, with some coefficients fixed at zero."""
     spec, rows, options = problem.spec, problem.rows, problem.options
     assert options.select is not None
     if len(problem.subproblems) > 1:
@@ -25,44 +25,41 @@ def select_terms(problem: Problem) -> tuple[set[str], Selection]:
             "select trusts AIC or BIC, which mislead with clusters or with sampling weights. "
             "Select with a lasso instead: C='cv', l1_ratio=1."
         )
-    price = 2.0 if options.criterion == "aic" else log(rows.n_observations)
+    per_parameter = 2.0 if options.criterion == "aic" else log(rows.n_observations)
     constant = rows.trial_constants[0]
     submodels = Submodels(problem.subproblems[0])
     kept = set() if options.select == "forward" else set(spec.terms)
     current = submodels.without(~spec.columns_of(kept))
     point = submodels.fit(current)
-    score = 2 * (point.value - constant) + price * current.n_parameters
-    steps = [Step("start", None, score)]
+    criterion = 2 * (point.value - constant) + per_parameter * current.n_parameters
+    steps = [Step("start", None, criterion)]
     while True:
         announce(f"Selecting terms: step {len(steps)}")
         moves = spec.removable(kept) if options.select != "forward" else []
         moves += spec.addable(kept) if options.select != "backward" else []
         moves = [term for term in moves if spec.intercept or kept != {term}]
         candidates = [submodels.without(~spec.columns_of(kept ^ {term})) for term in moves]
-        sizes = zip(moves, candidates, strict=True)
-        if idle := [
-            (t, c) for t, c in sizes if t in kept and c.n_parameters == current.n_parameters
-        ]:
-            moves, candidates = [idle[-1][0]], [idle[-1][1]]  # As in R, aliased terms go first.
-        # What a candidate must beat apart from its loss.
-        prices = [
-            price * each.n_parameters - 2 * constant + (-_TIE if term in kept else _TIE)
+        pairs, size = zip(moves, candidates, strict=True), current.n_parameters
+        # As in R, aliased terms go first.
+        if aliased := [(t, c) for t, c in pairs if t in kept and c.n_parameters == size]:
+            moves, candidates = [aliased[-1][0]], [aliased[-1][1]]
+        # The part of each candidate's criterion that does not depend on its loss.
+        penalties = [
+            per_parameter * each.n_parameters - 2 * constant + (-_TIE if term in kept else _TIE)
             for term, each in zip(moves, candidates, strict=True)
         ]
-        floors = [
-            2 * loss + cost
-            for loss, cost in zip(submodels.least_losses(candidates, point), prices, strict=True)
-        ]
-        best, best_score = None, score
-        for index in sorted(range(len(moves)), key=floors.__getitem__):
-            if floors[index] >= best_score:
+        losses = submodels.lower_bounds(candidates, point)
+        bounds = [2 * loss + penalty for loss, penalty in zip(losses, penalties, strict=True)]
+        best, best_criterion = None, criterion
+        for index in sorted(range(len(moves)), key=bounds.__getitem__):
+            if bounds[index] >= best_criterion:
                 break
             fitted = submodels.fit(candidates[index], point)
-            if (found := 2 * fitted.value + prices[index]) < best_score:
-                best, best_score = (index, fitted), found
+            if (value := 2 * fitted.value + penalties[index]) < best_criterion:
+                best, best_criterion = (index, fitted), value
         if best is None:
             return kept, Selection(options.select, options.criterion, steps)
         term, current, point = moves[best[0]], candidates[best[0]], best[1]
-        score = 2 * (point.value - constant) + price * current.n_parameters
-        steps.append(Step("drop" if term in kept else "add", term, score))
+        criterion = 2 * (point.value - constant) + per_parameter * current.n_parameters
+        steps.append(Step("drop" if term in kept else "add", term, criterion))
         kept ^= {term}

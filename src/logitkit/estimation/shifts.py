@@ -1,4 +1,4 @@
-"""Shifts that let a model of the complete rows predict the rows with gaps."""
+"""Shifts: missing-value indicators that let a complete-case model predict incomplete rows."""
 
 from dataclasses import replace
 from functools import partial
@@ -19,16 +19,16 @@ from logitkit.model.scoring import Scorer
 from logitkit.solvers import FULL_PRECISION
 from logitkit.solvers.newton import minimise_by_scoring
 
-# A normal prior with a variance of 2 keeps a shift finite if its rows are few or of one class, and
-# shares it out between columns that lack the same rows. Some dozens of rows outweigh it.
+# A normal prior with variance 2 keeps a shift finite if its rows are few or of one class, and
+# divides it between columns that are missing in the same rows. A few dozen rows outweigh it.
 _PRIOR_PRECISION = 0.5
 
 
 def with_shifts(record: Record, incomplete: Dataset) -> Record:
-    """Each column with gaps gets the term missing(x), while all other estimates are held."""
-    gaps, spec = gaps_by_name(incomplete), record.spec
+    """Add a term missing(x) for each incomplete column, keeping all other estimates fixed."""
+    missing, spec = gaps_by_name(incomplete), record.spec
     notes = [*record.notes, f"Left out: {counted(incomplete.count, 'row')} with a missing value."]
-    if not (names := [name for name in spec.value_columns if name in gaps]):
+    if not (names := [name for name in spec.value_columns if name in missing]):
         return structs.replace(record, notes=notes)
     notes[-1] = (
         f"Left out of the estimates and their errors: {counted(incomplete.count, 'row')} with a "
@@ -39,8 +39,8 @@ def with_shifts(record: Record, incomplete: Dataset) -> Record:
     outcomes = [equation.outcome or 0 for equation in record.equations]
     if len(outcomes) < len(shifts):  # Multinomial equations are against a reference class.
         shifts = shifts[outcomes] - np.delete(shifts, outcomes, axis=0)
-    markers = (Numeric(f"missing({name})", [Missing(name)]) for name in names)
-    counts = {name: gaps[name].n_missing for name in names}
+    indicators = (Numeric(f"missing({name})", [Missing(name)]) for name in names)
+    counts = {name: missing[name].n_missing for name in names}
     spec = structs.replace(
         spec,
         numbers=[
@@ -50,35 +50,35 @@ def with_shifts(record: Record, incomplete: Dataset) -> Record:
             structs.replace(k, n_missing=counts.get(k.column, k.n_missing))
             for k in spec.categoricals
         ],
-        products=[*spec.products, *(Product(own.name, [own], is_shift=True) for own in markers)],
+        products=[*spec.products, *(Product(f.name, [f], is_shift=True) for f in indicators)],
     )
     equations = list(map(_extended, record.equations, shifts))
     return structs.replace(record, spec=spec, equations=equations, notes=notes)
 
 
 def _shifts(scorer: Scorer, rows: Dataset, names: list[str]) -> Floats:
-    """(scores, names)."""
+    """Fit the shifts (k, names), with the complete-case linear predictor as an offset."""
 
     def block(partition: Observations) -> Block:
-        masks, none = partition.columns.missing(), np.zeros(len(partition.y))
-        markers = np.array([masks.get(name, none) for name in names], dtype=float).T
+        masks, zeros = partition.columns.missing(), np.zeros(len(partition.y))
+        indicators = np.array([masks.get(name, zeros) for name in names], dtype=float).T
         eta = scorer.linear_predictors.of(partition.columns, partition.offsets)(slice(None))
-        return Block(DenseMatrix(markers), partition.y, partition.weights, eta.T)
+        return Block(DenseMatrix(indicators), partition.y, partition.weights, eta.T)
 
-    def with_eta(chosen: int | slice, block: Block) -> Block:
+    def with_offsets(chosen: int | slice, block: Block) -> Block:
         return replace(block, offsets=np.asarray(block.offsets)[:, chosen])
 
     penalty = Penalty(np.full(len(names), _PRIOR_PRECISION * rows.unit_weight))
     source = source_of(rows.partitions.map(block).kept(), rows.n_classes)
-    found, subproblems = [], scorer.model_type.subproblems(source)
-    for at, (family, own) in enumerate(subproblems):
-        own = own.changed(partial(with_eta, at if family.n_etas == 1 else slice(None)))
-        objective = Objective(own, family, penalty, intercept=False)
+    shifts, subproblems = [], scorer.model_type.subproblems(source)
+    for index, (family, subsource) in enumerate(subproblems):
+        select = partial(with_offsets, index if family.n_etas == 1 else slice(None))
+        objective = Objective(subsource.changed(select), family, penalty, intercept=False)
         start = np.zeros(objective.size)
-        objective.split(start)[0][:] = scorer.intercepts.reshape(len(subproblems), -1)[at]
+        objective.split(start)[0][:] = scorer.intercepts.reshape(len(subproblems), -1)[index]
         solution = minimise_by_scoring(objective, start, tolerance=FULL_PRECISION)
-        found.append(objective.split(solution.parameters)[1])
-    return np.vstack(found)
+        shifts.append(objective.split(solution.parameters)[1])
+    return np.vstack(shifts)
 
 
 def _extended(equation: Equation, shifts: Floats) -> Equation:

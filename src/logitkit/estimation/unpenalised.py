@@ -1,4 +1,4 @@
-"""Maximum likelihood, and the methods that stand in for it under separation."""
+"""Maximum likelihood, and its replacements under separation: Firth's method or a partial ridge."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -10,16 +10,16 @@ from logitkit._utils.progress import announce
 from logitkit.core import Objective, Penalty
 from logitkit.estimation.problem import Method, Problem, Refit
 from logitkit.inference.aliasing import Aliasing
-from logitkit.inference.firth import DISTINCT, FULL_STARTS, Firth
+from logitkit.inference.firth import FULL_STARTS, SAME_OPTIMUM, Firth
 from logitkit.inference.results import FitResult, Separation, Subproblem
 from logitkit.inference.separation import separating_candidates, separating_terms
 from logitkit.solvers import FLAT, FULL_PRECISION, Status, check_finite, solve
 from logitkit.solvers.settings import SolverSettings
 
-_PROBE_ROWS, _STILL = 32, 1e-6
-# The standard deviation of a separated term's prior, where Firth's cannot be had. It is for an
-# indicator, or for two standard deviations of a number.
-_PRIOR_DEVIATION = 2.5
+_PROBE_ROWS, _NEGLIGIBLE_STEP = 32, 1e-6
+# The standard deviation of a separated term's prior, where Firth's method is unavailable. It
+# applies to the effect of an indicator, or of two standard deviations of a numeric column.
+_PRIOR_STD = 2.5
 
 
 def maximise(problem: Problem, subproblem: Subproblem, refit: Refit | None) -> FitResult:
@@ -29,9 +29,9 @@ def maximise(problem: Problem, subproblem: Subproblem, refit: Refit | None) -> F
     # On the way to Firth's estimates, the maximum serves only to test for separation.
     tolerance = FLAT if options.method == "firth" or refit else FULL_PRECISION
     start = None
-    if refit and refit.guesses and not (aliased.any() or options.descent):
-        guess = np.array([refit.guesses.get(term, 0.0) for term in problem.terms])
-        intercepts, coef = np.split(guess, [len(guess) - len(aliased)])
+    if refit and refit.start and not (aliased.any() or options.descent):
+        initial = np.array([refit.start.get(term, 0.0) for term in problem.terms])
+        intercepts, coef = np.split(initial, [len(initial) - len(aliased)])
         start = subproblem.parameters(
             intercepts if subproblem.intercept else np.zeros(1), coef[None]
         )
@@ -41,12 +41,10 @@ def maximise(problem: Problem, subproblem: Subproblem, refit: Refit | None) -> F
     check_finite(solution)
     fit = FitResult(subproblem, objective, solution, -solution.value, aliased)
     if aliased.any():
-        # A random mixture of the directions that change no score stands for them all.
+        # One random combination of the null vectors represents the whole null space.
         vectors = aliasing.null_vectors(aliased)
-        mixed = (
-            np.random.default_rng(0).uniform(0.5, 1.5, (subproblem.family.n_etas, len(vectors)))
-            @ vectors
-        )
+        shape = subproblem.family.n_etas, len(vectors)
+        mixed = np.random.default_rng(0).uniform(0.5, 1.5, shape) @ vectors
         fit.undetermined = subproblem.reported(
             Objective.join(subproblem.family.intercept_map @ mixed[:, 0], mixed[:, 1:])
         )
@@ -70,7 +68,7 @@ def maximise(problem: Problem, subproblem: Subproblem, refit: Refit | None) -> F
 
 @dataclass
 class Unpenalised(Method):
-    """It goes on from the search for each subproblem's maximum likelihood."""
+    """A method that starts from each subproblem's maximum-likelihood fit, finite or not."""
 
     maxima: list[FitResult]
     is_maximum = True
@@ -128,7 +126,7 @@ class MaximumLikelihood(Unpenalised):
             # A step that is negligible for the loss may still show in a weak term's error.
             step = np.abs(objective.split(solution.parameters - solution.last.parameters)[1])
             sizes = np.abs(objective.source.probe(_PROBE_ROWS)).max(axis=0)
-            if (step * np.maximum(sizes, 1.0) > _STILL).any():
+            if (step * np.maximum(sizes, 1.0) > _NEGLIGIBLE_STEP).any():
                 solution.last = None
         return self.with_errors(problem, maximum)
 
@@ -148,11 +146,11 @@ class FirthMethod(Unpenalised):
             restarts.n_starts, restarts.is_cut_short = 2 * FULL_STARTS, False
         start = replace(maximum, objective=firth, restarts=restarts)
         while True:
-            fit = replace(start, solution=best, loglik=-firth.plain_loss(best))
+            fit = replace(start, solution=best, loglik=-firth.unpenalised_loss(best))
             self.with_errors(problem, fit)
             # A profile may have passed through a point above the supposed maximum.
-            lowest = restarts.found[0]
-            if not lowest.value < best.value - DISTINCT:
+            lowest = restarts.optima[0]
+            if not lowest.value < best.value - SAME_OPTIMUM:
                 return fit
             if (higher := restarts.try_start(firth, lowest.parameters, best)) is best:
                 return fit
@@ -165,16 +163,15 @@ class PartialRidge(Unpenalised):
     name = "partial_ridge"
     remedy = (
         "the separated terms have a normal prior with a standard deviation of "
-        f"{_PRIOR_DEVIATION}. The others have none."
+        f"{_PRIOR_STD}. The others have none."
     )
 
     def estimate(self, problem: Problem, maximum: FitResult) -> FitResult:
         if maximum.separation is None:
             return self.with_errors(problem, maximum)
-        is_separated = maximum.separation.unbounded.max(axis=0)[-len(problem.order) :][
-            problem.order
-        ]
-        precisions = problem.rows.unit_weight * (problem.steps / _PRIOR_DEVIATION) ** 2
+        unbounded = maximum.separation.unbounded.max(axis=0)
+        is_separated = unbounded[-len(problem.order) :][problem.order]
+        precisions = problem.rows.unit_weight * (problem.typical_changes / _PRIOR_STD) ** 2
         objective = maximum.objective.with_penalty(Penalty(precisions * is_separated))
         check_finite(solution := solve(objective, tolerance=FULL_PRECISION))
         solution.last, loglik = None, -objective.loss(solution.parameters).value

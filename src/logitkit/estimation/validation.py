@@ -1,4 +1,4 @@
-"""Estimate how a whole procedure does on new rows, by repeating it on some and scoring others."""
+"""Internal validation of the whole fitting procedure: holdout, cross-validation or bootstrap."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -29,37 +29,37 @@ Procedure = Callable[[Dataset], Model]
 
 def validate(model: Model, rows: Dataset, procedure: Procedure, options: FitOptions) -> Validation:
     assert options.validate is not None
-    apparent = _listed(_measures(model, all_predictions(model, rows)))
+    apparent = _as_array(_measures(model, all_predictions(model, rows)))
     if options.validate == "bootstrap":
-        found = list(_optimisms(rows.partitions.whole, procedure, options))
-        validated: Floats = apparent - _mean(found)
+        repeats = list(_optimisms(rows.partitions.whole, procedure, options))
+        validated: Floats = apparent - _mean(repeats)
     else:
-        found, confusion = [], np.zeros(2 * [rows.n_classes])
+        repeats, confusion = [], np.zeros(2 * [rows.n_classes])
         for training, held_out in islice(
             split(rows, options.folds, options.seed), 1 if options.validate == "holdout" else None
         ):
-            announce(f"Validating: fold {len(found) + 1}")
+            announce(f"Validating: fold {len(repeats) + 1}")
             refit = procedure(training)
             measures = _measures(refit, all_predictions(refit, held_out))
-            found.append(_listed(measures))
+            repeats.append(_as_array(measures))
             confusion += measures["confusion_matrix"]
         # A small fold may predict no event, so these come from the folds' summed counts.
         by_counts = np.isin(_MEASURES, CLASS_MEASURES)
-        validated = np.where(by_counts, _listed(class_measures(confusion)), _mean(found))
+        validated = np.where(by_counts, _as_array(class_measures(confusion)), _mean(repeats))
     pairs = zip(_MEASURES, apparent.tolist(), validated.tolist(), strict=True)
-    scores = {name: (own, new) for name, own, new in pairs if np.isfinite(own + new)}
-    return Validation(options.validate, len(found), options.folds, scores)
+    scores = {name: (before, after) for name, before, after in pairs if np.isfinite(before + after)}
+    return Validation(options.validate, len(repeats), options.folds, scores)
 
 
 def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) -> Iterator[Floats]:
-    """Harrell's method: each refit's score on its own resample, less that on the original rows."""
+    """Yield Harrell's optimism: each refit's score on its resample minus that on all rows."""
     random, n_failed = np.random.default_rng(options.seed), 0
     for number in range(options.resamples):
         announce(f"Validating: resample {number + 1} of {options.resamples}")
         weights = _resampled_weights(rows, random)
         drawn = np.flatnonzero(weights)
         sample = replace(rows, weights=weights, trials=None).take(drawn)
-        if rows.trials is not None and rows.clusters is None:  # Its halves must share a fold.
+        if rows.trials is not None and rows.clusters is None:  # Keep a row's trials in one fold.
             sample = replace(sample, clusters=rows.trials.units[drawn])
         try:
             if not np.bincount(sample.y, minlength=rows.n_classes).all():
@@ -69,10 +69,10 @@ def _optimisms(rows: Observations, procedure: Procedure, options: FitOptions) ->
             if (n_failed := n_failed + 1) > options.resamples / 2:
                 raise InputError(f"Most resamples cannot be fitted. {error}") from error
             continue
-        whole = predictions(refit, rows)
-        own = Predictions(whole.logs[drawn], whole.decisions[drawn], sample.y, sample.weights, True)
-        on_own, on_all = (_listed(_measures(refit, Partitions.of(each))) for each in (own, whole))
-        yield on_own - on_all
+        full = predictions(refit, rows)
+        boot = Predictions(full.logs[drawn], full.decisions[drawn], sample.y, sample.weights, True)
+        apparent, test = (_as_array(_measures(refit, Partitions.of(each))) for each in (boot, full))
+        yield apparent - test
 
 
 def _resampled_weights(rows: Observations, random: np.random.Generator) -> Floats:
@@ -88,11 +88,11 @@ def _resampled_weights(rows: Observations, random: np.random.Generator) -> Float
     return weights * np.bincount(random.integers(size, size=size), minlength=size)[units]
 
 
-def _measures(model: Model, found: Partitions[Predictions]) -> dict[str, Any]:
-    return measure(found, model.classes, model.record.statistics.level, with_tables=False)
+def _measures(model: Model, predicted: Partitions[Predictions]) -> dict[str, Any]:
+    return measure(predicted, model.classes, model.record.statistics.level, with_tables=False)
 
 
-def _listed(measures: dict[str, Any]) -> Floats:
+def _as_array(measures: dict[str, Any]) -> Floats:
     return np.array([measures.get(name) for name in _MEASURES], dtype=float)
 
 

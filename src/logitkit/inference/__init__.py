@@ -1,1 +1,1 @@
-"""What can be concluded from a fit: which terms are estimable, their errors, and the fit's size."""
+"""Statistical inference on a fit: aliasing, separation, standard errors and intervals."""

@@ -1,4 +1,4 @@
-"""Find the columns that earlier ones determine."""
+"""Find aliased columns: those that are linear combinations of earlier ones."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +9,7 @@ from logitkit._utils.arrays import Floats, Mask
 from logitkit.core import Binomial, Cholesky, MemorySource, Objective, Penalty
 from logitkit.inference.results import Subproblem
 
-# The least share of a column's squared size that must be its own. R's glm asks for the same.
+# A column is aliased if earlier ones leave less than this fraction of its sum of squares, as in R.
 ALIASED = 1e-22
 # Columns that are this clearly independent on a sample are independent on all rows.
 _CLEARLY_INDEPENDENT = 1e-6
@@ -17,7 +17,7 @@ _SAMPLE_ROWS_PER_COLUMN = 20
 
 
 class Aliasing:
-    """Masks are in the recipe's order. The columns' units do not matter."""
+    """Rank checks on the Gram matrix, whatever the units. Masks are in the design spec's order."""
 
     def __init__(self, subproblem: Subproblem) -> None:
         # At zero, a binomial Hessian is the Gram matrix of a column of ones and the columns.
@@ -28,22 +28,22 @@ class Aliasing:
         self._zero = np.zeros(len(self._order))
 
     def given(self, omitted: Mask | None = None) -> Mask:
-        """The aliased columns, once those `omitted` are gone."""
+        """Return the columns that are aliased once those in `omitted` are removed."""
         kept = np.ones(len(self._order) - 1, dtype=bool) if omitted is None else ~omitted
         if self._are_independent:
             return np.zeros_like(kept)
         free, order = np.append(self._intercept, kept), self._order
-        if (factor := Cholesky(self._whole_gram, free)).is_doubtful:
-            times = self._objective.hessian_operator(self._zero)
-            back = np.argsort(order)
+        if (factor := Cholesky(self._full_gram, free)).is_doubtful:
+            gram_product = self._objective.hessian_operator(self._zero)
+            inverse_order = np.argsort(order)
             factor = Cholesky.checked(
-                self._whole_gram, free, lambda v: times(v[back])[order], ALIASED
+                self._full_gram, free, lambda v: gram_product(v[inverse_order])[order], ALIASED
             )
         return factor.dropped[1:] & kept
 
     def null_vectors(self, aliased: Mask) -> Floats:
-        """For each aliased column, a constant and the design's coefficients that cancel."""
-        gram, indices = self._whole_gram, 1 + np.flatnonzero(aliased)
+        """For each aliased column, return an intercept and coefficients for which eta is zero."""
+        gram, indices = self._full_gram, 1 + np.flatnonzero(aliased)
         vectors = 1.0 * (indices[:, None] == np.arange(len(gram)))
         vectors -= Cholesky(gram, np.append(self._intercept, ~aliased)).solve(gram[indices])
         sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal() / gram[0, 0], 1.0))
@@ -55,10 +55,11 @@ class Aliasing:
         source = self._objective.source
         n, p = source.shape
         # A sample must be large to hold every level of a category.
-        share = max(_SAMPLE_ROWS_PER_COLUMN * (p + 1) / n, 0.1 if source.n_centrable < p else 0.001)
-        if share >= 0.2 or source.compact:
+        fraction = 0.1 if source.n_centrable < p else 0.001
+        fraction = max(fraction, _SAMPLE_ROWS_PER_COLUMN * (p + 1) / n)
+        if fraction >= 0.2 or source.compact:
             return False
-        sample = self._objective.on(source.even_sample(share))
+        sample = self._objective.on(source.even_sample(fraction))
         free = (self._order > 0) | self._intercept
         if not sample.n_rows:
             return False
@@ -66,17 +67,17 @@ class Aliasing:
         if factor.is_complete:
             return True
         # The sample may just have missed some rare levels, whose rows are quick to add.
-        lacking = 1.0 * factor.dropped[np.argsort(self._order)][None, 1:]
-        if lacking[0, : source.n_centrable].any() or not isinstance(source, MemorySource):
+        dependent = 1.0 * factor.dropped[np.argsort(self._order)][None, 1:]
+        if dependent[0, : source.n_centrable].any() or not isinstance(source, MemorySource):
             return False
-        rare = source.sample(lambda block: 1.0 * (block.matrix.matmul(lacking)[0] != 0))
+        rare = source.sample(lambda block: 1.0 * (block.matrix.matmul(dependent)[0] != 0))
         if not 0 < rare.shape[0] < sample.n_rows:
             return False
         gram += self._gram(self._objective.on(rare))
         return Cholesky(gram, free, _CLEARLY_INDEPENDENT).is_complete
 
     @cached_property
-    def _whole_gram(self) -> Floats:
+    def _full_gram(self) -> Floats:
         return self._gram(self._objective)
 
     def _gram(self, objective: Objective) -> Floats:

@@ -1,4 +1,4 @@
-"""Search from several starts, for an objective that may have several optima."""
+"""Firth's penalised likelihood, and a multi-start search among its local optima."""
 
 from bisect import insort
 from copy import copy
@@ -16,42 +16,42 @@ from logitkit.inference.leverage import Rows, reduce_rows
 from logitkit.solvers import Solution, Status
 from logitkit.solvers.newton import minimise_by_scoring
 
-DISTINCT = 1e-3  # Optima whose values are closer than this are taken to be the same.
+SAME_OPTIMUM = 1e-3  # Optima whose values are closer than this are taken to be the same.
 FULL_STARTS = 10
 _SEARCH_TOLERANCE = 1e-7
-_EVALUATIONS = 120  # A start that needs more has been lost among saturated rows.
-_SPREADS = 4.0, 2.0, 6.0  # In standard errors.
-_MOST_STRETCH = 3.0
-_SHARES = 0.4, 0.1, 0.025, 0.006
-_OUTLYING = 0.2
+_MAX_EVALUATIONS = 120  # A start that needs more is stuck where probabilities are 0 or 1.
+_START_SCALES = 4.0, 2.0, 6.0  # Of random starts, in standard errors.
+_MAX_STRETCH = 3.0
+_FRACTIONS = 0.4, 0.1, 0.025, 0.006  # Of the way from the null model to the estimate.
+_HIGH_LEVERAGE = 0.2
 _SMALL_WORK = 4e5
 _STARTS_IF_ONE, _STARTS_IF_SEVERAL = 6, 60
-_HELD_WORK = 2e6
+_PROFILE_WORK = 2e6
 
 
 @dataclass
 class Restarts:
-    """The optima that have been found, with or without a contrast held, from the best."""
+    """The local optima found so far, best first, with or without a contrast held fixed."""
 
-    n_starts: int = 0  # So many in a row must lead to nothing better, when a contrast is held.
+    n_starts: int = 0  # With a contrast fixed, stop after this many starts in a row gain nothing.
     is_cut_short: bool = False  # Whether those are too few for an objective with several optima.
-    found: list[Solution] = field(default_factory=list)
+    optima: list[Solution] = field(default_factory=list)
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def add(self, solution: Solution) -> None:
-        insort(self.found, solution, key=attrgetter("value"))
+        insort(self.optima, solution, key=attrgetter("value"))
 
     def try_start(
         self, objective: Objective, start: Floats, best: Solution, held: Floats | None = None
     ) -> Solution:
-        """Return the optimum that it leads to if that is better than `best`, or else `best`."""
-        solution = minimise_by_scoring(objective, start, held, _SEARCH_TOLERANCE, _EVALUATIONS)
+        """Minimise from `start`, and return the better of that optimum and `best`."""
+        solution = minimise_by_scoring(objective, start, held, _SEARCH_TOLERANCE, _MAX_EVALUATIONS)
         if solution.status is not Status.CONVERGED:
             return best
-        is_sound = best.status is Status.CONVERGED
-        if abs(solution.value - best.value) < DISTINCT and is_sound:
+        has_converged = best.status is Status.CONVERGED
+        if abs(solution.value - best.value) < SAME_OPTIMUM and has_converged:
             return best
-        is_better = solution.value < best.value or not is_sound
+        is_better = solution.value < best.value or not has_converged
         if is_better:
             solution = minimise_by_scoring(objective, solution.parameters, held)
         self.add(solution)
@@ -60,119 +60,116 @@ class Restarts:
     def try_random_starts(
         self, objective: Objective, best: Solution, n_starts: int, held: Floats | None = None
     ) -> Solution:
-        """Around the best so far, until so many in a row have led to nothing better."""
-        n_in_vain = 0
-        while n_in_vain < n_starts and best.last is not None and best.last.hessian is not None:
+        """Restart near the best optimum until `n_starts` starts in a row fail to improve on it."""
+        n_failures = 0
+        while n_failures < n_starts and best.last is not None and best.last.hessian is not None:
             root = objective.factor(best.last.parameters, best.last.hessian).inverse_root()
-            spread = _SPREADS[n_in_vain % len(_SPREADS)] * np.sqrt(objective.unit)
-            move = spread * self.random.normal(size=objective.size) @ root
-            if n_in_vain % 2:  # Under separation, other optima lie at other scales.
-                stretch = _MOST_STRETCH ** self.random.uniform(-1, 1) - 1
+            scale = _START_SCALES[n_failures % len(_START_SCALES)] * np.sqrt(objective.unit)
+            move = scale * self.random.normal(size=objective.size) @ root
+            if n_failures % 2:  # Under separation, other optima lie at other scales.
+                stretch = _MAX_STRETCH ** self.random.uniform(-1, 1) - 1
                 move = move / 2 + stretch * best.parameters
             if held is not None:
-                along = root.T @ (root @ held)
-                move -= along * held.dot(move) / held.dot(along)
+                direction = root.T @ (root @ held)
+                move -= direction * held.dot(move) / held.dot(direction)
             tried = self.try_start(objective, best.parameters + move, best, held)
-            best, n_in_vain = tried, n_in_vain + 1 if tried is best else 0
+            best, n_failures = tried, n_failures + 1 if tried is best else 0
         return best
 
 
 def work_of(objective: Objective) -> float:
-    """About the cells that one evaluation visits. Unlike a cost, it is the same off memory."""
+    """Estimate the operations in one evaluation, in a way that is the same for every backend."""
     k, size = objective.family.n_etas, objective.size
     return 1e4 + objective.n_rows * k * min(size, 40 * k) + size**3 / 200
 
 
 class Firth(Objective):
-    """The loss, less half the log-determinant of the information. `hessian` is that information.
+    """The loss minus half the log-determinant of the Fisher information (Jeffreys prior).
 
-    The prior counts as much as it would if a row of weight `unit` were one observation. `known`
-    is a point of the plain objective, with its Hessian, that need not be evaluated again.
+    `hessian` is that information. The prior is scaled so that a row of weight `unit` is one
+    observation. `known` is a point of the unpenalised `base`, with its Hessian, that can be reused.
     """
 
     rounding = 1e-8  # A determinant loses more digits than a sum.
 
-    def __init__(self, plain: Objective, unit: float = 1.0, known: Point | None = None) -> None:
-        super().__init__(
-            plain.source, plain.family, plain.penalty, plain.has_intercepts, plain.free
-        )
-        self.plain, self.free, self.unit = plain, plain.free, unit
+    def __init__(self, base: Objective, unit: float = 1.0, known: Point | None = None) -> None:
+        super().__init__(base.source, base.family, base.penalty, base.has_intercepts, base.free)
+        self.unpenalised, self.free, self.unit = base, base.free, unit
         self._known = known
-        # Solvers measure gaps as shares of the value. No log-determinant is above this (Hadamard),
-        # so with it the value stays positive.
-        squares = plain.class_totals.sum() * plain.column_sizes**2
+        # Solver tolerances are relative to the value, so it must stay positive. Adding Hadamard's
+        # upper bound on the log-determinant ensures that.
+        squares = base.class_totals.sum() * base.column_sizes**2
         squares[squares == 0] = 1.0
-        identified = plain.identified()
-        self._ceiling = float(np.log(squares if identified is None else squares[identified]).sum())
+        identified = base.identified()
+        squares = squares if identified is None else squares[identified]
+        self._hadamard_bound = float(np.log(squares).sum())
 
     def holding(self, smaller: Objective) -> "Firth":
-        """The same function, with only the parameters that are free in `smaller` left to vary."""
+        """Return the same function, varying only the parameters that are free in `smaller`."""
         held = copy(self)
         held.free = smaller.free
         return held
 
     def factor(self, parameters: Floats, hessian: Floats) -> Cholesky:
-        if self.free is self.plain.free:
-            return self.plain.factor(parameters, hessian)
+        if self.free is self.unpenalised.free:
+            return self.unpenalised.factor(parameters, hessian)
         return super().factor(parameters, hessian)
 
     def loss(self, parameters: Floats, hessian: bool = False, float32: bool = False) -> Point:
-        point = self._plain_point(parameters)
+        point = self._unpenalised_point(parameters)
         value, gradient = self.prior(point)
         return Point(parameters, point.value + value, point.gradient + gradient, point.hessian)
 
     def highest_maximum(
         self, estimate: Floats, is_finite: bool, is_thorough: bool = True
     ) -> tuple[Solution, Restarts]:
-        """`estimate` is the plain one. Also return how to search as well with a contrast held.
+        """Return the best optimum found, and the search state that profiling goes on with.
 
-        Outliers and separation can give several maxima. Some lie along the line from the null to
-        the estimate. A small problem is solved from places on it and from random ones, and a large
-        one from any place on it that is already better.
+        Outliers and separation can give several maxima, some on the line from the null model to the
+        unpenalised `estimate`. A small problem is restarted from points on that line and from
+        random ones; a large one only from points on it that are already better.
         """
         null, restarts = self.null_parameters(), Restarts()
         restarts.add(best := minimise_by_scoring(self, estimate if is_finite else null))
         is_small = work_of(self) < (_SMALL_WORK / 10 if is_finite else _SMALL_WORK)
         is_small = is_small and (not is_finite or self._has_outliers(null))
-        for share in (*_SHARES, *[0.0] * is_finite) if is_small or not is_finite else ():
-            start = null + share * (estimate - null)
+        for fraction in (*_FRACTIONS, *[0.0] * is_finite) if is_small or not is_finite else ():
+            start = null + fraction * (estimate - null)
             if is_small or self.loss(start).value < best.value:
                 best = restarts.try_start(self, start, best)
         if is_small and is_thorough:
             best = restarts.try_random_starts(self, best, _STARTS_IF_ONE)
-            if len(restarts.found) > 1:
+            if len(restarts.optima) > 1:
                 best = restarts.try_random_starts(self, best, _STARTS_IF_SEVERAL)
-            affordable = _HELD_WORK / work_of(self) / self.size
+            affordable = _PROFILE_WORK / work_of(self) / self.size
             restarts.n_starts = int(np.clip(affordable, 3, FULL_STARTS)) if affordable >= 2 else 0
-            restarts.is_cut_short = len(restarts.found) > 1 and restarts.n_starts < FULL_STARTS
+            restarts.is_cut_short = len(restarts.optima) > 1 and restarts.n_starts < FULL_STARTS
         return best, restarts
 
     def _has_outliers(self, null: Floats) -> bool:
         """Leverage is measured at the null, since at the maximum a far row may have no weight."""
-        inverse = self.plain.factor(null, self.plain.hessian(null)).inverse()
-        most = _OUTLYING * (self.family.n_classes - 1)
-        (count,) = reduce_rows(
-            self.plain,
-            null,
-            inverse,
-            lambda rows: [(np.einsum("naa->n", rows.hats()) > most).sum()],
-        )
-        return bool(count)
+        inverse = self.unpenalised.factor(null, self.unpenalised.hessian(null)).inverse()
+        threshold = _HIGH_LEVERAGE * (self.family.n_classes - 1)
 
-    def plain_loss(self, solution: Solution) -> float:
-        """Carried over the last, negligible step by its gradient."""
-        point = self._plain_point((solution.last or solution).parameters)
+        def count(rows: Rows) -> Sums:
+            return [(np.einsum("naa->n", rows.hats()) > threshold).sum()]
+
+        return bool(reduce_rows(self.unpenalised, null, inverse, count)[0])
+
+    def unpenalised_loss(self, solution: Solution) -> float:
+        """Return the unpenalised loss, extrapolated linearly over the last, negligible step."""
+        point = self._unpenalised_point((solution.last or solution).parameters)
         return point.value + float(point.gradient.dot(solution.parameters - point.parameters))
 
-    def _plain_point(self, parameters: Floats) -> Point:
+    def _unpenalised_point(self, parameters: Floats) -> Point:
         if self._known is None or self._known.parameters is not parameters:
-            self._known = self.plain.loss(parameters, hessian=True)
+            self._known = self.unpenalised.loss(parameters, hessian=True)
         return self._known
 
-    def prior(self, plain: Point) -> tuple[float, Floats]:
-        """Its part of the value and the gradient, from the plain loss with its Hessian."""
-        assert plain.hessian is not None
-        factor = self.plain.factor(plain.parameters, plain.hessian)
+    def prior(self, point: Point) -> tuple[float, Floats]:
+        """Return the penalty's value and gradient, given the unpenalised loss with its Hessian."""
+        assert point.hessian is not None
+        factor = self.unpenalised.factor(point.parameters, point.hessian)
         if not factor.is_complete:
             return inf, np.zeros(self.size)
 
@@ -181,5 +178,6 @@ class Firth(Objective):
             slopes = rows.likelihood.curvature_slopes(rows.spreads)
             return [self.join(slopes.sum(axis=1), rows.matrix.rmatmul(slopes))]
 
-        (gradient,) = reduce_rows(self.plain, plain.parameters, factor.inverse(), sums)
-        return self.unit * (self._ceiling - factor.log_determinant()) / 2, -self.unit * gradient / 2
+        (gradient,) = reduce_rows(self.unpenalised, point.parameters, factor.inverse(), sums)
+        value = self.unit * (self._hadamard_bound - factor.log_determinant()) / 2
+        return value, -self.unit * gradient / 2

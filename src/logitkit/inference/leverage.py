@@ -1,4 +1,4 @@
-"""How uncertain each row's scores are, and so how much the row steers its own fit."""
+"""The hat matrix: leverages and leave-one-out residuals, computed block by block."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,26 +8,26 @@ import numpy as np
 from logitkit._utils.arrays import Floats
 from logitkit.core import Block, Likelihood, Matrix, Objective, Sums, add_up
 
-PIECE_CELLS = 2**21
-# Beyond this a row alone decides a term, and what would happen without it is not defined.
+CHUNK_CELLS = 2**21
+# Above this, a row alone determines a term, and the fit without it is undefined.
 SURE_LEVERAGE = 1 - 1e-8
 
 
 class Rows(NamedTuple):
-    """Some rows of a binomial or multinomial fit."""
+    """A block of rows of a binomial or multinomial fit, with what its hat matrix needs."""
 
     block: Block
     matrix: Matrix
     likelihood: Likelihood
-    spreads: Floats  # (k, k, n): the covariance of each row's scores, intercepts included.
+    spreads: Floats  # (k, k, n): the covariance of each row's eta, intercepts included.
 
     def hats(self) -> Floats:
-        """(n, k, k): each row's block of the hat matrix. Its trace is the leverage."""
+        """Return each row's block (n, k, k) of the hat matrix. Its trace is the leverage."""
         curvatures = [self.likelihood.curvature(a) for a in range(len(self.spreads))]
         return np.einsum("abn,bcn->nac", curvatures, self.spreads)
 
     def left_out_residuals(self, frequencies: Floats | float = 1.0) -> Floats:
-        """(k, n): the residuals, to first order, had one of a row's `frequencies` been left out."""
+        """Return one-step leave-one-out residuals (k, n), leaving out one observation per row."""
         k, residuals = len(self.spreads), self.likelihood.residuals
         remainders = np.eye(k) - self.hats() / np.reshape(frequencies, (-1, 1, 1))
         if k == 1:
@@ -39,22 +39,22 @@ def rows_of(objective: Objective, parameters: Floats, covariance: Floats, block:
     k, p = objective.family.n_etas, objective.n_columns
     spans = [slice(k + a * p, k + (a + 1) * p) for a in range(k)]
     matrix, likelihood = objective.at_rows(block, parameters)
-    mixed = matrix.matmul(covariance[:k, k:].reshape(k * k, p)).reshape(k, k, -1)
-    spreads = mixed + mixed.swapaxes(0, 1) + covariance[:k, :k, None]
+    cross = matrix.matmul(covariance[:k, k:].reshape(k * k, p)).reshape(k, k, -1)
+    covariances = cross + cross.swapaxes(0, 1) + covariance[:k, :k, None]
     for a in range(k):
         for b in range(a + 1):
-            spreads[a, b] += matrix.row_forms(covariance[spans[a], spans[b]])
-            spreads[b, a] = spreads[a, b]
-    return Rows(block, matrix, likelihood, spreads)
+            covariances[a, b] += matrix.row_forms(covariance[spans[a], spans[b]])
+            covariances[b, a] = covariances[a, b]
+    return Rows(block, matrix, likelihood, covariances)
 
 
 def reduce_rows(
     objective: Objective, parameters: Floats, covariance: Floats, function: Callable[[Rows], Sums]
 ) -> Sums:
-    step = PIECE_CELLS // objective.family.n_etas**2 + 1
+    step = CHUNK_CELLS // objective.family.n_etas**2 + 1
 
     def sums(block: Block) -> Sums:
-        pieces = block.pieces(step) if len(block.y) > step else [block]
-        return add_up(function(rows_of(objective, parameters, covariance, own)) for own in pieces)
+        chunks = block.pieces(step) if len(block.y) > step else [block]
+        return add_up(function(rows_of(objective, parameters, covariance, each)) for each in chunks)
 
     return objective.source.reduce(sums)

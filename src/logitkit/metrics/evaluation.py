@@ -1,4 +1,4 @@
-"""Score a model on a table."""
+"""`evaluate`: predict a table, compare with its outcomes, and lay out the resulting measures."""
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ IN_SAMPLE, OTHER_DATA = "in-sample", "other data"
 
 @dataclass(frozen=True)
 class Judged:
-    """A model's predictions for a table. It can stand for that table, to spare the work."""
+    """A model's predictions and scores on a table. Pass it as `data` to avoid recomputing them."""
 
     rows: Observations
     predictions: Predictions
@@ -38,14 +38,49 @@ class Judged:
     notices: list[DataNotice]
 
 
-class _Part(NamedTuple):
+class _Scored(NamedTuple):
     rows: Observations | None  # Only if they are in memory.
     predictions: Predictions
     tallies: Sums
 
 
 def evaluate(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> dict[str, Any]:
-    """Measures of ranking, calibration and classification, weighted if the data has the weights."""
+    """Measure a model's discrimination, calibration and classification on a table.
+
+    Rows are weighted if `data` has the column of weights that the model was fitted with.
+
+    Parameters
+    ----------
+    model : Model
+        A model from `fit` or `load`.
+    data : path or DataFrame
+        Rows with the model's predictors and its target.
+    **read_options
+        Options for reading `data`, as in `fit`, such as `delimiter`.
+
+    Returns
+    -------
+    dict
+        A measure that is undefined is None. The keys give:
+
+        - the rows: `n`, and `basis`, which is "in-sample" or "other data";
+        - discrimination: `auc`, DeLong's `auc_ci_low` and `auc_ci_high`, `gini`, `ks`,
+          `average_precision`, and `auc_error`, which is 0 unless the ranks were approximated;
+        - the probabilities: `log_loss`, `brier`, `observed_over_expected`;
+        - classification: `accuracy`, `precision`, `recall`, `f1`, `threshold`, and
+          `confusion_matrix`, which has a row for each observed class in `classes`;
+        - with two classes: `specificity`, `calibration_in_the_large`, `calibration_intercept`,
+          `calibration_slope`, `lift` (by decile) and `best_thresholds` (by Youden's index and F1);
+        - with more classes: `by_class`, each against the rest. The AUC, precision and the like are
+          then means over the classes.
+
+    Examples
+    --------
+    >>> model = logitkit.fit("examples/credit.csv", "Status ~ Age + Records", positive="bad")
+    >>> scores = logitkit.evaluate(model, "examples/credit.csv")
+    >>> scores["basis"], round(scores["auc"], 3), round(scores["brier"], 3)
+    ('in-sample', 0.672, 0.184)
+    """
     scores, notices = scores_and_notices(model, data, **read_options)
     warn_of(notices, stacklevel=2)
     return scores
@@ -56,7 +91,7 @@ def scores_and_notices(
 ) -> tuple[dict[str, Any], list[DataNotice]]:
     check_model(model)
     with open_data(data, ReadOptions.checked(**read_options)) as table:
-        return _judged(model, table)[1:]
+        return _score_table(model, table)[1:]
 
 
 def judge(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> Judged:
@@ -64,58 +99,59 @@ def judge(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> Judg
         return data
     check_model(model)
     with open_data(data, ReadOptions.checked(**read_options), "A report or a plot") as table:
-        partitions, scores, notices = _judged(model, table)
-    rows, found, _ = partitions.whole
+        partitions, scores, notices = _score_table(model, table)
+    rows, predicted, _ = partitions.whole
     assert rows is not None
-    return Judged(rows, found, scores, notices)
+    return Judged(rows, predicted, scores, notices)
 
 
-def _judged(
+def _score_table(
     model: Model, table: Table | PartitionedTable
-) -> tuple[Partitions[_Part], dict[str, Any], list[DataNotice]]:
+) -> tuple[Partitions[_Scored], dict[str, Any], list[DataNotice]]:
     record = model.record
-    inputs, labels = model.scorer.inputs(table.names, table.hint)
+    inputs, categoricals = model.scorer.inputs(table.names, table.hint)
     outcomes, texts = outcome_columns(record, table)
     complete = {name: kind for name, kind in record.roles.complete.items() if name in table.names}
-    tables = partitions_of(
-        table, [*inputs, *outcomes, *complete], [*labels, *texts, *filter(complete.get, complete)]
-    )
-    partitions = tables.map(partial(_part, model)).kept()
+    as_text = [*categoricals, *texts, *filter(complete.get, complete)]
+    tables = partitions_of(table, [*inputs, *outcomes, *complete], as_text)
+    partitions = tables.map(partial(_score_partition, model)).kept()
     begin("Scoring")
     omissions, notices, count, n_dropped, loss, weight = partitions.reduce(
         lambda p: deepcopy(p.tallies)
     )
     check_has_rows(omissions.n_rows)
     notes = [*omissions.notices(record.target.name), *map(DataNotice, table.notes), *notices]
-    found, _ = partitions.map(lambda own: own.predictions).kept_unless_empty(lambda own: len(own.y))
-    # A model keeps no rows, but only its own would give it the same fit to so many digits.
-    is_own = np.isclose(loss / weight, record.log_loss or np.nan, rtol=1e-7, atol=0)
-    if is_own and n_dropped:
+    predicted, _ = partitions.map(lambda p: p.predictions).kept_unless_empty(lambda p: len(p.y))
+    # A model keeps no rows, but only its training rows would reproduce its log loss this closely.
+    is_in_sample = np.isclose(loss / weight, record.log_loss or np.nan, rtol=1e-7, atol=0)
+    if is_in_sample and n_dropped:
         left_out = f"{counted(n_dropped, 'row')} that the fit left out for missing values"
         notes.append(DataNotice(f"These scores include {left_out}.", "filled", None, n_dropped))
     header = {
         "n": count,
-        "basis": IN_SAMPLE if is_own else OTHER_DATA,
+        "basis": IN_SAMPLE if is_in_sample else OTHER_DATA,
         "threshold": record.threshold,
     }
-    scores = measure(found, model.classes, record.statistics.level)
+    scores = measure(predicted, model.classes, record.statistics.level)
     if record.roles.cluster is not None:  # DeLong's interval takes the rows as independent.
-        for own in scores, *scores.get("by_class", ()):
-            own.update(auc_ci_low=None, auc_ci_high=None)
+        for each in scores, *scores.get("by_class", ()):
+            each.update(auc_ci_low=None, auc_ci_high=None)
     return partitions, header | scores, notes
 
 
-def _part(model: Model, table: Table) -> _Part:
+def _score_partition(model: Model, table: Table) -> _Scored:
     observed = observe(model, table)
     rows, transform = observed.rows, model.scorer.transform
-    found = predictions(model, rows, prepared := transform.prepare(rows.columns))
+    predicted = predictions(model, rows, prepared := transform.prepare(rows.columns))
     is_complete = complete_rows(model.record, observed)
     weights = is_complete * (1.0 if rows.weights is None else rows.weights)
     notices = transform.notices(rows.columns, prepared, table.is_whole)
     counts = rows.count(), rows.count(~is_complete)
-    tallies = observed.omissions, notices, *counts, -weights.dot(found.observed_logs), weights.sum()
-    # A copy has none of what `found` has cached.
-    return _Part(rows, found, tallies) if table.is_whole else _Part(None, replace(found), tallies)
+    loss = -weights.dot(predicted.observed_logs)
+    tallies = observed.omissions, notices, *counts, loss, weights.sum()
+    if table.is_whole:
+        return _Scored(rows, predicted, tallies)
+    return _Scored(None, replace(predicted), tallies)  # A copy drops the cached arrays.
 
 
 def all_predictions(model: Model, rows: Dataset) -> Partitions[Predictions]:
@@ -124,11 +160,11 @@ def all_predictions(model: Model, rows: Dataset) -> Partitions[Predictions]:
 
 def predictions(model: Model, rows: Observations, prepared: Prepared | None = None) -> Predictions:
     scorer = model.scorer
-    scores = scorer.linear_predictors.of(rows.columns, rows.offsets, prepared)
-    logs = ranks = scorer.by_class(scorer.model_type.log_probabilities, scores, rows.columns)
+    eta = scorer.linear_predictors.of(rows.columns, rows.offsets, prepared)
+    logs = values = scorer.by_class(scorer.model_type.log_probabilities, eta, rows.columns)
     if model.record.threshold is not None:
-        ranks = scorer.by_class(scorer.model_type.probabilities, scores, rows.columns)
-    decisions = decide(ranks, model.record.threshold)
+        values = scorer.by_class(scorer.model_type.probabilities, eta, rows.columns)
+    decisions = decide(values, model.record.threshold)
     return Predictions(logs, decisions, rows.y, rows.weights, rows.may_be_frequencies)
 
 
@@ -140,27 +176,25 @@ def score_sections(
         for name, label in MEASURE_NAMES.items()
         if scores.get(name) is not None
     ]
-    partitions: list[str | Grid] = [Grid(["measure", scores["basis"]], rows)]
+    parts: list[str | Grid] = [Grid(["measure", scores["basis"]], rows)]
     if scores["auc_ci_low"] is not None:
-        partitions.append(
+        parts.append(
             f"The AUC's interval is {scores['auc_ci_low']:.4f} to {scores['auc_ci_high']:.4f}."
         )
     elif is_clustered:
-        partitions.append("The AUC has no interval, since the rows are in clusters.")
+        parts.append("The AUC has no interval, since the rows are in clusters.")
     if scores["auc_error"]:
-        partitions.append(
-            f"Ranks are sketched, so the AUC may be off by {scores['auc_error']:.0e}."
-        )
+        parts.append(f"Ranks are sketched, so the AUC may be off by {scores['auc_error']:.0e}.")
     if "by_class" in scores:
-        partitions.append(
+        parts.append(
             "AUC, precision and the like are means over the classes, each against the rest."
         )
     else:
         threshold = 0.5 if scores["threshold"] is None else scores["threshold"]
-        partitions.append(
+        parts.append(
             f"{scores['classes'][1]!r} is predicted above a probability of {threshold:.4g}."
         )
-    sections = [Section(f"Scores on {counted(scores['n'], 'row')} ({scores['basis']})", partitions)]
+    sections = [Section(f"Scores on {counted(scores['n'], 'row')} ({scores['basis']})", parts)]
     if with_confusion and len(names := list(map(str, scores["classes"]))) <= 20:
         counts = zip(names, scores["confusion_matrix"], strict=True)
         cells = [[name, *(f"{count:,.0f}" for count in row)] for name, row in counts]

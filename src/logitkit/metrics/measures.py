@@ -1,4 +1,4 @@
-"""The measures that `evaluate` returns."""
+"""The measures that `evaluate` returns: discrimination, calibration and classification."""
 
 from math import isnan, nan
 from typing import Any
@@ -22,8 +22,8 @@ _RANKING = ("auc", "auc_ci_low", "auc_ci_high", "gini", "ks", "average_precision
 def measure(
     predictions: Partitions[Predictions], classes: list[Any], level: float, with_tables: bool = True
 ) -> dict[str, Any]:
-    """An undefined value is None. With more than two classes, means are over the classes."""
-    confusion, logs, squares, expected = predictions.reduce(_totals)
+    """An undefined measure is None. With more than two classes, measures are macro-averaged."""
+    confusion, loglik, squares, expected = predictions.reduce(_totals)
     ranked, total = rankings(predictions), confusion.sum()
     by_class = [
         _ranking_measures(ranking, level)
@@ -33,7 +33,7 @@ def measure(
     ]
     scores = {
         "accuracy": confusion.trace() / total,
-        "log_loss": -logs / total,
+        "log_loss": -loglik / total,
         "brier": squares / total,
     }
     tables: dict[str, Any] = {"classes": classes, "confusion_matrix": confusion.tolist()}
@@ -44,51 +44,54 @@ def measure(
         scores["calibration_in_the_large"] = nan
         tables["lift"] = tables["best_thresholds"] = None
         if with_tables and ranking.is_defined:
-            scores["calibration_in_the_large"] = _shift(predictions, confusion, expected)
+            scores["calibration_in_the_large"] = _calibration_in_the_large(
+                predictions, confusion, expected
+            )
             tables["lift"] = ranking.lift()
             tables["best_thresholds"] = {
-                rule: best_threshold(ranking, rule) for rule in ("youden", "f1")
+                criterion: best_threshold(ranking, criterion) for criterion in ("youden", "f1")
             }
     else:
         scores |= _means(by_class) | {"observed_over_expected": nan}
         tables["by_class"] = [
-            {"class": c} | _plain(each) for c, each in zip(classes, by_class, strict=True)
+            {"class": c} | _nan_to_none(each) for c, each in zip(classes, by_class, strict=True)
         ]
-    return _plain(scores | {"auc_error": max(ranking.error for ranking in ranked)}) | tables
+    return _nan_to_none(scores | {"auc_error": max(ranking.error for ranking in ranked)}) | tables
 
 
 def class_measures(confusion: NDArray[Any]) -> dict[str, float]:
-    """Those of `measure` that follow from the counts alone."""
+    """Return the measures that follow from the confusion matrix alone."""
     by_class = [_decision_measures(confusion, label) for label in ranked_classes(len(confusion))]
     return _means(by_class) | {"accuracy": confusion.trace() / confusion.sum()}
 
 
 def _totals(predictions: Predictions) -> Sums:
-    own = predictions.observed_logs
-    chances = predictions.probabilities
-    weights = predictions.weights
-    is_binary = chances.shape[1] == 2
-    squares = np.expm1(own) ** 2 if is_binary else np.vecdot(chances, chances) - 2 * np.exp(own) + 1
-    totals = (each.sum() if weights is None else each.dot(weights) for each in (own, squares))
-    expected = (np.ones(len(own)) if weights is None else weights).dot(chances)
+    logliks, weights = predictions.observed_logs, predictions.weights
+    proba = predictions.probabilities
+    if proba.shape[1] == 2:
+        squares = np.expm1(logliks) ** 2
+    else:
+        squares = np.vecdot(proba, proba) - 2 * np.exp(logliks) + 1
+    totals = (each.sum() if weights is None else each.dot(weights) for each in (logliks, squares))
+    expected = (np.ones(len(logliks)) if weights is None else weights).dot(proba)
     return predictions.confusion.copy(), *totals, expected
 
 
 def _decision_measures(confusion: NDArray[Any], label: int) -> dict[str, float]:
-    right = confusion[label, label]
+    correct = confusion[label, label]
     actual = confusion[label].sum()
     predicted = confusion[:, label].sum()
-    precision = right / predicted if predicted else 0.0 if actual else nan
+    precision = correct / predicted if predicted else 0.0 if actual else nan
     return {
         "precision": precision,
-        "recall": right / actual,
-        "f1": 2 * right / (actual + predicted),
+        "recall": correct / actual,
+        "f1": 2 * correct / (actual + predicted),
     }
 
 
 def _means(by_class: list[dict[str, float]]) -> dict[str, float]:
     defined = {
-        name: [own[name] for own in by_class if not isnan(own[name])] for name in by_class[0]
+        name: [each[name] for each in by_class if not isnan(each[name])] for name in by_class[0]
     }
     return {
         name: sum(values) / len(values) if values and "_ci_" not in name else nan
@@ -96,7 +99,7 @@ def _means(by_class: list[dict[str, float]]) -> dict[str, float]:
     }
 
 
-def _plain(scores: dict[str, Any]) -> dict[str, Any]:
+def _nan_to_none(scores: dict[str, Any]) -> dict[str, Any]:
     return {name: None if isnan(value) else float(value) for name, value in scores.items()}
 
 
@@ -105,41 +108,34 @@ def _ranking_measures(ranking: Ranking, level: float) -> dict[str, float]:
         return dict.fromkeys(_RANKING, nan)
     area, error = ranking.auc()
     margin = critical_value(level) * error
-    low = np.maximum(area - margin, 0)
-    high = np.minimum(area + margin, 1)
-    values = (
-        area,
-        low,
-        high,
-        2 * area - 1,
-        np.abs(ranking.separation()).max(),
-        ranking.average_precision(),
-    )
+    low, high = np.maximum(area - margin, 0), np.minimum(area + margin, 1)
+    ks = np.abs(ranking.separation()).max()
+    values = area, low, high, 2 * area - 1, ks, ranking.average_precision()
     return dict(zip(_RANKING, values, strict=True))
 
 
 def _calibration(predictions: Partitions[Predictions], ranking: Ranking) -> dict[str, float]:
-    """Cox's refit of the outcome on the predicted log-odds. Perfect is 0 and 1."""
+    """Regress the outcome on the predicted log-odds (Cox). Perfect is intercept 0, slope 1."""
 
-    def block(own: Predictions) -> Block:
-        return Block(DenseMatrix(own.logs[:, 1:] - own.logs[:, :1]), own.y, own.weights)
+    def block(each: Predictions) -> Block:
+        return Block(DenseMatrix(each.logs[:, 1:] - each.logs[:, :1]), each.y, each.weights)
 
-    found = nan, nan
+    estimates = nan, nan
     if ranking.is_defined and len(ranking.thresholds) > 1:
         source = source_of(predictions.map(block).kept(), 2)
         solution = solve(Objective(source, Binomial(), Penalty.none(1)), np.array([0.0, 1.0]))
-        found = tuple(solution.parameters) if solution.status is Status.CONVERGED else found
-    return dict(zip(("calibration_intercept", "calibration_slope"), found, strict=True))
+        estimates = tuple(solution.parameters) if solution.status is Status.CONVERGED else estimates
+    return dict(zip(("calibration_intercept", "calibration_slope"), estimates, strict=True))
 
 
-def _shift(
+def _calibration_in_the_large(
     predictions: Partitions[Predictions], confusion: NDArray[Any], expected: Floats
 ) -> float:
-    """What must be added to every log-odds for as many events to be expected as were observed."""
+    """Return the shift in log-odds that makes the expected events equal those observed."""
 
-    def block(own: Predictions) -> Block:
-        log_odds = own.logs[:, 1] - own.logs[:, 0]
-        return Block(DenseMatrix(np.empty((len(log_odds), 0))), own.y, own.weights, log_odds)
+    def block(each: Predictions) -> Block:
+        log_odds = each.logs[:, 1] - each.logs[:, 0]
+        return Block(DenseMatrix(np.empty((len(log_odds), 0))), each.y, each.weights, log_odds)
 
     objective = Objective(source_of(predictions.map(block).kept(), 2), Binomial(), Penalty.none(0))
     start = np.nan_to_num(np.diff(np.log(confusion.sum(axis=1) / expected)), posinf=0, neginf=0)

@@ -1,4 +1,4 @@
-"""Read a table's outcomes as a fitted model knows them."""
+"""Read a table's outcomes, weights and clusters in the way that a fitted model did."""
 
 from dataclasses import dataclass, replace
 
@@ -29,23 +29,20 @@ from logitkit.model.record import Record
 @dataclass(frozen=True, slots=True)
 class Observed:
     table: Table
-    rows: Observations  # Those with an outcome. Their labels are places in the model's classes.
+    rows: Observations  # Those with an outcome. Their `y` indexes the model's classes.
     n_input_rows: int
     omissions: Omissions
 
 
 def _response(target: Target) -> ParsedFactor:
-    return (
-        ParsedFactor.expression(target.name)
-        if target.is_expression
-        else ParsedFactor.column(target.name)
-    )
+    parse = ParsedFactor.expression if target.is_expression else ParsedFactor.column
+    return parse(target.name)
 
 
 def outcome_columns(
     record: Record, table: Table | PartitionedTable, as_in_training: bool = False
 ) -> tuple[list[str], list[str]]:
-    """The columns that say what happened, and those of them that are text."""
+    """Return the columns that define the outcome, and those of them to read as text."""
     roles = record.roles
     needs = list(uses(_response(record.target).tree))
     needed = [*(name for name, _ in needs), roles.trials]
@@ -69,8 +66,10 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
     cells = read_without_codes(table, names, as_text, roles.missing_values)[1]
 
     written = target_cells(response, cells, columns.n_rows, roles.case)
-    found = read_numeric(written) if roles.trials else _as_classes(written, target, roles.case)
-    outcomes = Outcomes.read(found, cells, roles)
+    response_column = (
+        read_numeric(written) if roles.trials else _as_classes(written, target, roles.case)
+    )
+    outcomes = Outcomes.read(response_column, cells, roles)
     if (offset := model.record.offset) is not None:
         given = columns.numbers[offset.column]
         filled = NumericColumn(offset.column, offset.filled(given), None)
@@ -82,7 +81,7 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
         else Columns.of(n_input_rows, [], first_row=table.first_row)
     )
     kept, omissions = outcomes.usable_rows(needed, "drop" if roles.complete else "impute")
-    omissions.markers = missing_as_written(written, found)
+    omissions.markers = missing_as_written(written, response_column)
     if kept is not None:
         columns, outcomes = columns.take(kept), outcomes.take(kept)
     if isinstance(outcomes.target, CategoricalColumn):
@@ -93,7 +92,7 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
 
 
 def lacking_outcomes(record: Record, table: Table, n_rows: int) -> Mask | None:
-    """None if all rows have their target, or if the table is not one of outcomes at all."""
+    """Return the rows whose target is missing; None if no row's is, or if no row has one."""
     response = _response(record.target)
     names = [name for name, _ in uses(response.tree)]
     if not set(names) <= set(table.names):
@@ -105,7 +104,7 @@ def lacking_outcomes(record: Record, table: Table, n_rows: int) -> Mask | None:
 
 
 def complete_rows(record: Record, observed: Observed) -> Mask:
-    """Which of the rows a fit like this one would keep, if it dropped those with missing values."""
+    """Return which of the rows a complete-case fit like this one would keep."""
     columns = observed.rows.columns
     kept = np.ones(observed.n_input_rows, dtype=bool)
     if record.roles.complete:
@@ -129,11 +128,12 @@ def _as_classes(cells: RawColumn, target: Target, case: str | None) -> Categoric
 
 
 def completeness(table: Table, roles: Roles, n_rows: int) -> Columns:
-    """Selection may have removed some of the columns whose missing values dropped rows."""
+    """Read the columns whose missing values dropped rows, even those that selection removed."""
     names = [name for name in roles.complete if name in table.names]
-    labels = [name for name in names if roles.complete[name]]
-    cells = read_without_codes(table, names, labels, roles.missing_values)[1] if names else {}
+    categoricals = [name for name in names if roles.complete[name]]
+    cells = read_without_codes(table, names, categoricals, roles.missing_values)[1] if names else {}
     read = [
-        read_categorical(c, "keep") if n in labels else read_numeric(c) for n, c in cells.items()
+        read_categorical(c, "keep") if n in categoricals else read_numeric(c)
+        for n, c in cells.items()
     ]
     return Columns.of(n_rows, read, first_row=table.first_row)

@@ -1,4 +1,4 @@
-"""What a model said of some rows, and how that ranks them."""
+"""A model's predictions for rows with known outcomes, and the rankings that they give."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,12 +13,12 @@ from logitkit.backends.partitions import Partitions
 from logitkit.core import Sums
 from logitkit.metrics.ranking import Ranking
 
-_SKETCH_EDGES, _FEWEST_EDGES = 2**16, 2**8
+_SKETCH_EDGES, _MIN_EDGES = 2**16, 2**8
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """What a model said of some rows, beside what happened."""
+    """Predicted log-probabilities and classes, with the observed classes `y`."""
 
     logs: Floats  # (n, classes) log-probabilities
     decisions: Integers
@@ -36,7 +36,7 @@ class Predictions:
 
     @cached_property
     def rankings(self) -> list[Ranking]:
-        """The event's, or with more classes each one's against the rest."""
+        """The event's ranking or, with more classes, that of each class against the rest."""
         return list(in_parallel(self.ranking, ranked_classes(self.logs.shape[1])))
 
     def ranking(self, label: int) -> Ranking:
@@ -45,7 +45,7 @@ class Predictions:
 
     @cached_property
     def confusion(self) -> NDArray[Any]:
-        """Rows are what happened, and columns what was predicted."""
+        """The confusion matrix: a row for each observed class, a column for each predicted."""
         k = self.logs.shape[1]
         cells = self.y.astype(np.intp) * k + self.decisions
         return np.bincount(cells, self.weights, k * k).reshape(k, k)
@@ -56,22 +56,22 @@ def ranked_classes(n_classes: int) -> range:
 
 
 def rankings(predictions: Partitions[Predictions]) -> list[Ranking]:
-    """For rows in parts, these are sketches: scores are binned between those of a sample."""
+    """For partitioned rows these are approximate: probabilities are binned by quantiles."""
     if predictions.is_whole:
         return predictions.whole.rankings
     n_rows, n_fractional, shapes = predictions.reduce(
-        lambda own: (len(own.y), int(not own.are_frequencies), [own.logs.shape])
+        lambda each: (len(each.y), int(not each.are_frequencies), [each.logs.shape])
     )
     labels = ranked_classes(shapes[0][1])
-    step = -(-n_rows // max(_SKETCH_EDGES // len(labels), _FEWEST_EDGES))
+    step = -(-n_rows // max(_SKETCH_EDGES // len(labels), _MIN_EDGES))
 
-    def spread(own: Predictions) -> Sums:
-        return [[np.sort(own.probabilities[:, label])[::step].copy()] for label in labels]
+    def quantiles(each: Predictions) -> Sums:
+        return [[np.sort(each.probabilities[:, label])[::step].copy()] for label in labels]
 
-    edges = [np.unique(np.concatenate(own)) for own in predictions.reduce(spread)]
+    edges = [np.unique(np.concatenate(each)) for each in predictions.reduce(quantiles)]
 
-    def binned(own: Predictions) -> Sums:
-        own = replace(own, are_frequencies=not n_fractional)
-        return [own.ranking(label).binned(at) for label, at in zip(labels, edges, strict=True)]
+    def binned(each: Predictions) -> Sums:
+        each = replace(each, are_frequencies=not n_fractional)
+        return [each.ranking(label).binned(cuts) for label, cuts in zip(labels, edges, strict=True)]
 
     return list(map(Ranking.from_bins, edges, predictions.reduce(binned)))

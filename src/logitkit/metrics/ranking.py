@@ -1,4 +1,4 @@
-"""How well a score ranks events above other rows. One sort serves every measure."""
+"""How well a score ranks events above other rows: ROC, AUC, lift and thresholds, in one sort."""
 
 from collections.abc import Sequence
 from math import nan, sqrt
@@ -13,10 +13,11 @@ _LIFT_GROUPS = 10
 class Ranking:
     """The distinct scores from highest to lowest, with the weight of events and others at each.
 
-    `sums` are those two, then their squared weights, or their weights again for frequencies.
+    `sums` holds those two, then their squared weights (or the weights again, for frequencies).
+    `hits` and `alarms` are the true and false positives at each threshold.
     """
 
-    error = 0.0  # The most by which the AUC may be off, if a threshold stands for several scores.
+    error = 0.0  # A bound on the AUC's error, if scores were binned.
 
     def __init__(self, thresholds: Floats, sums: Sequence[Floats]) -> None:
         self.thresholds, self.sums = thresholds, sums
@@ -33,20 +34,21 @@ class Ranking:
         ranked, is_event = scores[order], is_event[order]
         firsts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
 
-        def by_eta(values: Floats) -> tuple[Floats, Floats]:
+        def by_score(values: Floats) -> tuple[Floats, Floats]:
             events = values * is_event
             if len(firsts) == len(order):
                 return events, values - events
             return np.add.reduceat(events, firsts), np.add.reduceat(values - events, firsts)
 
         weights = np.ones(len(order)) if weights is None else weights[order]
-        totals = by_eta(weights)
-        return cls(ranked[firsts], (*totals, *(totals if are_frequencies else by_eta(weights**2))))
+        totals = by_score(weights)
+        squares = totals if are_frequencies else by_score(weights**2)
+        return cls(ranked[firsts], (*totals, *squares))
 
     def binned(self, edges: Floats) -> Floats:
-        """The sums (4, bins) below the first of ascending `edges`, at it, above it, and so on."""
+        """Return the sums (4, bins) below the first of ascending `edges`, at it, and so on."""
         bins = edges.searchsorted(self.thresholds) + edges.searchsorted(self.thresholds, "right")
-        return np.array([np.bincount(bins, own, 2 * len(edges) + 1) for own in self.sums], float)
+        return np.array([np.bincount(bins, each, 2 * len(edges) + 1) for each in self.sums], float)
 
     @classmethod
     def from_bins(cls, edges: Floats, sums: Floats) -> "Ranking":
@@ -64,40 +66,35 @@ class Ranking:
         return self.n_events > 0 and self.n_others > 0
 
     def auc(self) -> tuple[float, float]:
-        """The area under the ROC curve with ties as halves, and DeLong's standard error."""
-        beaten = 1 - (self.alarms - self.others / 2) / self.n_others
-        beating = (self.hits - self.events / 2) / self.n_events
-        area = float(self.events.dot(beaten)) / self.n_events
-        variance = 0.0
-        for shares, squares, total in zip(
-            (beaten, beating), self._squares, (self.n_events, self.n_others), strict=True
-        ):
+        """Return the area under the ROC curve, with ties as halves, and DeLong's standard error."""
+        of_events = 1 - (self.alarms - self.others / 2) / self.n_others  # Placement values.
+        of_others = (self.hits - self.events / 2) / self.n_events
+        area = float(self.events.dot(of_events)) / self.n_events
+        variance, by_class = 0.0, ((of_events, self.n_events), (of_others, self.n_others))
+        for (placements, total), squares in zip(by_class, self._squares, strict=True):
             pairs = total**2 - squares.sum()
-            variance += (
-                squares.dot(np.square(shares - area)) / pairs if pairs > 1e-9 * total**2 else nan
-            )
+            sum_squares = squares.dot(np.square(placements - area))
+            variance += sum_squares / pairs if pairs > 1e-9 * total**2 else nan
         return area, sqrt(variance)
 
     def average_precision(self) -> float:
         return float(self.events.dot(self.hits / (self.hits + self.alarms))) / self.n_events
 
     def separation(self) -> Floats:
-        """Youden's index: the share of events less that of others, at or above each threshold."""
+        """Return Youden's index, the true minus the false positive rate, at each threshold."""
         return self.hits / self.n_events - self.alarms / self.n_others
 
     def lift(self) -> list[dict[str, float]]:
-        """Equal groups from the highest scores down. Tied rows are shared out between groups."""
+        """Return lift by decile, from the highest scores down. Ties are split between deciles."""
         total = self.n_events + self.n_others
         reached = np.append(0, self.hits + self.alarms)
         ends = np.linspace(0, total, _LIFT_GROUPS + 1)
         found = np.interp(ends, reached, np.append(0, self.hits)) / self.n_events
-        lowest = self.thresholds[
-            np.minimum(reached[1:].searchsorted(ends[1:]), len(self.thresholds) - 1)
-        ]
+        last = np.minimum(reached[1:].searchsorted(ends[1:]), len(self.thresholds) - 1)
         return [
             {
                 "top_share": (group + 1) / _LIFT_GROUPS,
-                "lowest_probability": float(lowest[group]),
+                "lowest_probability": float(self.thresholds[last[group]]),
                 "event_rate": float(share) * _LIFT_GROUPS * self.n_events / total,
                 "lift": float(share) * _LIFT_GROUPS,
                 "events_found": float(found[group + 1]),
@@ -106,15 +103,18 @@ class Ranking:
         ]
 
 
-def best_threshold(ranking: Ranking, rule: str | float) -> float:
-    """Midway between two rows' probabilities. A number is a miss's cost over a false alarm's."""
-    if rule == "youden":
+def best_threshold(ranking: Ranking, criterion: str | float) -> float:
+    """Maximise Youden's index or F1, or minimise cost, given a false negative's relative cost.
+
+    The threshold lies midway between two rows' probabilities.
+    """
+    if criterion == "youden":
         merit = ranking.separation()
-    elif rule == "f1":
+    elif criterion == "f1":
         merit = 2 * ranking.hits / (ranking.hits + ranking.alarms + ranking.n_events)
     else:
-        merit = float(rule) * ranking.hits - ranking.alarms
-    # Flagging no row has a merit of zero by every rule.
+        merit = float(criterion) * ranking.hits - ranking.alarms
+    # Predicting no events has a merit of zero by every criterion.
     index = int(np.argmax(np.append(0, merit)))
     edges = np.concatenate([[1], ranking.thresholds, [0]])
     return float(edges[index] + edges[index + 1]) / 2

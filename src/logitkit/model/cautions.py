@@ -1,4 +1,4 @@
-"""What makes a model's separate effects misleading, though its predictions are sound."""
+"""Checks that need only a model's record: coefficients can mislead though predictions do not."""
 
 from collections.abc import Iterator
 
@@ -10,28 +10,28 @@ from logitkit.model.uncertainty import stored_root
 
 # Two estimates this correlated have at least 500 times the variance that either would alone.
 _NEARLY_ONE = 0.999
-_CLUSTERS = 10
-_FEW_ROWS, _FEW_TO_FOLD = 5, 200
-_MANY_TIMES = 20
+_MIN_CLUSTERS = 10
+_MIN_REFERENCE_ROWS, _MIN_ROWS_FOR_FOLDS = 5, 200
+_RARE_RATIO = 20  # Of the commonest level's frequency to the reference level's.
 
 
 def near_duplicates(record: Record) -> list[str]:
-    """Only plain numbers count, as a column's transforms are expected to resemble each other."""
+    """Name nearly collinear numeric columns. Transforms are skipped, as they are expected to be."""
     indices = record.spec.plain_columns
     # Estimates are correlated by chance in a covariance from few clusters.
-    has_few_clusters = (record.statistics.n_clusters or _CLUSTERS) < _CLUSTERS
+    has_few_clusters = (record.statistics.n_clusters or _MIN_CLUSTERS) < _MIN_CLUSTERS
     if record.covariance_root is None or len(indices) < 2 or has_few_clusters:
         return []
     columns = len(record.intercept_names()) + np.array([*indices.values()])
     root = stored_root(record, "correlations")[:, 0, columns]
-    lengths = np.hypot.reduce(root)
-    root = root / np.where(lengths > 0, lengths, np.inf)
+    norms = np.hypot.reduce(root)
+    root = root / np.where(norms > 0, norms, np.inf)
     counts = (np.abs(root.T @ root) > _NEARLY_ONE).sum(axis=0)
     return [name for name, count in zip(indices, counts, strict=True) if count > 1]
 
 
 def all_checks(record: Record) -> list[Check]:
-    """Those that were found in the rows, and those that follow from the estimates."""
+    """Return the checks that were made on the rows, and those that follow from the estimates."""
     return [*record.checks, *_from_estimates(record)]
 
 
@@ -43,11 +43,11 @@ def _from_estimates(record: Record) -> Iterator[Check]:
             f"{listing(names)} are near duplicates in pairs or groups, so their separate effects, "
             "and reasons that name them, mean little. Leave out those that follow from the others.",
         )
-    fit, has_folds = (
-        record.statistics,
-        record.validation and record.validation.method != "bootstrap",
-    )
-    if (has_folds or record.search) and _FEW_TO_FOLD > (fit.n or 0) < _size(record) / 2:
+    fit = record.statistics
+    has_folds = record.validation and record.validation.method != "bootstrap"
+    if (has_folds or record.search) and _MIN_ROWS_FOR_FOLDS > (fit.n or 0) < _sample_size(
+        record
+    ) / 2:
         yield Check(
             "few_rows_in_folds",
             None,
@@ -61,8 +61,8 @@ def _from_estimates(record: Record) -> Iterator[Check]:
         known = record.spec.categorical_inputs[column]
         share = known.shares[known.levels.index(reference)]
         largest = int(np.argmax(known.shares))
-        n_rows = round(share * _size(record))
-        if n_rows < _FEW_ROWS and _MANY_TIMES * share < known.shares[largest]:
+        n_rows = round(share * _sample_size(record))
+        if n_rows < _MIN_REFERENCE_ROWS and _RARE_RATIO * share < known.shares[largest]:
             yield Check(
                 "rare_reference",
                 column,
@@ -79,6 +79,6 @@ def _from_estimates(record: Record) -> Iterator[Check]:
         )
 
 
-def _size(record: Record) -> float:
+def _sample_size(record: Record) -> float:
     fit, is_sample = record.statistics, record.roles.weight_type == "sampling"
     return (fit.n or 0) if is_sample else max(fit.n or 0, fit.sum_weights or 0)

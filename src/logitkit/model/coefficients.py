@@ -1,4 +1,4 @@
-"""The table of coefficients, with what follows from each estimate and its standard error."""
+"""The table of coefficients: estimates, Wald or profile tests and intervals, and odds ratios."""
 
 import numpy as np
 import polars as pl
@@ -20,19 +20,19 @@ def coefficient_table(record: Record) -> pl.DataFrame:
     if equations[0].outcome is not None:
         classes = [record.target.classes[e.outcome or 0] for e in equations for _ in terms]
         table = table.hstack([pl.Series("class", classes)])
-    figures = wald_figures(estimate, std_error, record.statistics)
+    columns = wald_figures(estimate, std_error, record.statistics)
     for first, equation in zip(range(0, len(estimate), len(terms)), equations, strict=True):
-        _from_likelihood(figures, first, equation, record.statistics.ci == "profile")
-    has_ratio = np.tile(has_odds_ratio(record), len(equations))
+        _replace_wald(columns, first, equation, record.statistics.ci == "profile")
+    has_ratio = np.tile(_has_odds_ratio(record), len(equations))
     ratios = {"odds_ratio": "estimate", "odds_ratio_low": "ci_low", "odds_ratio_high": "ci_high"}
     for name, source in ratios.items():
-        logs = figures[source]
-        figures[name] = np.exp(np.where(has_ratio & (np.abs(logs) < _MAX_LOG), logs, np.nan))
-    return table.hstack(as_columns(figures))
+        logs = columns[source]
+        columns[name] = np.exp(np.where(has_ratio & (np.abs(logs) < _MAX_LOG), logs, np.nan))
+    return table.hstack(as_columns(columns))
 
 
-def has_odds_ratio(record: Record) -> Mask:
-    """Not an intercept or a threshold, whose exponential is an odds, nor a shift or a basis."""
+def _has_odds_ratio(record: Record) -> Mask:
+    """Intercepts and thresholds (which give odds), shifts and basis columns have no odds ratio."""
     spec, first = record.spec, len(record.intercept_names())
     has_ratio = np.arange(first + spec.n_columns) >= first
     has_ratio &= record.model_type.supports("odds ratios")
@@ -44,18 +44,18 @@ def has_odds_ratio(record: Record) -> Mask:
     return has_ratio
 
 
-def _from_likelihood(
-    figures: dict[str, Floats], first: int, equation: Equation, is_all_profiled: bool
+def _replace_wald(
+    columns: dict[str, Floats], first: int, equation: Equation, is_all_profiled: bool
 ) -> None:
     """Put one equation's profile limits and likelihood-ratio tests in place of Wald's."""
     size = len(equation.estimates)
     for term, p_value in equation.separated:
-        figures["z"][first + term] = np.nan
-        figures["p_value"][first + term] = np.nan if p_value is None else p_value
+        columns["z"][first + term] = np.nan
+        columns["p_value"][first + term] = np.nan if p_value is None else p_value
     if is_all_profiled or equation.separated:
         terms = np.array(range(size) if is_all_profiled else [t for t, _ in equation.separated])
         limits = np.array(equation.limits or [[None] * size] * 2, float)[:, terms]
-        figures["ci_low"][first + terms], figures["ci_high"][first + terms] = limits
+        columns["ci_low"][first + terms], columns["ci_high"][first + terms] = limits
 
 
 def wald_figures(estimate: Floats, std_error: Floats, fit: Statistics) -> dict[str, Floats]:
@@ -72,5 +72,5 @@ def wald_figures(estimate: Floats, std_error: Floats, fit: Statistics) -> dict[s
     }
 
 
-def as_columns(figures: dict[str, Floats]) -> list[pl.Series]:
-    return [pl.Series(name, values, nan_to_null=True) for name, values in figures.items()]
+def as_columns(columns: dict[str, Floats]) -> list[pl.Series]:
+    return [pl.Series(name, values, nan_to_null=True) for name, values in columns.items()]

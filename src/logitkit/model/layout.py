@@ -1,4 +1,4 @@
-"""Set sections of sentences and tables as plain text or as HTML. Users' text stays text in both."""
+"""Render sections of sentences and tables as plain text or HTML, escaping users' text in both."""
 
 from collections.abc import Iterator, Sequence
 from html import escape
@@ -13,7 +13,7 @@ _LINE_WIDTH = 100
 
 
 class Grid(NamedTuple):
-    """The first column is set to the left, the others to the right. Empty columns are left out."""
+    """A table. The first column is aligned left and the others right. Empty ones are left out."""
 
     header: list[str]
     rows: list[list[str]]
@@ -55,10 +55,10 @@ def _aligned(grid: Grid) -> Iterator[str]:
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
+        pads = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
         cells = [
-            cell + gap if j == 0 else gap + cell
-            for j, (cell, gap) in enumerate(zip(line, gaps, strict=True))
+            cell + pad if j == 0 else pad + cell
+            for j, (cell, pad) in enumerate(zip(line, pads, strict=True))
         ]
         yield "  ".join(cells).rstrip()
 

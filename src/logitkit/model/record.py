@@ -1,4 +1,4 @@
-"""Everything that a model holds. Its file is this record as JSON."""
+"""`Record`, the data that a model holds, and the JSON model file that stores it."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -21,7 +21,7 @@ from logitkit.design.spec.target import Roles, Target
 from logitkit.design.spec.terms import DesignSpec
 from logitkit.options import FitOptions
 
-# The methods whose estimates are those of maximum likelihood, or stand in for them.
+# Maximum likelihood, and the methods that replace it under separation.
 MAXIMA = ("ml", "firth", "partial_ridge")
 FORMAT = "logitkit-model"
 # Version 2 only added fields, whose defaults give the behaviour of version 1.
@@ -34,7 +34,7 @@ def penalty_name(l1_ratio: float) -> str:
 
 
 class Sparse(Struct, frozen=True, rename={"indices": "places"}, forbid_unknown_fields=True):
-    """A list of so many values, all zero but for these."""
+    """A list of `size` values, of which only the non-zero ones are stored."""
 
     size: Annotated[int, Meta(ge=0, lt=2**31)]
     indices: list[Annotated[int, Meta(ge=0)]]
@@ -49,7 +49,7 @@ class Sparse(Struct, frozen=True, rename={"indices": "places"}, forbid_unknown_f
 
 
 class Equation(Struct, frozen=True, forbid_unknown_fields=True):
-    """One linear predictor: its intercept or thresholds, then the recipe's columns."""
+    """One linear predictor: its intercept or thresholds, then the design matrix's columns."""
 
     outcome: int | None  # Its class, where there are several equations.
     estimates: list[float | None] | Sparse
@@ -67,16 +67,16 @@ class Equation(Struct, frozen=True, forbid_unknown_fields=True):
         limits: Floats | None = None,
         separated: Iterable[tuple[int, float]] = (),
     ) -> "Equation":
-        """NaN stands for undefined."""
+        """Build an equation from arrays, in which NaN means undefined."""
         indices = np.flatnonzero(estimates)
         is_sparse = 4 * len(indices) < len(estimates) and np.isfinite(estimates).all()
         return cls(
             outcome,
             Sparse(len(estimates), indices.tolist(), estimates[indices].tolist())
             if is_sparse
-            else _listed(estimates),
-            None if errors is None or np.isnan(errors).all() else _listed(errors),
-            None if limits is None else (_listed(limits[0]), _listed(limits[1])),
+            else _nan_to_none(estimates),
+            None if errors is None or np.isnan(errors).all() else _nan_to_none(errors),
+            None if limits is None else (_nan_to_none(limits[0]), _nan_to_none(limits[1])),
             [(term, p if isfinite(p) else None) for term, p in separated],
         )
 
@@ -91,7 +91,7 @@ class Equation(Struct, frozen=True, forbid_unknown_fields=True):
         return np.array(self.std_errors or [None] * len(self.estimates), dtype=float)
 
 
-def _listed(values: Floats) -> list[float | None]:
+def _nan_to_none(values: Floats) -> list[float | None]:
     return [value if isfinite(value) else None for value in values.tolist()]
 
 
@@ -157,7 +157,7 @@ class Validation(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Check(Struct, frozen=True, forbid_unknown_fields=True):
-    """A flaw that no fit can settle."""
+    """A problem in the data that fitting cannot resolve."""
 
     check: str
     column: str | None
@@ -174,7 +174,7 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # The upper triangle of R, where R'R is the covariance of all the equations' estimates.
     # This and the next leave out the shifts.
     covariance_root: list[float] | None = None
-    # With aliased terms, a change in those estimates that no training row would show.
+    # With aliased terms, a change in those estimates that leaves every training row's eta as it is.
     undetermined: list[float] | None = None
     statistics: Statistics
     scaling: str | None = None  # How the columns were scaled for the penalty.
@@ -241,7 +241,7 @@ class _File(msgspec.Struct):
 
 
 def schema() -> dict[str, Any]:
-    """The JSON Schema of the current format."""
+    """Return the JSON Schema of the current format."""
     fields: dict[str, Any] = {"format": Literal[FORMAT], "format_version": Literal[FORMAT_VERSION]}
     fields |= {"written_by": str, "model": Record}
     described = msgspec.json.schema(msgspec.defstruct("ModelFile", [*fields.items()]))

@@ -1,4 +1,4 @@
-"""Probabilities for new rows."""
+"""Compute a model's linear predictors and probabilities for new rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -29,7 +29,7 @@ class Scorer:
         self.linear_predictors = LinearPredictors(self.transform, self.coef)
 
     def spread_out(self, values: Floats) -> tuple[Floats, Floats]:
-        """From (r, equations, terms) to intercepts (r, m) and coefficients (r, k, p)."""
+        """Split (r, equations, terms) into intercepts (r, m) and coefficients (r, k, p)."""
         full = np.zeros((len(values), self.model_type.n_etas, values.shape[2]))
         full[:, [equation.outcome or 0 for equation in self._record.equations]] = values
         return split_terms(full, self._spec.n_columns, self.model_type.n_intercepts)
@@ -49,9 +49,9 @@ class Scorer:
         size = _BLOCK_CELLS // self.model_type.n_etas
         values = map_rows(lambda block: of_eta(eta(block), self.intercepts).T, columns.n_rows, size)
         if np.isnan(values.sum()):
-            where = columns.name_rows(is_lost := np.isnan(values.sum(axis=1)))
+            where = columns.name_rows(overflows := np.isnan(values.sum(axis=1)))
             message = f"The values in {where} are so large that scores overflow."
-            raise BadRows(message, is_lost.nonzero()[0], None, "its values overflow the score")
+            raise BadRows(message, overflows.nonzero()[0], None, "its values overflow the score")
         return values
 
     def eta(self, columns: Columns, rows: Prepared | None = None) -> Callable[[slice], Floats]:
@@ -62,7 +62,7 @@ class Scorer:
         return None if known is None else known.filled(columns.numbers[known.column])
 
     def at_typical_row(self, varied: Mapping[str, Floats]) -> Floats:
-        """Probabilities as some numbers vary, the others being medians and labels the commonest."""
+        """Return probabilities as some columns vary, with the others at their median or mode."""
         n = len(next(iter(varied.values())))
         read: list[Column] = [
             NumericColumn(
@@ -71,9 +71,8 @@ class Scorer:
             for known in filter(None, (*self._spec.numbers, self._offset))
         ]
         for known in self._spec.categoricals:
-            read.append(
-                CategoricalColumn(known.column, np.full(n, np.argmax(known.shares)), known.levels)
-            )
+            codes = np.full(n, np.argmax(known.shares))
+            read.append(CategoricalColumn(known.column, codes, known.levels))
         return self.probabilities(Columns.of(n, read))
 
     def inputs(self, names: Sequence[str], hint: str) -> tuple[list[str], list[str]]:

@@ -1,4 +1,4 @@
-"""What a model's summary says. `layout` sets it as text or HTML."""
+"""The content of a model's summary, which `layout` renders as text or HTML."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ _SCALINGS: dict[str | None, str] = {
 def summarise(
     record: Record, coefficients: pl.DataFrame, max_rows: int = _MAX_ROWS
 ) -> list[Section]:
-    accounts = {
+    writers = {
         "Penalty": _penalty_lines,
         "Selection": _selection_lines,
         "Fit": _fit_lines,
@@ -55,7 +55,7 @@ def summarise(
         Section(_title(record), [class_counts(record, record.statistics.n, record.target.totals)]),
         Section("Separation", list(_separation_lines(record))),
         *_coefficient_sections(record, coefficients, max_rows),
-        *(Section(heading, list(lines(record))) for heading, lines in accounts.items()),
+        *(Section(heading, list(lines(record))) for heading, lines in writers.items()),
         Section("Checks", [check.message for check in all_checks(record)][:max_rows]),
     ]
     return [section for section in sections if section.parts]
@@ -65,7 +65,7 @@ def _title(record: Record) -> str:
     name, classes = record.target.name, record.target.classes
     if record.roles.trials:
         return f"Logistic regression of {name} out of {record.roles.trials}: the odds of an event"
-    without_equation = set(range(len(classes))) - {own.outcome for own in record.equations}
+    without_equation = set(range(len(classes))) - {each.outcome for each in record.equations}
     return record.model_type.title(name, classes, min(without_equation, default=None))
 
 
@@ -97,11 +97,9 @@ def _coefficient_sections(record: Record, table: pl.DataFrame, max_rows: int) ->
     shown = table.head(max_rows)
     heading = record.model_type.equation_heading
     has_classes = "class" in table.columns
-    for part in shown.partition_by("class") if has_classes else [shown]:
-        rows = list(map(_row, part.to_dicts()))
-        yield Section(
-            f"{heading} {part['class'][0]!r}" if has_classes else "", [Grid(header, rows)]
-        )
+    for group in shown.partition_by("class") if has_classes else [shown]:
+        title = f"{heading} {group['class'][0]!r}" if has_classes else ""
+        yield Section(title, [Grid(header, list(map(_row, group.to_dicts())))])
     if len(shown) < len(table):
         rest = counted(len(table) - len(shown), "more coefficient")
         yield Section("", [f"Not shown: {rest}. coefficients() and --json give them all."])
@@ -223,7 +221,7 @@ def _validation_lines(record: Record) -> Iterator[str | Grid]:
 
 
 def _description_lines(record: Record) -> Iterator[str]:
-    return islice((f"{name}: {own}" for name, own in record.descriptions.items()), _MAX_ROWS)
+    return islice((f"{name}: {text}" for name, text in record.descriptions.items()), _MAX_ROWS)
 
 
 def _data_lines(record: Record) -> Iterator[str]:
@@ -246,29 +244,29 @@ def _data_lines(record: Record) -> Iterator[str]:
             "it if the rows are independent, or name it in categorical to make it a term."
         )
     inputs: list[NumericInput | CategoricalInput] = [*spec.categoricals, *spec.numbers]
-    accounts = [
-        _account(known, spec)
+    lines = [
+        _describe_input(known, spec)
         for known in inputs
         if known.n_missing or (isinstance(known, CategoricalInput) and known.kind != "yes_no")
     ]
-    accounts += [
-        f"{own.name}: compared with values up to {own.labels[0][3:].partition(',')[0]}."
-        for own in spec.numerics.values()
-        if own.labels
+    lines += [
+        f"{factor.name}: compared with values up to {factor.labels[0][3:].partition(',')[0]}."
+        for factor in spec.numerics.values()
+        if factor.labels
     ]
-    accounts += [f"{known.column}: in days." for known in spec.numbers if known.kind != "number"]
-    yield from accounts[:_MAX_ROWS]
+    lines += [f"{known.column}: in days." for known in spec.numbers if known.kind != "number"]
+    yield from lines[:_MAX_ROWS]
 
 
-def _account(known: NumericInput | CategoricalInput, spec: DesignSpec) -> str:
+def _describe_input(known: NumericInput | CategoricalInput, spec: DesignSpec) -> str:
     if known.column not in spec.value_columns:
         return f"{known.column}: {known.n_missing:,} missing. Only whether it is missing is used."
     if isinstance(known, CategoricalInput):
-        return _label_account(known, spec)
-    return _number_account(known, spec)
+        return _describe_categorical(known, spec)
+    return _describe_numeric(known, spec)
 
 
-def _label_account(known: CategoricalInput, spec: DesignSpec) -> str:
+def _describe_categorical(known: CategoricalInput, spec: DesignSpec) -> str:
     account = f"{known.column}: {counted(len(known.levels), 'level')}"
     if known.column in spec.references:
         account += f", compared with {spec.references[known.column]!r}"
@@ -287,7 +285,7 @@ def _label_account(known: CategoricalInput, spec: DesignSpec) -> str:
     return account + "."
 
 
-def _number_account(known: NumericInput, spec: DesignSpec) -> str:
+def _describe_numeric(known: NumericInput, spec: DesignSpec) -> str:
     factors = spec.numerics.values()
     marker = next((f.name for f in factors if f.columns == [Missing(known.column)]), None)
     median = count(known.typical)

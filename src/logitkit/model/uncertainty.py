@@ -1,4 +1,4 @@
-"""The covariance of a model's estimates, and the intervals that it puts on probabilities."""
+"""A model's stored covariance, and confidence intervals for its predicted probabilities."""
 
 from math import isqrt
 
@@ -15,27 +15,27 @@ from logitkit.design.spec.expressions import Prepared
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
 
-MAX_KEPT = 600  # Coefficients: a model holds half their square.
-UNDETERMINED = 1e-6
+MAX_COVARIANCE_SIZE = 600  # In coefficients. A model file holds half their square.
+UNDETERMINED = 1e-6  # A quantity is not estimable if it changes this much along a null vector.
 _BLOCK_CELLS = 2**17
 
 
-def packed(root: Floats) -> list[float]:
-    """The upper triangle, by rows, of a square R with the same R'R."""
+def pack_root(root: Floats) -> list[float]:
+    """Return the upper triangle, by rows, of a square R with the same R'R."""
     size = root.shape[1]
     triangle = np.asarray(np.linalg.qr(np.vstack([root, np.zeros((size, size))]), "r"))
     return triangle[np.triu_indices(size)].tolist()
 
 
 def stored_root(record: Record, purpose: str) -> Floats:
-    """Return (r, equations, terms). Shifts have columns of zeros."""
+    """Return the covariance's root (r, equations, terms). Shifts have columns of zeros."""
     if record.covariance_root is None:
         if record.statistics.cov is None or not record.statistics.converged:
             reason = "this model has no standard errors"
         elif not isinstance(record.model_type, Family):
             reason = "this model's equations were fitted separately"
         else:
-            reason = f"a model keeps it for at most {MAX_KEPT} coefficients"
+            reason = f"a model keeps it for at most {MAX_COVARIANCE_SIZE} coefficients"
         raise InputError(f"For {purpose}, the covariance of the estimates is needed, but {reason}.")
     size = isqrt(2 * len(record.covariance_root))
     root = np.zeros((size, size))
@@ -50,7 +50,7 @@ def _with_shifts(record: Record, rows: Floats) -> Floats:
 
 
 def with_undetermined(record: Record, root: Floats) -> Floats:
-    """Add a last row along which any quantity that the data determine does not change."""
+    """Append the design's null vector as a last row. No estimable quantity changes along it."""
     if record.undetermined is None:
         return np.concatenate([root, np.zeros((1, *root.shape[1:]))])
     return np.concatenate([root, _with_shifts(record, np.array([record.undetermined]))])
@@ -59,41 +59,40 @@ def with_undetermined(record: Record, root: Floats) -> Floats:
 def probability_limits(
     record: Record, scorer: Scorer, columns: Columns, rows: Prepared, level: float
 ) -> tuple[Floats, Floats]:
-    """By the delta method on each class's log-odds against the others, so limits stay in (0, 1)."""
+    """Use the delta method on each class's log-odds against the rest, so limits stay in (0, 1)."""
     intercepts, coef = scorer.spread_out(
         with_undetermined(record, stored_root(record, "intervals on probabilities"))
     )
     family: Family = scorer.model_type  # type: ignore[assignment]
-    r = len(coef)
-    k = family.n_etas
+    r, k = len(coef), family.n_etas
     is_binary = family.n_classes == 2
     z = critical_value(level, record.statistics.df)
     eta = scorer.eta(columns, rows)
     changes = LinearPredictors(scorer.transform, coef.reshape(r * k, -1)).of(columns, None, rows)
 
     def of_block(block: slice) -> Floats:
-        own = eta(block)
+        block_eta = eta(block)
         by_eta = changes(block).reshape(r, k, -1)
-        logs = family.log_probabilities(own.copy(), scorer.intercepts)
-        limits = np.empty((own.shape[1], 2, family.n_classes))
-        for label in range(is_binary, family.n_classes if own.size else 0):
+        log_proba = family.log_probabilities(block_eta.copy(), scorer.intercepts)
+        limits = np.empty((block_eta.shape[1], 2, family.n_classes))
+        for index in range(is_binary, family.n_classes if block_eta.size else 0):
             # These residuals are the derivatives of the class's log-probability, negated.
-            at = family.likelihood(
-                own.copy(), scorer.intercepts, np.full(own.shape[1], label), None
+            likelihood = family.likelihood(
+                block_eta.copy(), scorer.intercepts, np.full(block_eta.shape[1], index), None
             )
-            log_rest = np.logaddexp.reduce(np.delete(logs, label, axis=0))
+            log_rest = np.logaddexp.reduce(np.delete(log_proba, index, axis=0))
             rest = np.maximum(np.exp(log_rest), 1e-260)
-            slopes = np.einsum("rkn,kn->rn", by_eta, at.residuals / rest)
-            slopes += intercepts.dot(at.intercept_residuals() / rest)
-            margin = z * np.sqrt(np.einsum("rn,rn->n", slopes[:-1], slopes[:-1]))
-            margin[np.abs(slopes[-1]) > UNDETERMINED] = np.nan
-            odds_against = np.exp(log_rest - logs[label] + [[1], [-1]] * margin)
-            limits[..., label] = 1 / (1 + odds_against).T
+            gradients = np.einsum("rkn,kn->rn", by_eta, likelihood.residuals / rest)
+            gradients += intercepts.dot(likelihood.intercept_residuals() / rest)
+            margin = z * np.sqrt(np.einsum("rn,rn->n", gradients[:-1], gradients[:-1]))
+            margin[np.abs(gradients[-1]) > UNDETERMINED] = np.nan
+            odds_against = np.exp(log_rest - log_proba[index] + [[1], [-1]] * margin)
+            limits[..., index] = 1 / (1 + odds_against).T
             if is_binary:
                 limits[:, ::-1, 0] = 1 / (1 + 1 / odds_against).T
         return limits
 
     limits = map_rows(of_block, columns.n_rows, _BLOCK_CELLS // (r * k) + 1)
     for column in rows.missing.keys() & record.spec.shifted:
-        limits[rows.missing[column]] = np.nan  # The errors know nothing of the value that it lacks.
+        limits[rows.missing[column]] = np.nan  # The covariance ignores the missing value.
     return limits[:, 0], limits[:, 1]
