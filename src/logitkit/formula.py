@@ -1,4 +1,7 @@
-"""Read a formula into terms. Only formulaic's parser is used: its evaluator would run any code."""
+"""Parse a model formula into terms and factors, with limits on its size.
+
+Only formulaic's parser is used, because its evaluator would run arbitrary code.
+"""
 
 import ast
 import keyword
@@ -48,7 +51,7 @@ class ParsedFactor:
         return cls(name, ast.Name(name))
 
     @classmethod
-    def marker(cls, column: str) -> "ParsedFactor":
+    def missing_indicator(cls, column: str) -> "ParsedFactor":
         return cls(f"missing({column})", ast.Call(ast.Name("missing"), [ast.Name(column)], []))
 
     @classmethod
@@ -59,11 +62,9 @@ class ParsedFactor:
 @dataclass(frozen=True, slots=True)
 class Formula:
     response: ParsedFactor
-    terms: list[
-        tuple[ParsedFactor, ...]
-    ]  # Main effects first, then interactions by degree, as in R.
+    terms: list[tuple[ParsedFactor, ...]]  # Main effects, then interactions by degree, as in R.
     intercept: bool = True
-    written: Sequence[ParsedFactor] = ()  # Including those that are only removed.
+    written: Sequence[ParsedFactor] = ()  # Every factor in the text, even if only subtracted.
     has_dot: bool = False
 
     def factors(self) -> Iterator[ParsedFactor]:
@@ -72,30 +73,29 @@ class Formula:
 
 @lru_cache(16)  # A simulation fits one formula many times, and parsing is a third of a small fit.
 def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
-    """`columns` are those that a dot stands for."""
+    """Parse a formula in which a dot stands for `columns`."""
     from formulaic.parser import DefaultFormulaParser
 
-    check_length(text)
-    check_text(plain := encoded(text, reads_r=True))
+    _check_length(text)
+    _check_complexity(plain := encoded(text, reads_r=True))
     try:
         parser = DefaultFormulaParser()
         context = {"__formulaic_variables_available__": [*map(identifier_of, columns)]}
         lexed = list(parser.get_tokens_from_formula(plain, context=context))
         for token in lexed:  # The parser tells factors apart by their text alone.
             is_name = token.kind.value == "name"
-            token.token = (
-                identifier_of(decoded_name(token.token)) if is_name else decoded(token.token)
-            )
-        check_expansion(tree := parser.get_ast_from_tokens(lexed, context=context), len(columns))
+            old = token.token
+            token.token = identifier_of(decoded_name(old)) if is_name else decoded(old)
+        _check_expansion(tree := parser.get_ast_from_tokens(lexed, context=context), len(columns))
         parsed = parser.get_terms_from_ast(tree, context=context)
         tokens = [(token.token, token.kind.value) for token in lexed]
     except InputError:
         raise
     except RecursionError as error:
-        raise too_deep() from error
+        raise _nesting_error() from error
     except Exception as error:  # The parser has no one kind of error for bad text.
-        said = f"{error.msg} in {error.text}" if isinstance(error, SyntaxError) else str(error)
-        reason = (decoded(said) or type(error).__name__).splitlines()[0].rstrip(".")
+        message = f"{error.msg} in {error.text}" if isinstance(error, SyntaxError) else str(error)
+        reason = (decoded(message) or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(
             f"Cannot read the formula: {reason}. Write it like 'y ~ age + C(group)', with "
             "backquotes around names that hold spaces or signs, and comparisons inside I()."
@@ -115,23 +115,22 @@ def parse_formula(text: str, columns: tuple[str, ...]) -> Formula:
     if ("in", "operator") in tokens:
         raise InputError("In place of a %in% b, write a:b, or b / a for a term of b as well.")
     _check_intercept(tokens)
-    responses = [factor for term in left for factor in _pieces(term)]
+    responses = [factor for term in left for factor in _factors_of(term)]
     if len(responses) != 1:
         raise InputError("The left side of a formula must be one column, or one I(...) expression.")
-    terms = [_pieces(term) for term in right]
+    terms = [_factors_of(term) for term in right]
     written = [
         ParsedFactor.column(decoded_name(name)) if kind == "name" else ParsedFactor.expression(name)
         for name, kind in tokens
         if kind in ("name", "python")
     ]
     has_dot = any(name.endswith(".") and kind == "operator" for name, kind in tokens)
-    return Formula(
-        responses[0], sorted(filter(None, terms), key=len), () in terms, written, has_dot
-    )
+    ordered = sorted(filter(None, terms), key=len)
+    return Formula(responses[0], ordered, () in terms, written, has_dot)
 
 
 def _check_intercept(tokens: list[tuple[str, str]]) -> None:
-    """R would remove the intercept here, and the parser would keep it."""
+    """Refuse a -1 in parentheses, where R removes the intercept but the parser keeps it."""
     depth = 0
     for (sign, kind), following in pairwise(tokens):
         depth += (kind == "context") * (1 if sign in "([" else -1)
@@ -139,7 +138,7 @@ def _check_intercept(tokens: list[tuple[str, str]]) -> None:
             raise InputError("Remove the intercept outside any parentheses, as in 'y ~ x + z - 1'.")
 
 
-def _pieces(term: Any) -> tuple[ParsedFactor, ...]:
+def _factors_of(term: Any) -> tuple[ParsedFactor, ...]:
     factors = []
     for factor in term.factors:
         if factor.eval_method.value == "lookup":
@@ -169,19 +168,15 @@ def _parse_expression(text: str) -> ast.expr:
         raise InputError(f"Cannot read {text} in the formula: {error}.") from error
     level = [tree]
     for _ in range(2 * MAX_DEPTH):
-        level = [
-            child
-            for node in level
-            for child in ast.iter_child_nodes(node)
-            if isinstance(child, ast.expr)
-        ]
+        children = (child for node in level for child in ast.iter_child_nodes(node))
+        level = [child for child in children if isinstance(child, ast.expr)]
     if level:
-        raise too_deep()
+        raise _nesting_error()
     return tree
 
 
 def encoded(text: str, reads_r: bool = False) -> str:
-    """With a plain identifier for each name. If it `reads_r`, also with Python's operators."""
+    """Replace each name with a plain identifier. With `reads_r`, also translate R's operators."""
     are_calls: list[bool] = []
 
     def replaced(token: re.Match[str]) -> str:
@@ -207,12 +202,12 @@ def decoded_name(identifier: str) -> str:
 
 
 def decoded(text: str) -> str:
-    """With backquotes around the names that need them."""
-    return _ENCODED.sub(lambda own: f"`{decoded_name(own[0]).replace('`', '``')}`", text)
+    """Restore the names in `text`, with backquotes around those that need them."""
+    return _ENCODED.sub(lambda match: f"`{decoded_name(match[0]).replace('`', '``')}`", text)
 
 
 def identifier_of(name: str) -> str:
-    """The name itself, if Python and the parser would both leave it as it is."""
+    """Hex-encode a name, unless both Python and the parser would leave it unchanged."""
     is_word = re.fullmatch(r"[^\W\d]\w*", name) and name.isidentifier()
     is_changed = normalize("NFKC", name) != name or keyword.iskeyword(name) or _ENCODED.search(name)
     if is_word and not is_changed:
@@ -220,7 +215,7 @@ def identifier_of(name: str) -> str:
     return f"_quoted_{name.encode(errors='surrogatepass').hex()}_"
 
 
-def check_length(text: str, n_operators: int = 0) -> None:
+def _check_length(text: str, n_operators: int = 0) -> None:
     if len(text) > MAX_LENGTH or n_operators > MAX_WRITTEN_TERMS:
         raise InputError(
             f"A formula may have {MAX_LENGTH:,} characters and {MAX_WRITTEN_TERMS:,} operators. "
@@ -228,24 +223,24 @@ def check_length(text: str, n_operators: int = 0) -> None:
         )
 
 
-def check_text(text: str) -> None:
-    """Its names must hold no signs."""
-    check_length("", sum(map(text.count, "+-*:/")))
+def _check_complexity(text: str) -> None:
+    """Limit the operators and the nesting of `text`, whose names must already be encoded."""
+    _check_length("", sum(map(text.count, "+-*:/")))
     depth = 0
     for character in text:
         depth += (character in "([{") - (character in ")]}")
         if depth > MAX_DEPTH:
-            raise too_deep()
+            raise _nesting_error()
 
 
-def too_deep() -> InputError:
+def _nesting_error() -> InputError:
     return InputError(
         f"A formula may nest {MAX_DEPTH} levels deep. Compute part of it as a column."
     )
 
 
-def check_expansion(tree: Any, n_columns: int) -> None:
-    """Bound the products that formulaic would form. The walk is a loop, as sums can be long."""
+def _check_expansion(tree: Any, n_columns: int) -> None:
+    """Limit the number of products that formulaic would form. Long sums rule out recursion."""
     sizes: dict[int, int] = {}
     nodes = [tree]
     for node in nodes:

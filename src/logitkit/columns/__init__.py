@@ -1,1 +1,1 @@
-"""The types of columns: from stored values to numbers and categories."""
+"""Infer the type of each column, and convert its stored values to numbers or levels."""

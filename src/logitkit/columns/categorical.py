@@ -1,4 +1,4 @@
-"""Categories and classes: which spellings mean the same label, and the labels' order."""
+"""Read categorical columns: merge the spellings of each level, order the levels, and find one."""
 
 import re
 from collections import defaultdict
@@ -16,42 +16,41 @@ from logitkit.columns import number_text
 from logitkit.columns.raw import FEW_ROWS, RawColumn
 from logitkit.columns.types import TRUTHS, CategoricalColumn, LabelKind, check_readable
 
-_PAIRS = ({"yes", "no"}, {"true", "false"}, {"y", "n"}, {"t", "f"})
+_YES_NO_PAIRS = ({"yes", "no"}, {"true", "false"}, {"y", "n"}, {"t", "f"})
 _CASELESS = {"yes", "no", "true", "false"}
 _SMALL_RANGE = 1000
-_BROKEN_CELL = re.compile(r"#(REF!|NAME\?|SPILL!|CALC!|GETTING_DATA)")
+_SPREADSHEET_ERROR = re.compile(r"#(REF!|NAME\?|SPILL!|CALC!|GETTING_DATA)")
 
 
-def as_spelled(cells: RawColumn) -> CategoricalColumn:
-    """Number a column's distinct values. Nothing is merged, and only nulls are missing."""
-    check_readable(cells)
-    series = cells.series.fill_nan(None) if cells.series.dtype.is_float() else cells.series
+def factorize(raw: RawColumn) -> CategoricalColumn:
+    """Encode a column's distinct values. Nothing is merged, and only nulls are missing."""
+    check_readable(raw)
+    series = raw.series.fill_nan(None) if raw.series.dtype.is_float() else raw.series
     if series.dtype == pl.Duration:
         series = series.dt.to_string("polars")
     kind: LabelKind = "number" if series.dtype.is_numeric() else "text"
     if series.dtype == pl.Boolean:
-        labels, codes = ["False", "True"], series
+        levels, codes = ["False", "True"], series
     elif isinstance(series.dtype, pl.Enum):
-        labels = series.dtype.categories.to_list()
+        levels = series.dtype.categories.to_list()
         codes = series.to_physical()
     elif len(series) <= FEW_ROWS and (series.dtype == pl.String or series.dtype.is_integer()):
         values = series.to_list()
-        indices = {
-            value: at for at, value in enumerate(dict.fromkeys(v for v in values if v is not None))
-        }
+        seen = dict.fromkeys(value for value in values if value is not None)
+        indices = {value: index for index, value in enumerate(seen)}
         numbered = np.array([indices.get(value, -1) for value in values], dtype=np.int32)
-        return CategoricalColumn(cells.name, numbered, list(map(str, indices)), kind)
+        return CategoricalColumn(raw.name, numbered, list(map(str, indices)), kind)
     elif series.dtype.is_numeric():
-        return _numbers_as_spelled(cells.name, series)
+        return _factorize_numbers(raw.name, series)
     else:
         categories = pl.Categories.random()
         coded = series.cast(pl.String).cast(pl.Categorical(categories))
         distinct = coded.unique().drop_nulls()
-        labels = [""] * (int(distinct.to_physical().to_numpy().max(initial=0)) + 1)
+        levels = [""] * (int(distinct.to_physical().to_numpy().max(initial=0)) + 1)
         for code, label in zip(distinct.to_physical(), distinct, strict=True):
-            labels[code] = label
+            levels[code] = label
         codes = coded.to_physical()
-    return CategoricalColumn(cells.name, _as_array(codes), labels, kind)
+    return CategoricalColumn(raw.name, _as_array(codes), levels, kind)
 
 
 def _as_array(codes: pl.Series) -> Integers:
@@ -60,7 +59,7 @@ def _as_array(codes: pl.Series) -> Integers:
     return codes.to_numpy().astype(np.int32, copy=False)
 
 
-def _numbers_as_spelled(name: str, series: pl.Series) -> CategoricalColumn:
+def _factorize_numbers(name: str, series: pl.Series) -> CategoricalColumn:
     if series.dtype.is_integer() and series.count():
         low, high = int(str(series.min())), int(str(series.max()))
         if high - low < min(_SMALL_RANGE, len(series)) and abs(low) < 2**31:
@@ -72,71 +71,73 @@ def _numbers_as_spelled(name: str, series: pl.Series) -> CategoricalColumn:
 
 
 def read_categorical(
-    cells: RawColumn, case: str | None = None, is_target: bool = False
+    raw: RawColumn, case: str | None = None, is_target: bool = False
 ) -> CategoricalColumn:
-    """Merge the spellings of each label, and sort: by declared order, value or code point."""
-    spelled = as_spelled(cells)
-    counts = spelled.totals(cells.counts)[:-1]
+    """Merge the spellings of each level, and sort by declared order, value or code point."""
+    spelled = factorize(raw)
+    counts = spelled.totals(raw.counts)[:-1]
     present = {tidy(label) for label, count in zip(spelled.levels, counts, strict=True) if count}
     codes = {label for label in present if label.lower() in number_text.MISSING_CODES}
-    kind = _kind(present - codes, cells.decimal)
+    kind = _kind(present - codes, raw.decimal)
     markers = missing_markers(kind) | (number_text.MISSING_LABELS if is_target else frozenset())
-    missing_values = _missing_values(cells, present - codes, codes, kind)
-    for broken in sorted(filter(_BROKEN_CELL.fullmatch, present.difference(missing_values))):
+    missing_values = _missing_values(raw, present - codes, codes, kind)
+    for broken in sorted(filter(_SPREADSHEET_ERROR.fullmatch, present.difference(missing_values))):
         row = int(np.argmax(spelled.codes == [*map(tidy, spelled.levels)].index(broken)))
         raise InputError(
-            f"{cells.where(row)}, which is a spreadsheet's error. Correct it, or name it in "
+            f"{raw.where(row)}, which is a spreadsheet's error. Correct it, or name it in "
             "missing_values."
         )
-    missing_keys = {matching_key(own, kind, case == "merge") for own in missing_values}
+    missing_keys = {matching_key(text, kind, case == "merge") for text in missing_values}
 
     groups: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     keys = []
     for label, count in zip(map(tidy, spelled.levels), counts, strict=True):
         key = matching_key(label, kind, case == "merge") if count else ""
-        is_label = count and label.lower() not in markers and key not in missing_keys
-        keys.append(key if is_label else "")
-        if is_label:
+        is_level = count and label.lower() not in markers and key not in missing_keys
+        keys.append(key if is_level else "")
+        if is_level:
             groups[key][key if kind == "number" else label] += count
     names = {key: _spelling(key, spellings) for key, spellings in groups.items()}
     if case is None:
-        _check_case(cells.name, list(names.values()))
+        _check_case(raw.name, list(names.values()))
 
     order = list(names)
-    if cells.series.dtype != pl.Enum:
-        ranks: dict[str, Any] = {"number": Decimal, "yes_no": str, "text": names.get}
-        order.sort(key=ranks[kind])
+    if raw.series.dtype != pl.Enum:
+        sort_keys: dict[str, Any] = {"number": Decimal, "yes_no": str, "text": names.get}
+        order.sort(key=sort_keys[kind])
     indices = {key: index for index, key in enumerate(order)}
     recoded = spelled.recoded([indices.get(key, -1) for key in keys])
     written = (label.strip(" ") for label, key in zip(spelled.levels, keys, strict=True) if key)
     others = [] if kind == "number" else sorted(set(written).difference(names.values()))
-    return CategoricalColumn(
-        cells.name, recoded, [names[key] for key in order], kind, others, missing_values
-    )
+    levels = [names[key] for key in order]
+    return CategoricalColumn(raw.name, recoded, levels, kind, others, missing_values)
 
 
 def _missing_values(
-    cells: RawColumn, present: set[str], codes: set[str], kind: LabelKind
+    raw: RawColumn, present: set[str], codes: set[str], kind: LabelKind
 ) -> list[str]:
-    """R writes a gap as NA, and SAS and Stata as a dot. Naming no codes keeps both as labels."""
-    named = cells.missing_values
+    """Add R's NA, and the dot of SAS and Stata, to the missing values that the user named.
+
+    If the user named an empty list, both remain levels.
+    """
+    named = raw.missing_values
     if kind == "number" or (named is not None and not named):
         return [*(named or ())]
     others = present - {"NA", ""}
-    n_codes = sum(len(own) == 2 and own.isalpha() and own.isupper() for own in others)
+    n_codes = sum(len(text) == 2 and text.isalpha() and text.isupper() for text in others)
     is_namibia = 4 * n_codes > 3 * len(others)
     return [*(named or ()), *sorted({".", *codes}), *["NA"] * (kind == "text" and not is_namibia)]
 
 
-def read_groups(cells: RawColumn) -> CategoricalColumn:
-    """Codes alone, as there may be millions. Whole numbers need no look at their spelling."""
-    series = cells.series
+def read_clusters(raw: RawColumn) -> CategoricalColumn:
+    """Encode clusters without level names, as there may be millions. Integers are just ranked."""
+    series = raw.series
     if series.dtype == pl.String and series.str.contains("^[1-9][0-9]{0,17}$|^0$").all():
         series = series.cast(pl.Int64)
     if series.dtype.is_integer():
         codes = (series.rank("dense").cast(pl.Int32) - 1).fill_null(-1)
-        return CategoricalColumn(cells.name, codes.to_numpy(), [])
-    return CategoricalColumn(cells.name, read_categorical(cells, "keep").codes, [])
+        return CategoricalColumn(raw.name, codes.to_numpy(), [])
+    return CategoricalColumn(raw.name, read_categorical(raw, "keep").codes, [])
 
 
 def tidy(label: str) -> str:
@@ -144,14 +145,14 @@ def tidy(label: str) -> str:
 
 
 def missing_markers(kind: LabelKind) -> frozenset[str]:
-    """In other text, most markers could be labels. Each column adds its own `missing_values`."""
+    """Return the markers common to all columns of a kind. In text, most could be real levels."""
     if kind == "number":
         return number_text.MISSING_NUMBERS
     return number_text.MISSING_LABELS if kind == "yes_no" else frozenset({""})
 
 
 def matching_key(label: str, kind: LabelKind, ignore_case: bool) -> str:
-    """Two tidy labels are the same if their keys are."""
+    """Return a key that is equal for tidied labels that name the same level."""
     if kind == "number":
         return canonical_number(label) or label
     label = label.translate(number_text.FROM_FULL_WIDTH)
@@ -169,27 +170,27 @@ def canonical_number(label: str) -> str | None:
 
 def _kind(present: set[str], decimal: str | None) -> LabelKind:
     words = {label.casefold() for label in present} - number_text.MISSING_LABELS
-    if words and any(words <= pair for pair in _PAIRS):
+    if words and any(words <= pair for pair in _YES_NO_PAIRS):
         return "yes_no"
     numbers = [label for label in present if label.lower() not in number_text.MISSING_NUMBERS]
     if decimal != ".":
         numbers = [label.replace(",", ".") for label in numbers]
     if not (numbers and all(map(number_text.is_plain, numbers))):
         return "text"
-    # 1.1 beside 1.10 are codes, such as versions.
+    # If both 1.1 and 1.10 occur, they are codes such as version numbers.
     fractions = [value for value in map(float, numbers) if value % 1 > 0]
     return "number" if len(set(fractions)) == len(fractions) else "text"
 
 
 def _spelling(key: str, spellings: dict[str, float]) -> str:
-    """The spelling that most rows use, or else the key."""
+    """Return the spelling that a majority of rows use, or else the key."""
     commonest = max(spellings, key=spellings.__getitem__)
     return commonest if 2 * spellings[commonest] > sum(spellings.values()) else key
 
 
-def _check_case(name: str, labels: Sequence[str]) -> None:
+def _check_case(name: str, levels: Sequence[str]) -> None:
     by_folded = defaultdict(list)
-    for label in labels:
+    for label in levels:
         by_folded[label.casefold()].append(label)
     if clashes := sorted(sorted(group) for group in by_folded.values() if len(group) > 1):
         raise InputError(
@@ -199,20 +200,20 @@ def _check_case(name: str, labels: Sequence[str]) -> None:
         )
 
 
-def find_label(wanted: object, labels: Sequence[str], kind: LabelKind) -> int | None:
-    """The place of a label that a user has named: 1 finds '1.0', and True finds 'true'."""
+def find_label(wanted: object, levels: Sequence[str], kind: LabelKind) -> int | None:
+    """Return the index of a level that a user named: 1 finds '1.0', and True finds 'true'."""
     text = tidy(str(wanted))
     if kind == "number" and isinstance(wanted, bool | np.bool_):
         text = str(int(wanted))
     for ignore_case in False, True:
-        keys = [matching_key(label, kind, ignore_case) for label in labels]
+        keys = [matching_key(label, kind, ignore_case) for label in levels]
         if keys.count(key := matching_key(text, kind, ignore_case)) == 1:
             return keys.index(key)
-    truths = [truth(label) for label in labels]
+    truths = [truth(label) for label in levels]
     is_flag = None not in truths and truth(text) in truths
     return truths.index(truth(text)) if is_flag else None
 
 
 def truth(label: str) -> int | None:
-    """Yes, true and 1 say the same."""
+    """Return 1 for yes, true or 1, 0 for their opposites, and otherwise None."""
     return TRUTHS.get(label.casefold(), {"0": 0, "1": 1}.get(canonical_number(label) or ""))

@@ -1,4 +1,4 @@
-"""A table as it was stored, before any column is given a meaning."""
+"""Tables and columns as they were stored, before type inference, and checks of column names."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,10 +17,10 @@ FEW_ROWS = 200
 
 
 class ValueCounts(NamedTuple):
-    """How a series of distinct values stands for a longer column."""
+    """The counts that let a series of distinct values summarise a longer column."""
 
-    counts: Floats  # The rows that hold each value.
-    rows: Integers  # The first of them.
+    counts: Floats  # The number of rows with each value.
+    rows: Integers  # The first row with each value.
     n_rows: int
     n_present: int
     n_distinct: int
@@ -34,18 +34,18 @@ class RawColumn:
     ordered: bool = False  # Whether the categories of an Enum are ranked.
     decimal: str | None = "."  # How to read text like 1,234. None if the table gives no clue.
     is_decimal_given: bool = False
-    first_row: int = 0  # If this is a part of the column.
+    first_row: int = 0  # Its offset in the whole column, if this is a partition.
     value_counts: ValueCounts | None = None
     missing_values: Sequence[str] | None = None  # The codes that the user has named, if any.
     # If the file labels numeric codes, the code of each category of the Enum.
     value_codes: Sequence[float] | None = None
 
     def is_near_an_end(self, index: int) -> bool:
-        """Where further header lines, totals and footnotes lie."""
+        """Return whether a row is where extra header lines, totals and footnotes tend to be."""
         return min(row := self.row(index), self.n_rows + 1 - row) <= 3
 
     def coded(self) -> pl.Series:
-        """The numbers that the labels stand for."""
+        """Return the numeric codes behind the value labels."""
         return pl.Series(self.value_codes, dtype=pl.Float64).gather(self.series.to_physical())
 
     @property
@@ -58,7 +58,7 @@ class RawColumn:
 
     @property
     def n_distinct(self) -> int:
-        """Null counts as a value."""
+        """The number of distinct values, counting null as one."""
         return self.series.n_unique() if self.value_counts is None else self.value_counts.n_distinct
 
     @property
@@ -70,34 +70,28 @@ class RawColumn:
         return None if self.value_counts is None else self.value_counts.counts
 
     def count(self, indices: Any) -> int:
-        """The rows that these entries stand for."""
-        return (
-            len(indices)
-            if self.value_counts is None
-            else int(self.value_counts.counts[indices].sum())
-        )
+        """Return the number of rows that these entries of `series` represent."""
+        return len(indices) if self.counts is None else int(self.counts[indices].sum())
 
     def row(self, index: int) -> int:
-        """Counted from 1."""
-        return 1 + (
-            self.first_row + index
-            if self.value_counts is None
-            else int(self.value_counts.rows[index])
-        )
+        """Return the row number, counted from 1, of an entry of `series`."""
+        if self.value_counts is None:
+            return 1 + self.first_row + index
+        return 1 + int(self.value_counts.rows[index])
 
     def where(self, index: int) -> str:
         return f"Column {self.name!r} holds {self.series[index]!r} in row {self.row(index):,}"
 
 
 class Table:
-    names: list[str]  # One may occur twice, as long as it is not read.
-    index_names: Sequence[str] = ()  # Columns that label the rows, and predict only if named.
+    names: list[str]  # A name may occur twice, as long as that column is not read.
+    index_names: Sequence[str] = ()  # Row-index columns, which are predictors only if named.
     descriptions: Mapping[str, str] = {}  # The variable labels of a statistical package.
-    notes: list[str]  # What was guessed in reading it.
-    is_large: bool  # Enough to repay the start of threads.
-    hint = ""  # What may explain a column that is not found.
-    is_whole, first_row = True, 0  # Unless this is a part of the user's table.
-    vectors: Any = None  # A sparse matrix of features that have numbers for names.
+    notes: list[str]  # Guesses made while reading.
+    is_large: bool  # Whether it is large enough to be worth starting threads.
+    hint = ""  # Added to the error message when a column is not found.
+    is_whole, first_row = True, 0  # These differ for a partition of the user's table.
+    vectors: Any = None  # A sparse matrix of numbered features, as in an svmlight file.
     zero_based: bool | None = None  # Whether those count from 0, if the user has said.
 
     def read(
@@ -108,24 +102,24 @@ class Table:
 
 
 class MemoryTable(Table):
-    """Columns that have been read, from one part of a larger table."""
+    """Columns that are already in memory, usually one partition of a larger table."""
 
     is_whole = False
 
-    def __init__(self, n_rows: int, cells: dict[str, RawColumn], first_row: int = 0) -> None:
-        self.n_rows, self.cells, self.first_row = n_rows, cells, first_row
-        self.names = list(cells)
+    def __init__(self, n_rows: int, columns: dict[str, RawColumn], first_row: int = 0) -> None:
+        self.n_rows, self.columns, self.first_row = n_rows, columns, first_row
+        self.names = list(columns)
         self.notes = []
         self.is_large = False
 
     def read(
         self, names: Sequence[str], as_text: Collection[str] = ()
     ) -> tuple[int, list[RawColumn]]:
-        return self.n_rows, [self.cells[name] for name in names]
+        return self.n_rows, [self.columns[name] for name in names]
 
     def from_row(self, first_row: int) -> "MemoryTable":
-        cells = {name: replace(own, first_row=first_row) for name, own in self.cells.items()}
-        return MemoryTable(self.n_rows, cells, first_row)
+        columns = {name: replace(raw, first_row=first_row) for name, raw in self.columns.items()}
+        return MemoryTable(self.n_rows, columns, first_row)
 
 
 def column_names(header: Iterable[object]) -> list[str]:

@@ -1,1 +1,1 @@
-"""From typed columns to the design matrix."""
+"""Build the design matrix: `learn` makes a design spec from the data, and `spec` applies it."""

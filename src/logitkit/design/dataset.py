@@ -1,4 +1,4 @@
-"""The rows of a fit: every column read, and nothing yet learnt from them."""
+"""The data of a fit, before terms are built: typed columns, y, weights, offsets and clusters."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -15,37 +15,35 @@ from logitkit.columns.types import CategoricalColumn, Column, NumericColumn
 from logitkit.core import ModelType, Sums
 from logitkit.core.weights import FrequencyWeights, SamplingWeights
 
-_FEWEST_ROWS = 400
+_MIN_PARTITION_ROWS = 400
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    """A column may be read both ways, if a formula uses it both ways."""
+    """Typed predictor columns. One can be both numeric and categorical, if a formula uses it so."""
 
     n_rows: int
     numbers: dict[str, NumericColumn]
     categoricals: dict[str, CategoricalColumn]
-    row_numbers: Integers | None = None  # Places in the user's table, once rows have been chosen.
+    row_numbers: Integers | None = None  # Indices in the user's table, if this is a subset.
     vectors: Any = None  # A sparse matrix, as in `Table`.
-    first_row: int = 0  # Where `row_numbers` count from, if this is a part of the user's table.
+    first_row: int = 0  # The offset of `row_numbers`, if this is a partition.
 
     @classmethod
     def of(
         cls, n_rows: int, columns: Collection[Column], vectors: Any = None, first_row: int = 0
     ) -> Self:
-        numbers = {column.name: column for column in columns if isinstance(column, NumericColumn)}
-        labels = {
-            column.name: column for column in columns if isinstance(column, CategoricalColumn)
-        }
-        return cls(n_rows, numbers, labels, None, vectors, first_row)
+        numbers = {c.name: c for c in columns if isinstance(c, NumericColumn)}
+        categoricals = {c.name: c for c in columns if isinstance(c, CategoricalColumn)}
+        return cls(n_rows, numbers, categoricals, None, vectors, first_row)
 
     def all(self) -> list[Column]:
         return [*self.numbers.values(), *self.categoricals.values()]
 
     def only(self, names: Collection[str]) -> "Columns":
-        numbers = {name: own for name, own in self.numbers.items() if name in names}
-        labels = {name: own for name, own in self.categoricals.items() if name in names}
-        return replace(self, numbers=numbers, categoricals=labels)
+        numbers = {name: column for name, column in self.numbers.items() if name in names}
+        categoricals = {name: column for name, column in self.categoricals.items() if name in names}
+        return replace(self, numbers=numbers, categoricals=categoricals)
 
     def missing(self) -> dict[str, Mask]:
         return {c.name: mask for c in self.all() if (mask := c.missing) is not None}
@@ -61,20 +59,20 @@ class Columns:
         )
 
     def table_rows(self) -> Integers:
-        """Each row's index in the user's whole table."""
-        own = np.arange(self.n_rows) if self.row_numbers is None else self.row_numbers
-        return own + self.first_row
+        """Return each row's index in the user's whole table."""
+        indices = np.arange(self.n_rows) if self.row_numbers is None else self.row_numbers
+        return indices + self.first_row
 
     def name_rows(self, mask: Mask) -> str:
-        """Say which rows these are, counting from 1 below the header."""
+        """Describe these rows for a message, counting from 1 below the header."""
         rows = np.unique(self.table_rows()[mask])
         return named_rows(rows[:5].tolist(), len(rows))
 
 
 class Trials(NamedTuple):
-    """For rows that are the events or the failures of a row of trials."""
+    """Links rows of events and failures to the binomial (grouped) rows that they came from."""
 
-    units: Integers  # Which row of trials.
+    units: Integers  # The index of the binomial row.
     frequencies: Floats  # That row's own weight.
 
     def frequencies_by_unit(self) -> Floats:
@@ -105,20 +103,20 @@ class Observations:
         return self.declared_weights != "sampling" and bool((weights == weights.round()).all())
 
     def clustered_by(self, codes: Integers) -> Self:
-        """A row with no code is a cluster of its own."""
+        """Set the clusters. A row with a missing code is a cluster of its own."""
         if codes.min(initial=0) < 0:
             codes = np.where(codes < 0, -1 - self.columns.table_rows(), codes)
         return replace(self, clusters=codes)
 
     @property
     def groups(self) -> Integers | None:
-        """Which rows are not independent of each other."""
+        """Codes shared by dependent rows: their clusters, or else their binomial rows."""
         if self.clusters is None and self.trials:
             return self.trials.units + self.columns.first_row
         return self.clusters
 
     def count(self, mask: Mask | None = None) -> int:
-        """How many of the user's rows these are."""
+        """Count the rows of the user's table that these rows came from."""
         if self.trials is not None:
             return len(np.unique(self.trials.units[slice(None) if mask is None else mask]))
         return len(self.y) if mask is None else int(np.count_nonzero(mask))
@@ -136,20 +134,19 @@ class Observations:
 
 
 class Dataset:
-    """`outline` has the form of every part: its model type, its labels, whether it has weights."""
+    """Partitioned observations and their totals. `outline` shows a partition's structure."""
 
     def __init__(self, partitions: Partitions[Observations]) -> None:
         self.partitions = partitions
-        self.outline = (
-            partitions.whole
-            if partitions.is_whole
-            else partitions.first(lambda rows: rows.take(np.arange(0)))
-        )
+        if partitions.is_whole:
+            self.outline = partitions.whole
+        else:
+            self.outline = partitions.first(lambda rows: rows.take(np.arange(0)))
         self.model_type, self.n_classes = self.outline.model_type, self.outline.n_classes
         sizes, count, totals, frequencies, self._units, n_sampled = partitions.reduce(_totals)
         self.n_rows: int = sum(sizes)
         self._sizes = sizes
-        self.count: int = count  # Of the user's rows.
+        self.count: int = count  # The number of the user's rows.
         self.class_totals: Floats = totals
         self.mean_weight: float = frequencies / max(self.n_rows, 1)
         self.weight_type = SamplingWeights() if n_sampled else FrequencyWeights()
@@ -163,25 +160,27 @@ class Dataset:
         return cls(partitions.kept_unless_empty(lambda rows: len(rows.y))[0])
 
     def with_room_for(self, row_bytes: float) -> Partitions[Observations]:
-        """The same rows, in parts that stay small though each row grows to this size."""
-        fitting = max(2 * self.partitions.backend.partition_bytes / max(row_bytes, 1), _FEWEST_ROWS)
-        n_pieces = int(max(self._sizes) / fitting) + 1
+        """Split the partitions so that they stay small when each row grows to `row_bytes`."""
+        max_rows = max(
+            2 * self.partitions.backend.partition_bytes / max(row_bytes, 1), _MIN_PARTITION_ROWS
+        )
+        n_chunks = int(max(self._sizes) / max_rows) + 1
 
-        def piece(rows: Observations, number: int) -> Observations:
-            return rows.take(np.array_split(np.arange(len(rows.y)), n_pieces)[number])
+        def chunk(rows: Observations, number: int) -> Observations:
+            return rows.take(np.array_split(np.arange(len(rows.y)), n_chunks)[number])
 
-        return self.partitions if n_pieces == 1 else self.partitions.cut(n_pieces, piece)
+        return self.partitions if n_chunks == 1 else self.partitions.cut(n_chunks, chunk)
 
     def where(self, is_kept: Callable[[Observations], Mask]) -> "Dataset":
         return Dataset.kept(self.partitions.map(lambda rows: rows.take(is_kept(rows).nonzero()[0])))
 
     def table_row(self, index: int) -> int:
-        """Where one of these rows lies in the user's table."""
+        """Return the index in the user's table of one of these rows."""
         ends = np.cumsum(self._sizes)
         partition = int(ends.searchsorted(index, "right"))
-        own = index - ends[partition]  # Counted from the part's end.
+        local = index - ends[partition]  # A negative index, from the partition's end.
         return self.partitions.numbered().reduce(
-            lambda pair: [int(pair[1].columns.table_rows()[own]) if pair[0] == partition else 0]
+            lambda pair: [int(pair[1].columns.table_rows()[local]) if pair[0] == partition else 0]
         )[0]
 
     def without_columns(self, names: Collection[str]) -> "Dataset":
@@ -192,17 +191,17 @@ class Dataset:
 
     @property
     def unit_weight(self) -> float:
-        """The weight of one observation, against which a prior is measured."""
+        """The weight of one observation, which sets the scale of a prior."""
         return 1.0 if self.weight_type.are_frequencies else self.mean_weight
 
     @property
     def sample_size(self) -> float:
-        """Trials and frequencies count, and sampling weights do not."""
+        """The sample size, which counts trials and frequency weights but not sampling weights."""
         return self.weight_type.n_observations(self.class_totals.sum(), self.n_rows)
 
     @property
     def n_observations(self) -> float:
-        """For BIC: the user's rows, each as often as its weight says."""
+        """The n of BIC: the number of the user's rows, each counted by its weight."""
         return float(self._units)
 
     @cached_property
@@ -217,7 +216,7 @@ class Dataset:
 
     @cached_property
     def trial_constants(self) -> tuple[float, float]:
-        """The log binomial coefficients of rows of trials, and the loglik of an exact fit."""
+        """The sum of the log binomial coefficients, and the saturated model's log-likelihood."""
         if self.outline.trials is None:
             return 0.0, 0.0
         constant, saturated = self.partitions.reduce(_trial_constants)
@@ -240,8 +239,8 @@ def _trial_constants(rows: Observations) -> Sums:
     counts = np.round(rows.weights / rows.trials.frequencies)
     trials = np.bincount(rows.trials.units, counts)[rows.trials.units]
     distinct, indices = np.unique([trials, counts], return_inverse=True)
-    factorials = np.array([lgamma(count + 1) for count in distinct])[indices.reshape(2, -1)]
-    constant = rows.trials.frequencies.dot(factorials[0] * counts / trials - factorials[1])
+    log_factorials = np.array([lgamma(count + 1) for count in distinct])[indices.reshape(2, -1)]
+    constant = rows.trials.frequencies.dot(log_factorials[0] * counts / trials - log_factorials[1])
     return float(constant), float(rows.weights.dot(np.log(counts / trials)))
 
 

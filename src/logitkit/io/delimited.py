@@ -1,4 +1,7 @@
-"""CSV and its relatives. Polars reads regular files; the csv module tidies or faults the rest."""
+"""Read CSV and other delimited text, inferring the encoding, delimiter and header.
+
+Polars parses regular files. The slower csv module cleans up the rest, or finds the broken line.
+"""
 
 import csv
 import io
@@ -21,7 +24,7 @@ from logitkit.columns.raw import (
     column_names,
 )
 from logitkit.io import headers
-from logitkit.io.headers import n_filled
+from logitkit.io.headers import n_nonblank
 from logitkit.options import ReadOptions
 
 _ENCODINGS = ["utf_16", "gb18030", "cp1252"]
@@ -30,7 +33,7 @@ _HEAD_ROWS = 50
 _EDGE_SPACES = re.compile(r"^ +| +(?=\r?$)")
 _SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')
 _NAMED_DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " "}
-_SCAN_BYTES = 2**17  # It stays in the processor's cache.
+_SCAN_BYTES = 2**17  # A block of this size stays in the CPU cache.
 
 
 class DelimitedTable(Table):
@@ -46,7 +49,7 @@ class DelimitedTable(Table):
         self._lines_before = 0
 
         head = list(islice(self._records(_lines(self._content), strict=False), _HEAD_ROWS))
-        if not any(n_filled(cells) for _, cells in head):
+        if not any(n_nonblank(cells) for _, cells in head):
             raise InputError(f"{source} is empty. It needs a header and rows of data.")
         rows = self._read_header(head, options)
         if len(self.names) == 1:
@@ -58,20 +61,20 @@ class DelimitedTable(Table):
     def _read_header(
         self, head: list[tuple[int, list[str]]], options: ReadOptions
     ) -> list[list[str]]:
-        """Find the names and the lines above the data. Return the rows of data in the `head`."""
+        """Set the column names and the number of header lines. Return the data rows in `head`."""
         rows = [cells for _, cells in head]
-        first = headers.first_of_table(rows)
+        first = headers.first_table_row(rows)
         if options.header_line is not None:
             if options.header_line > head[-1][0]:
                 raise InputError(
                     f"{self._source} has no line {options.header_line}. Lower header_line."
                 )
-            first = next(at for at, (line, _) in enumerate(head) if line >= options.header_line)
+            first = next(i for i, (line, _) in enumerate(head) if line >= options.header_line)
         header, rest = rows[first], rows[first + 1 :]
         is_given = options.header is not None or options.header_line is not None
         if options.header is False or (not is_given and headers.is_data(header, rest)):
-            # With no header below it, what looked like a title is a row with many gaps.
-            is_row = [len(row) == len(header) and n_filled(row) > 0 for row in rows[:first]]
+            # If there is no header, an apparent title is a data row with many missing values.
+            is_row = [len(row) == len(header) and n_nonblank(row) > 0 for row in rows[:first]]
             first = [*is_row, True].index(True)
             self._header_lines = head[first - 1][0] if first else 0
             self.names = [f"column_{number + 1}" for number in range(len(header))]
@@ -88,13 +91,15 @@ class DelimitedTable(Table):
         self.names = column_names(header)
         return rest
 
-    def over(self, content: bytes, lines_before: int, encoding: str | None) -> "DelimitedTable":
-        """A run of whole records from the file that this table is the head of."""
-        run = copy(self)
-        run._content = as_utf8(content, self._source, encoding)[0]
-        run._lines_before = lines_before
-        run._header_lines = max(self._header_lines - lines_before, 0)
-        return run
+    def with_chunk(
+        self, content: bytes, lines_before: int, encoding: str | None
+    ) -> "DelimitedTable":
+        """Return a table for one chunk of whole records, with this table's header and dialect."""
+        chunk = copy(self)
+        chunk._content = as_utf8(content, self._source, encoding)[0]
+        chunk._lines_before = lines_before
+        chunk._header_lines = max(self._header_lines - lines_before, 0)
+        return chunk
 
     def read(
         self, names: Sequence[str], as_text: Collection[str] = ()
@@ -105,24 +110,25 @@ class DelimitedTable(Table):
             for index, cells in enumerate(self._head)
             if self.names[index] not in as_text and number_text.are_plain(cells, self._decimal)
         }
-        # A float would hide the leading zeros that make a later value a code.
-        whole = {at for at in numbers.intersection(indices) if _could_be_codes(self._head[at])}
-        doubtful = whole if whole and _has_leading_zero(self._content, self.delimiter) else set()
+        # Parsing as float would lose leading zeros, which show that a column holds codes.
+        integers = {i for i in numbers.intersection(indices) if _could_be_codes(self._head[i])}
+        has_zeros = integers and _has_leading_zero(self._content, self.delimiter)
+        maybe_codes = integers if has_zeros else set()
         is_padded = b'"' in self._content and f'{self.delimiter} "'.encode() in self._content
-        numbers -= doubtful
+        numbers -= maybe_codes
         frame = None if is_padded else self._parse(self._content, self._header_lines, numbers)
         if frame is None or not self._is_regular(frame):
-            frame = self._parse(self._tidied(), 0, numbers)
+            frame = self._parse(self._as_plain_csv(), 0, numbers)
             assert frame is not None
-        found = []
+        columns = []
         for name, index in zip(names, indices, strict=True):
-            cells = RawColumn(name, frame[str(index)], False, self._decimal, self._is_decimal_given)
-            found.append(number_text.as_numbers_if_plain(cells) if index in doubtful else cells)
-        return frame.height, found
+            raw = RawColumn(name, frame[str(index)], False, self._decimal, self._is_decimal_given)
+            columns.append(number_text.as_numbers_if_plain(raw) if index in maybe_codes else raw)
+        return frame.height, columns
 
     def _parse(self, content: bytes, skipped_lines: int, numbers: set[int]) -> pl.DataFrame | None:
         width = len(self.names)
-        schema = {str(at): pl.Float64() if at in numbers else pl.String() for at in range(width)}
+        schema = {str(i): pl.Float64() if i in numbers else pl.String() for i in range(width)}
         try:
             return pl.read_csv(
                 content,
@@ -136,28 +142,27 @@ class DelimitedTable(Table):
             return self._parse(content, skipped_lines, set()) if numbers else None
 
     def _is_regular(self, frame: pl.DataFrame) -> bool:
-        """Polars pads short and blank lines with nulls. Counting delimiters tells if it did."""
+        """Count delimiters to check that Polars did not pad short or blank lines with nulls."""
         if frame.height and not frame[:, -1].has_nulls():
             return True
         above = "".join(islice(_lines(self._content), self._header_lines))
-        found = self._content.count(self.delimiter.encode()) - above.count(self.delimiter)
+        delimiter = self.delimiter
+        count = self._content.count(delimiter.encode()) - above.count(delimiter)
         if b'"' in self._content:
             texts = (column for column in frame if column.dtype == pl.String)
-            found -= sum(
-                int(t.str.count_matches(self.delimiter, literal=True).sum()) for t in texts
-            )
-        return found == frame.height * (frame.width - 1) > 0
+            count -= sum(int(t.str.count_matches(delimiter, literal=True).sum()) for t in texts)
+        return count == frame.height * (frame.width - 1) > 0
 
-    def _tidied(self) -> bytes:
-        """Rewrite the rows as plain CSV, without blank lines, or name the line that is broken."""
+    def _as_plain_csv(self) -> bytes:
+        """Rewrite the rows as plain CSV without blank lines, or report the line that is broken."""
         width, tidy = len(self.names), io.StringIO()
         named = (index for index, name in enumerate(self.names) if not name.startswith(UNNAMED))
         needed = max(named, default=0) + 1
         writer = csv.writer(tidy, delimiter=self.delimiter)
         for line, cells in self._records(_lines(self._content), strict=True):
-            if line <= self._header_lines or (1 < width != len(cells) and not n_filled(cells)):
+            if line <= self._header_lines or (1 < width != len(cells) and not n_nonblank(cells)):
                 continue
-            if (width > 1 and len(cells) < needed) or n_filled(cells[width:]):
+            if (width > 1 and len(cells) < needed) or n_nonblank(cells[width:]):
                 is_long = len(cells) > width
                 hint = " If it holds a remark in a column with no name, name that." * is_long
                 raise InputError(
@@ -193,7 +198,7 @@ class DelimitedTable(Table):
 
 
 def as_utf8(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str | None]:
-    """Also return the encoding, if it was another."""
+    """Return the content as UTF-8, and its original encoding if one was given or guessed."""
     try:
         if encoding is None and content.isascii():
             return content, None
@@ -224,10 +229,11 @@ def _delimiter(lines: list[str], given: str | None) -> str:
         return given
     sample = "".join(line[:2000] for line in lines[:20])
     present = [mark for mark in DELIMITERS if mark in sample] or [","]
-    filled = [line for line in lines if line.strip()]
-    is_marked = any(2 * sum(mark in line for line in filled) >= len(filled) for mark in present)
-    is_from_r = bool(filled) and _SPACED_NAMES.fullmatch(filled[0].strip()) is not None
-    if (is_from_r or not is_marked) and filled and all(" " in line.strip() for line in filled):
+    nonblank = [line for line in lines if line.strip()]
+    has_delimiter = any(2 * sum(m in line for line in nonblank) >= len(nonblank) for m in present)
+    is_from_r = bool(nonblank) and _SPACED_NAMES.fullmatch(nonblank[0].strip()) is not None
+    has_spaces = bool(nonblank) and all(" " in line.strip() for line in nonblank)
+    if (is_from_r or not has_delimiter) and has_spaces:
         return " "
     if len(present) > 1:
         from clevercsv import Detector
@@ -243,17 +249,18 @@ def _could_be_codes(cells: Sequence[str]) -> bool:
 
 
 def _has_leading_zero(content: bytes, delimiter: str) -> bool:
-    """Whether any cell starts as 007 does, and not as a date or a time."""
-    characters, edges = np.frombuffer(content, np.uint8), list(f'{delimiter}\r\n "'.encode())
+    """Return whether any cell starts like 007, other than a date or a time."""
+    characters, separators = np.frombuffer(content, np.uint8), list(f'{delimiter}\r\n "'.encode())
     if re.match(rb"0[0-9]", content):
         return True
     for start in range(0, len(characters), _SCAN_BYTES):
-        own = characters[start : start + _SCAN_BYTES + 2]
-        # Below "-" the subtraction wraps round, so this excludes just the characters of numbers.
-        starts = (own[1:-1] == ord("0")) & (own[2:] - ord("0") < 10) & (own[:-2] - ord("-") > 13)
+        block = characters[start : start + _SCAN_BYTES + 2]
+        # The uint8 subtraction wraps around below "-", so only "-./" and digits are excluded.
+        starts = (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)
+        starts &= block[:-2] - ord("-") > 13
         if starts.any():
             hits = start + np.flatnonzero(starts)
-            is_whole = ~np.isin(characters.take(hits + 3, mode="clip"), list(b"-./:"))
-            if (is_whole & np.isin(characters[hits], edges)).any():
+            is_integer = ~np.isin(characters.take(hits + 3, mode="clip"), list(b"-./:"))
+            if (is_integer & np.isin(characters[hits], separators)).any():
                 return True
     return False

@@ -1,4 +1,4 @@
-"""Open whatever a user passes as data. A file's content says what it is, not its name."""
+"""Open a file, stream or frame as a table. A file's format is detected from its content."""
 
 import io
 import os
@@ -27,8 +27,8 @@ MAX_UNPACKED_BYTES = 2**33
 
 GZIP, TEXT = b"\x1f\x8b", "text"
 
-# A name can start like a signature, so each goes on to a byte that no text would have.
-_FORMATS = {
+# A CSV header could start like a signature, so each one extends to a byte that text would lack.
+_SIGNATURES = {
     "gzip": GZIP,
     "bzip2": rb"BZh\d1AY&SY",
     "xz": rb"\xfd7zXZ\0",
@@ -47,7 +47,7 @@ _FORMATS = {
     "svmlight": rb"(?:\s*#.*\n|\s*[-+.\d]+[ \t\r]*\n)*"
     rb"\s*[-+]?[.\d]+(?:e[-+]?\d+)?[ \t]+(?:qid|\d+):[-+.\d]",
 }
-_UNPACKERS = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}
+_DECOMPRESSORS = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}
 _R_REMEDY = "Models and functions cannot be, so save just the data frame with saveRDS."
 _SIGNATURE_BYTES = 2**16
 # Python's json writes these words, though they are not JSON.
@@ -64,7 +64,7 @@ def _read_json(content: bytes, options: ReadOptions) -> Table:
 
 
 def _read_parquet(content: bytes, options: ReadOptions) -> Table:
-    """Polars is quicker, but passes over the order of the categories that pandas and R store."""
+    """Use Polars, which is faster, unless pandas or R stored a level order that it would ignore."""
     metadata = pl.read_parquet_metadata(content)
     if "r" not in metadata and '"categorical"' not in metadata.get("pandas", ""):
         table = frames.PolarsTable(pl.read_parquet(content), options)
@@ -92,7 +92,7 @@ _READERS = {
 
 def format_of(content: bytes, options: ReadOptions) -> str:
     head = content[:_SIGNATURE_BYTES]
-    found = next((name for name, start in _FORMATS.items() if re.match(start, head)), TEXT)
+    found = next((name for name, start in _SIGNATURES.items() if re.match(start, head)), TEXT)
     return TEXT if found == "svmlight" and options.delimiter is not None else found
 
 
@@ -113,17 +113,17 @@ def open_table(data: Any, options: ReadOptions) -> Table:
         if str(data) == STANDARD_INPUT:
             return _open_content(sys.stdin.buffer.read(), "Standard input", options)
         announce(f"Reading {Path(data).name}")
-        members = find_files(data)
-        tables = [open_file(member.path, options) for member in members]
-        is_plain = len(members) == 1 and not members[0].constants
-        return tables[0] if is_plain else JoinedTable(members, tables)
+        entries = find_files(data)
+        tables = [open_file(entry.path, options) for entry in entries]
+        is_plain = len(entries) == 1 and not entries[0].constants
+        return tables[0] if is_plain else JoinedTable(entries, tables)
     if isinstance(data, io.IOBase):
         content = data.read()
         return _open_content(
             content.encode() if isinstance(content, str) else content, "The file", options
         )
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "column_names"):
-        return frames.ArrowTable(_as_arrow_table(data), options)
+        return frames.ArrowTable(import_module("pyarrow").table(data), options)
     is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
     if is_records and not data:
         raise InputError("The data is an empty list. Give at least one record.")
@@ -139,36 +139,30 @@ def open_file(path: Path, options: ReadOptions) -> Table:
     return _open_content(read_bytes(path), str(path), options)
 
 
-def _as_arrow_table(data: Any) -> Any:
-    import pyarrow
-
-    return pyarrow.table(data)
-
-
 def _open_content(content: bytes, source: str, options: ReadOptions) -> Table:
-    if (kind := format_of(content, options)) in _UNPACKERS:
-        kind = format_of(content := _unpacked(content, source, kind), options)
+    if (kind := format_of(content, options)) in _DECOMPRESSORS:
+        kind = format_of(content := _decompress(content, source, kind), options)
     if kind == "workbook":
         from logitkit.io.workbooks import WorkbookTable
 
         return WorkbookTable(content, source, options)
     if options.sheet is not None and kind != "R":
         raise InputError(f"sheet chooses from a workbook, and {source} is not one. Remove it.")
-    if kind == TEXT or kind in _UNPACKERS:
+    if kind == TEXT or kind in _DECOMPRESSORS:
         return DelimitedTable(content, source, options)
     if kind == "svmlight":
         from logitkit.io.svmlight import SvmlightTable
 
         return SvmlightTable(content, source, options)
-    with reporting_damage(source, kind):
+    with reporting_read_errors(source, kind):
         if kind in _READERS:
             return _READERS[kind](content, options)
         return open_package_file(kind, content, source, options)
 
 
 @contextmanager
-def reporting_damage(source: str, kind: str) -> Iterator[None]:
-    """Each library has its own kinds of error for a file that it cannot read."""
+def reporting_read_errors(source: str, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises for an unreadable file into an InputError."""
     try:
         yield
     except (InputError, MemoryError):
@@ -182,11 +176,11 @@ def reporting_damage(source: str, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _unpacked(content: bytes, source: str, kind: str) -> bytes:
+def _decompress(content: bytes, source: str, kind: str) -> bytes:
     unpacked = io.BytesIO()
     with (
-        reporting_damage(source, kind),
-        import_module(_UNPACKERS[kind]).open(io.BytesIO(content)) as file,
+        reporting_read_errors(source, kind),
+        import_module(_DECOMPRESSORS[kind]).open(io.BytesIO(content)) as file,
     ):
         while unpacked.write(file.read(2**24)):
             if unpacked.tell() > MAX_UNPACKED_BYTES:

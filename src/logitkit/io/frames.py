@@ -1,4 +1,4 @@
-"""Frames, Arrow tables and Python records as tables."""
+"""Tables over pandas and Polars frames, Arrow tables, and Python dicts and records."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -20,26 +20,28 @@ from logitkit.columns.raw import (
 )
 from logitkit.options import ReadOptions
 
+_CONVERSION_ERRORS = ValueError, TypeError, NotImplementedError, OverflowError
+
 
 def from_python(data: Any) -> pl.DataFrame:
-    """Among text, Polars would take pandas' missing values for labels."""
+    """Build a frame, first nulling pandas' missing values, which Polars would read as text."""
     if isinstance(data, Mapping):
-        data = {name: _listed(column) for name, column in data.items()}
+        data = {name: _clean_column(column) for name, column in data.items()}
     else:
-        data = [{name: _or_none(value) for name, value in row.items()} for row in data]
+        data = [{name: _na_to_none(value) for name, value in row.items()} for row in data]
     try:
         return pl.DataFrame(data, strict=False, infer_schema_length=None)
     except (pl.exceptions.PolarsError, TypeError) as error:
         raise InputError(f"The data cannot be read as a table: {error}") from error
 
 
-def _listed(column: Any) -> Any:
+def _clean_column(column: Any) -> Any:
     is_objects = isinstance(column, np.ndarray) and column.dtype == object
     is_listed = is_objects or isinstance(column, list | tuple)
-    return list(map(_or_none, column)) if is_listed else _or_none(column)
+    return list(map(_na_to_none, column)) if is_listed else _na_to_none(column)
 
 
-def _or_none(value: Any) -> Any:
+def _na_to_none(value: Any) -> Any:
     if isinstance(value, float | np.floating):
         return value if value == value else None
     return None if type(value).__name__ in ("NAType", "NaTType") else value
@@ -61,8 +63,8 @@ class PolarsTable(Table):
         stored = self._frame.get_columns()
         columns = (stored[index] for index in column_indices(names, self.names))
         return self._frame.height, [
-            RawColumn(name, own, own.dtype == pl.Enum, *self._decimal)
-            for name, own in zip(names, columns, strict=True)
+            RawColumn(name, series, series.dtype == pl.Enum, *self._decimal)
+            for name, series in zip(names, columns, strict=True)
         ]
 
 
@@ -77,14 +79,14 @@ class PandasMetadata(NamedTuple):
         stored: dict[str, Any] = {}
         with suppress(ValueError):
             stored = json.loads(text or "{}")
-        index = (own for own in stored.get("index_columns", ()) if isinstance(own, str))
+        index = (entry for entry in stored.get("index_columns", ()) if isinstance(entry, str))
         columns = stored.get("columns", ())
-        categories = (own for own in columns if own.get("pandas_type") == "categorical")
-        return cls(column_names(index), column_names(own.get("field_name") for own in categories))
+        categories = (c.get("field_name") for c in columns if c.get("pandas_type") == "categorical")
+        return cls(column_names(index), column_names(categories))
 
 
 class ArrowTable(PolarsTable):
-    """With the index and the order of categories that pandas or R stored beside the columns."""
+    """An Arrow table, with the index and level order that pandas or R stored in its metadata."""
 
     def __init__(self, table: Any, options: ReadOptions) -> None:
         numbered = table.rename_columns([*map(str, range(table.num_columns))])
@@ -97,24 +99,24 @@ class ArrowTable(PolarsTable):
     def read(
         self, names: Sequence[str], as_text: Collection[str] = ()
     ) -> tuple[int, list[RawColumn]]:
-        n_rows, cells = super().read(names)
-        return n_rows, list(map(self._with_levels, cells, column_indices(names, self.names)))
+        n_rows, columns = super().read(names)
+        return n_rows, list(map(self._with_levels, columns, column_indices(names, self.names)))
 
-    def _with_levels(self, cells: RawColumn, index: int) -> RawColumn:
+    def _with_levels(self, raw: RawColumn, index: int) -> RawColumn:
         column = self._table.column(index)
         is_ordered = getattr(column.type, "ordered", None)
         if is_ordered or (is_ordered is not None and self._declares_levels):
             dictionaries = (pl.Series(chunk.dictionary) for chunk in column.chunks)
-            levels = dict.fromkeys(own for each in dictionaries for own in each.cast(pl.String))
-            series = cells.series.cast(pl.String).cast(pl.Enum([*levels]))
-            return replace(cells, series=series, ordered=is_ordered)
-        if cells.name in self._categories:  # Parquet stores a category of numbers as numbers.
-            return replace(cells, series=cells.series.cast(pl.String).cast(pl.Categorical))
-        return cells
+            levels = dict.fromkeys(level for each in dictionaries for level in each.cast(pl.String))
+            series = raw.series.cast(pl.String).cast(pl.Enum([*levels]))
+            return replace(raw, series=series, ordered=is_ordered)
+        if raw.name in self._categories:  # Parquet stores a category of numbers as numbers.
+            return replace(raw, series=raw.series.cast(pl.String).cast(pl.Categorical))
+        return raw
 
 
 class PandasTable(Table):
-    """Only the columns in use are converted, and float columns are not copied."""
+    """A pandas frame. Only the columns in use are converted, and floats are not copied."""
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         self._frame, self._decimal = frame, (options.decimal or ".", options.decimal is not None)
@@ -126,15 +128,15 @@ class PandasTable(Table):
         self, names: Sequence[str], as_text: Collection[str] = ()
     ) -> tuple[int, list[RawColumn]]:
         columns = (self._frame[self._keys[index]] for index in column_indices(names, self.names))
-        return len(self._frame), list(map(self._cells, names, columns))
+        return len(self._frame), list(map(self._raw_column, names, columns))
 
-    def _cells(self, name: str, column: Any) -> RawColumn:
+    def _raw_column(self, name: str, column: Any) -> RawColumn:
         dtype = column.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
             return RawColumn(name, pl.Series(column.to_numpy()))
         if dtype.name == "category":
-            labels = [str(label) for label in dtype.categories]
-            choices = pl.Series([None, *labels], dtype=pl.Enum(list(dict.fromkeys(labels))))
+            levels = [str(level) for level in dtype.categories]
+            choices = pl.Series([None, *levels], dtype=pl.Enum(list(dict.fromkeys(levels))))
             series = choices[column.array.codes.astype(np.uint32) + 1]
             return RawColumn(name, series, bool(dtype.ordered), *self._decimal)
         if len(column) <= FEW_ROWS and dtype.name in ("str", "object"):
@@ -147,12 +149,6 @@ class PandasTable(Table):
             column = column.astype("string")
         try:
             series = pl.Series(pl.from_pandas(column))
-        except (
-            ValueError,
-            TypeError,
-            NotImplementedError,
-            OverflowError,
-            pl.exceptions.PolarsError,
-        ):
+        except (*_CONVERSION_ERRORS, pl.exceptions.PolarsError):
             series = pl.Series(pl.from_pandas(column.astype("string")))  # Mixed, as from Excel.
         return RawColumn(name, series, False, *self._decimal)

@@ -9,27 +9,27 @@ from logitkit.columns.types import is_date
 Row = Sequence[str]
 
 
-def n_filled(cells: Row) -> int:
+def n_nonblank(cells: Row) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def first_of_table(rows: Sequence[Row]) -> int:
-    """Skip blank lines and titles: rows that are mostly empty, or odd and set apart by a gap."""
-    widths = Counter(len(row) for row in reversed(rows) if n_filled(row))
+def first_table_row(rows: Sequence[Row]) -> int:
+    """Skip blank lines and titles: rows mostly empty, or of odd width above a blank line."""
+    widths = Counter(len(row) for row in reversed(rows) if n_nonblank(row))
     width = widths.most_common(1)[0][0]
     columns = zip(*(row for row in rows if len(row) == width), strict=True)
-    in_use = sum(1 for column in columns if n_filled(column))
+    in_use = sum(1 for column in columns if n_nonblank(column))
     for index, row in enumerate(rows[:-1]):
-        filled = n_filled(row)
+        filled = n_nonblank(row)
         lacks_index_name = 0 < filled == in_use - 1 and (not row[0].strip() or len(row) < width)
-        set_apart = len(row) != width and not n_filled(rows[index + 1])
+        set_apart = len(row) != width and not n_nonblank(rows[index + 1])
         if (2 * filled > in_use or lacks_index_name) and not set_apart:
             return index
     return len(rows) - 1
 
 
 def is_data(first: Row, rest: Sequence[Row]) -> bool:
-    """Whether the first row is plainly like those below it.
+    """Return whether the first row clearly resembles those below it, and so is no header.
 
     A wrong answer is never silent, since the user then names a column that is not there.
     """
@@ -38,8 +38,8 @@ def is_data(first: Row, rest: Sequence[Row]) -> bool:
     body = [row for row in rest if len(row) == len(first) and row != first]
     numbers, recurs, repeats = list[str](), list[bool](), False
     for cell, column in zip(map(str.strip, first), zip(*body, strict=True), strict=False):
-        values = [own for own in map(str.strip, column) if not number_text.is_marker(own)]
-        if number_text.is_marker(cell):
+        values = [text.strip() for text in column if not number_text.is_missing_marker(text)]
+        if number_text.is_missing_marker(cell):
             continue
         if _is_value(cell):
             numbers.append(cell)
@@ -54,7 +54,7 @@ def is_data(first: Row, rest: Sequence[Row]) -> bool:
         return True
     if not body:
         return not recurs
-    # Numbers can name columns too, as years and wavelengths do, and pandas' 0, 1, 2.
+    # Numbers can be column names too: years, wavelengths, or pandas' 0, 1, 2.
     return not (repeats or (_are_consecutive(numbers) and first not in rest))
 
 
@@ -69,8 +69,8 @@ def _are_consecutive(cells: list[str]) -> bool:
 
 
 def lacks_row_names_cell(header: Row, rest: Sequence[Row]) -> bool:
-    """R's write.table starts each row with its name, and gives that column no cell."""
-    body = [row for row in rest if n_filled(row)]
+    """Detect R's write.table, which starts each row with a name that has no header cell."""
+    body = [row for row in rest if n_nonblank(row)]
     names = {row[0] for row in body}
     return (
         all(len(row) == len(header) + 1 for row in body)

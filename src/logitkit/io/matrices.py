@@ -9,12 +9,12 @@ from logitkit._utils.errors import InputError
 from logitkit.columns.raw import MemoryTable, RawColumn
 
 
-class _Whole(MemoryTable):
+class _MatrixTable(MemoryTable):
     is_whole = True
 
 
 def matrix_as_table(data: Any, names: list[str]) -> MemoryTable | None:
-    """With no `names`, the features are numbered. Return None for any other data."""
+    """Wrap a matrix, or return None for other data. With no `names`, features are numbered."""
     is_sparse = hasattr(type(data), "tocsr")
     if not is_sparse:
         is_numbered = all(isinstance(name, int) for name in getattr(data, "columns", [""]))
@@ -24,7 +24,7 @@ def matrix_as_table(data: Any, names: list[str]) -> MemoryTable | None:
     if not names:
         from scipy.sparse import csr_matrix
 
-        table = _Whole(data.shape[0], {})
+        table = _MatrixTable(data.shape[0], {})
         table.vectors, table.zero_based = csr_matrix(data), True
         if not np.isfinite(table.vectors.data).all():
             raise InputError("The data has missing or infinite values. Fill them.")
@@ -32,4 +32,4 @@ def matrix_as_table(data: Any, names: list[str]) -> MemoryTable | None:
     if data.shape[1] != len(names):
         raise InputError(f"The data has {data.shape[1]} columns, and the model {len(names)}.")
     columns = zip(names, (data.toarray() if is_sparse else data).T, strict=True)
-    return _Whole(data.shape[0], {name: RawColumn(name, pl.Series(own)) for name, own in columns})
+    return _MatrixTable(data.shape[0], {name: RawColumn(name, pl.Series(x)) for name, x in columns})

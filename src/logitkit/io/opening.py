@@ -1,4 +1,4 @@
-"""Decide where data is worked on: in memory, from a disk, or on a cluster."""
+"""Open data in memory if it fits, and otherwise in partitions on disk or on a Dask cluster."""
 
 import os
 from collections.abc import Iterator
@@ -19,17 +19,17 @@ from logitkit.columns.raw import Table
 from logitkit.io.folders import find_files
 from logitkit.io.formats import STANDARD_INPUT, is_in_memory, open_table
 from logitkit.io.partitioned import DaskTable, FileTable, PartitionedTable
-from logitkit.io.streaming import WholeFile, open_partitioned
+from logitkit.io.streaming import DataFile, open_data_file
 from logitkit.options import ReadOptions
 
 if TYPE_CHECKING:
     from logitkit.backends.distributed import DaskBackend
 
-# What Python and the libraries take of a limit.
+# The bytes of a memory limit that Python and the libraries use themselves.
 _OVERHEAD = 250e6
-# No more is gained by larger parts, and what is left serves the system as a cache of the spool.
-_AMPLE_ROOM = 1e9
-_SURELY_SMALL = 2**20
+# Larger partitions gain nothing, and spare memory lets the system cache the disk backend's files.
+_MAX_BUDGET = 1e9
+_SMALL_FILE_BYTES = 2**20
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
@@ -37,18 +37,19 @@ _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 def open_data(
     data: Any, options: ReadOptions, need: str = "", growth: float = 1.0
 ) -> Iterator[Table | PartitionedTable]:
-    """`need` names what is asked of the data, if that takes all its rows in memory.
+    """Open `data` as one table or as a partitioned table.
 
-    The work takes `growth` times the memory of a plain fit.
+    `need` names the task, for error messages, if it requires all rows in memory. The task takes
+    `growth` times the memory of a plain fit.
     """
     with ExitStack() as stack:
-        table = _parted(data, options, need, growth, stack) or open_table(data, options)
+        table = _partitioned(data, options, need, growth, stack) or open_table(data, options)
         stack.enter_context(np.errstate(all="ignore"))
         stack.enter_context(worker_threads() if table.is_large else nullcontext())
         try:
             yield table
         except InputError:
-            _check_unchanged(table)  # That would be the cause.
+            _check_unchanged(table)  # A file that changed would be the real cause.
             raise
         _check_unchanged(table)
 
@@ -65,44 +66,44 @@ def _check_unchanged(table: Table | PartitionedTable) -> None:
         table.check_unchanged()
 
 
-def _parted(
+def _partitioned(
     data: Any, options: ReadOptions, need: str, growth: float, stack: ExitStack
 ) -> PartitionedTable | None:
     if isinstance(data, PartitionedTable | Table):
         return data if isinstance(data, PartitionedTable) else None
     if is_dask(data) and hasattr(data, "columns") and data.ndim == 2:
-        _refuse(need, "a Dask frame is in parts. Give it a sample, or frame.compute()")
+        _refuse_partitions(need, "a Dask frame is in parts. Give it a sample, or frame.compute()")
         announce("Reading the frame")
         return DaskTable(stack.enter_context(open_backend(options, for_dask=True)), data, options)
     is_path = isinstance(data, str | os.PathLike) and str(data) != STANDARD_INPUT
-    members = find_files(data) if is_path else []
-    if not members or not expanded(members[0].path).is_file():
+    entries = find_files(data) if is_path else []
+    if not entries or not expanded(entries[0].path).is_file():
         if not is_path or expanded(data).exists():
-            _check_needs_no_parts(data, options)
+            _reject_partition_options(data, options)
         return None
-    is_asked = options.memory_limit is not None or options.scheduler is not None
-    size = sum(expanded(member.path).stat().st_size for member in members)
-    if not is_asked and (need or size < _SURELY_SMALL):
+    is_requested = options.memory_limit is not None or options.scheduler is not None
+    size = sum(expanded(entry.path).stat().st_size for entry in entries)
+    if not is_requested and (need or size < _SMALL_FILE_BYTES):
         return None
-    files = [open_partitioned(member.path, options) for member in members]
+    files = [open_data_file(entry.path, options) for entry in entries]
     if options.scheduler is None and not _must_stream(files, options.memory_limit, growth):
         return None
-    _refuse(
+    _refuse_partitions(
         need,
         "a scheduler spreads them out. Remove it"
         if options.scheduler
         else f"{data} does not fit in memory_limit. Raise that, or use a sample",
     )
     announce(f"Reading {Path(data).name}")
-    return FileTable(stack.enter_context(open_backend(options)), members, files)
+    return FileTable(stack.enter_context(open_backend(options)), entries, files)
 
 
-def _refuse(need: str, reason: str) -> None:
+def _refuse_partitions(need: str, reason: str) -> None:
     if need:
         raise InputError(f"{need} needs all the rows in memory, and {reason}.")
 
 
-def _check_needs_no_parts(data: Any, options: ReadOptions) -> None:
+def _reject_partition_options(data: Any, options: ReadOptions) -> None:
     if options.scheduler is not None:
         raise InputError("scheduler needs files or a Dask frame. Remove it, or give those.")
     if options.memory_limit is not None and not is_in_memory(data):
@@ -110,21 +111,21 @@ def _check_needs_no_parts(data: Any, options: ReadOptions) -> None:
         raise InputError(f"{kind} is read whole, so memory_limit cannot hold. Save it as a file.")
 
 
-def _must_stream(files: list[WholeFile], limit: float | None, growth: float) -> bool:
-    footprints = [growth * file.footprint() for file in files]
-    room = _available() / 2 if limit is None else _room(limit)
-    for file, footprint in zip(files, footprints, strict=True):
-        if not file.can_stream and footprint > room:
+def _must_stream(files: list[DataFile], limit: float | None, growth: float) -> bool:
+    estimates = [growth * file.memory_estimate() for file in files]
+    budget = _available() / 2 if limit is None else _memory_budget(limit)
+    for file, estimate in zip(files, estimates, strict=True):
+        if not file.can_stream and estimate > budget:
             if limit is None:
                 return False
             raise InputError(
                 f"{file.name} is too large for memory_limit, and only CSV and Parquet files are "
                 "read in parts. Convert it, or raise the limit."
             )
-    return sum(footprints) > room
+    return sum(estimates) > budget
 
 
-def _room(limit: float) -> float:
+def _memory_budget(limit: float) -> float:
     return max(limit - _OVERHEAD, limit / 4)
 
 
@@ -142,12 +143,12 @@ def _available() -> float:
 def open_backend(
     options: ReadOptions, for_dask: bool = False
 ) -> "Iterator[DiskBackend | DaskBackend]":
-    """A cluster if there is one, and otherwise this machine's disk."""
+    """Open the Dask cluster if there is one, and otherwise the disk backend."""
     with ExitStack() as stack:
         cluster = None
         if for_dask or options.scheduler is not None:
             from logitkit.backends.distributed import connected
 
             cluster = stack.enter_context(connected(options.scheduler, options.memory_limit))
-        room = min(_room(options.memory_limit or _available() / 2), _AMPLE_ROOM)
-        yield cluster or stack.enter_context(closing(DiskBackend(room)))
+        budget = min(_memory_budget(options.memory_limit or _available() / 2), _MAX_BUDGET)
+        yield cluster or stack.enter_context(closing(DiskBackend(budget)))

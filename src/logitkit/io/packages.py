@@ -1,4 +1,4 @@
-"""The files of Stata, SPSS, SAS, R and Weka, with their labels and declared missing values."""
+"""Read Stata, SPSS, SAS, R and Weka files, with their labels and declared missing values."""
 
 import io
 import re
@@ -36,7 +36,7 @@ def open_package_file(kind: str, content: bytes, source: str, options: ReadOptio
 
 
 class _LabelledTable(Table):
-    """A column whose values all have labels is a category, in the order of their codes."""
+    """A table with value labels. A fully labelled column is categorical, ordered by its codes."""
 
     def __init__(
         self, table: Table, value_labels: Mapping[str, Any], descriptions: Mapping[str, str]
@@ -47,9 +47,9 @@ class _LabelledTable(Table):
     def read(
         self, names: Sequence[str], as_text: Collection[str] = ()
     ) -> tuple[int, list[RawColumn]]:
-        n_rows, cells = self._table.read(names)
+        n_rows, columns = self._table.read(names)
         labels = self._value_labels
-        return n_rows, [_labelled(own, labels.get(own.name), own.name in as_text) for own in cells]
+        return n_rows, [_labelled(c, labels.get(c.name), c.name in as_text) for c in columns]
 
 
 def _read_stat(reader: str, content: bytes, options: ReadOptions) -> Table:
@@ -57,59 +57,59 @@ def _read_stat(reader: str, content: bytes, options: ReadOptions) -> Table:
 
     encoding = {"encoding": options.encoding} if options.encoding else {}
     read = getattr(pyreadstat, reader)
-    frame, about = read(io.BytesIO(content), output_format="polars", **encoding)
-    descriptions = {name: own for name, own in about.column_names_to_labels.items() if own}
-    return _LabelledTable(PolarsTable(frame, options), about.variable_value_labels, descriptions)
+    frame, meta = read(io.BytesIO(content), output_format="polars", **encoding)
+    descriptions = {name: text for name, text in meta.column_names_to_labels.items() if text}
+    return _LabelledTable(PolarsTable(frame, options), meta.variable_value_labels, descriptions)
 
 
-def _labelled(cells: RawColumn, labels: Mapping[Any, str] | None, is_category: bool) -> RawColumn:
-    """Labels for only some values, as for the ends of a scale, leave a column numeric."""
-    series = cells.series
+def _labelled(raw: RawColumn, labels: Mapping[Any, str] | None, is_category: bool) -> RawColumn:
+    """Apply value labels. A partly labelled column, such as a rating scale, stays numeric."""
+    series = raw.series
     if not labels or not (series.dtype.is_numeric() or series.dtype == pl.String):
-        return cells
+        return raw
     if series.dtype == pl.String:
-        return replace(cells, series=series.replace({str(k): own for k, own in labels.items()}))
+        return replace(raw, series=series.replace({str(k): text for k, text in labels.items()}))
     series = series.cast(pl.Float64).fill_nan(None)
     present = set(series.drop_nulls().unique())
     if not (is_category or present <= labels.keys()):
-        return cells
+        return raw
     codes = sorted(present | {float(code) for code in labels if not isinstance(code, str)})
     names = [labels.get(code) or f"{code:.15g}" for code in codes]
     levels = dict(zip(names, codes, strict=True))
     named = series.replace_strict(codes, names, default=None, return_dtype=pl.Enum([*levels]))
-    # Where two codes share a label, the label cannot say which it was.
+    # If two codes share a label, the codes cannot be recovered.
     value_codes = [*levels.values()] if len(levels) == len(codes) else None
-    return replace(cells, series=named, ordered=True, value_codes=value_codes)
+    return replace(raw, series=named, ordered=True, value_codes=value_codes)
 
 
 class _Coded(NamedTuple):
-    """A column that R's package haven has read."""
+    """A column with value labels, from R's haven package."""
 
     values: Any
     labels: dict[Any, str]
 
 
 def _r_constructors() -> dict[str, Any]:
-    """How each class of R becomes a Python object."""
+    """Return the function that converts each R class to a Python object."""
     import pandas as pd
     from rdata.conversion import DEFAULT_CLASS_MAP as DEFAULTS
 
-    def coded(values: Any, about: Any) -> Any:
-        if (codes := about.get("labels")) is None:
+    def coded(values: Any, attrs: Any) -> Any:
+        if (codes := attrs.get("labels")) is None:
             return values
         (labels,) = codes.coords.values()
         return _Coded(values, dict(zip(codes.data.tolist(), labels.data.tolist(), strict=True)))
 
-    def frame(columns: Any, about: Any) -> Any:
-        plain = {n: own.values if isinstance(own, _Coded) else own for n, own in columns.items()}
+    def frame(columns: Any, attrs: Any) -> Any:
+        plain = {n: col.values if isinstance(col, _Coded) else col for n, col in columns.items()}
         # scale() leaves a matrix of one column.
-        plain |= {n: np.ravel(own) for n, own in plain.items() if np.shape(own)[1:] == (1,)}
-        result = DEFAULTS["data.frame"](plain, about)
-        result.attrs = {n: own.labels for n, own in columns.items() if isinstance(own, _Coded)}
+        plain |= {n: np.ravel(col) for n, col in plain.items() if np.shape(col)[1:] == (1,)}
+        result = DEFAULTS["data.frame"](plain, attrs)
+        result.attrs = {n: col.labels for n, col in columns.items() if isinstance(col, _Coded)}
         return result
 
-    def duration(values: Any, about: Any) -> Any:
-        return pd.to_timedelta(values * 1.0 * _SECONDS[about["units"][0]], "s")
+    def duration(values: Any, attrs: Any) -> Any:
+        return pd.to_timedelta(values * 1.0 * _SECONDS[attrs["units"][0]], "s")
 
     return {
         **DEFAULTS,
@@ -127,13 +127,13 @@ def _read_r(content: bytes, source: str, options: ReadOptions) -> Table:
     import rdata
 
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of each class, such as a tibble's, that adds nothing.
+        warnings.simplefilter("ignore")  # rdata warns of harmless classes, such as a tibble's.
         parsed = rdata.parser.parse_data(content)
         stored = rdata.conversion.convert(
             parsed, _r_constructors(), default_encoding=options.encoding
         )
     objects = stored if isinstance(stored, dict) else {"": stored}
-    frames = {str(name): own for name, own in objects.items() if isinstance(own, pd.DataFrame)}
+    frames = {str(name): obj for name, obj in objects.items() if isinstance(obj, pd.DataFrame)}
     if not frames:
         raise InputError(f"{source} holds no data frame. Save one with saveRDS.")
     if options.sheet is None and len(frames) > 1:
@@ -144,7 +144,7 @@ def _read_r(content: bytes, source: str, options: ReadOptions) -> Table:
 
 
 def _read_arff(content: bytes, source: str, options: ReadOptions) -> Table:
-    """Nominal values are listed in no meaningful order, so they do not choose the event."""
+    """Read an ARFF file. Its level order is arbitrary, so it must not choose the event."""
     import arff
 
     text = _ARFF_DATE.sub(r"\1string", as_utf8(content, source, options.encoding)[0].decode())

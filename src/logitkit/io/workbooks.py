@@ -1,4 +1,4 @@
-"""Excel and OpenDocument. A sheet becomes CSV, so that titles and blanks are handled once."""
+"""Read Excel and OpenDocument sheets as CSV, to reuse its handling of titles and blanks."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -13,12 +13,12 @@ from logitkit.columns.raw import RawColumn
 from logitkit.io.delimited import DelimitedTable
 from logitkit.options import ReadOptions
 
-# The other error cells are gaps, as they are in text.
+# Other error cells are missing values, as they are in text files.
 _ERRORS = {"Error(Ref)": "#REF!", "Error(Name)": "#NAME?"}
 # A duration comes as a date counted from Excel's epoch.
 _EPOCH, _NEAR_EPOCH = datetime(1899, 12, 31), r"^(1899|190[0-4])-\d\d-\d\d \d\d:"
-_MOMENT = "%F %T%.f"
-_DATA_OVER_NOTES = 5
+_TIMESTAMP = "%F %T%.f"
+_SHEET_SIZE_RATIO = 5
 
 
 class WorkbookTable(DelimitedTable):
@@ -47,8 +47,8 @@ class WorkbookTable(DelimitedTable):
     def read(
         self, names: Sequence[str], as_text: Collection[str] = ()
     ) -> tuple[int, list[RawColumn]]:
-        n_rows, cells = super().read(names, as_text)
-        return n_rows, list(map(_with_durations, cells))
+        n_rows, columns = super().read(names, as_text)
+        return n_rows, list(map(_with_durations, columns))
 
 
 def _unreadable(source: str, error: Exception) -> InputError:
@@ -61,7 +61,7 @@ def _unreadable(source: str, error: Exception) -> InputError:
 
 
 def _chosen_sheet(book: fastexcel.ExcelReader, source: str, given: str | None) -> str:
-    """The first with cells, unless it has no numbers and a later one is far larger."""
+    """Take the first non-empty sheet, unless it lacks numbers and a later one is far larger."""
     names = book.sheet_names
     if given is not None and given not in names:
         raise InputError(f"{source} has no sheet {given!r}. {suggestion(given, names)}")
@@ -70,7 +70,7 @@ def _chosen_sheet(book: fastexcel.ExcelReader, source: str, given: str | None) -
     sheets = (book.load_sheet(name, header_row=None, dtypes="float") for name in names)
     chosen, n_cells = names[0], 0
     for sheet in sheets:
-        if sheet.height * sheet.width > _DATA_OVER_NOTES * n_cells:
+        if sheet.height * sheet.width > _SHEET_SIZE_RATIO * n_cells:
             chosen, n_cells = sheet.name, sheet.height * sheet.width
             if sum(column.count() for column in sheet.to_polars()) >= sheet.height / 2 > 1:
                 break
@@ -78,44 +78,44 @@ def _chosen_sheet(book: fastexcel.ExcelReader, source: str, given: str | None) -
 
 
 def _grid(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
-    """Every cell as text, from the first row on."""
+    """Return every cell as text, from the first row on."""
     as_text, as_numbers = (
         book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
         for kind in ("string", "float")
     )
     texts, unread = as_text.to_arrow_with_errors()
     pairs = zip(pl.DataFrame(texts), as_numbers.to_polars(), strict=True)
-    columns = [_in_full(*pair) for pair in pairs]
+    columns = [_full_precision(*pair) for pair in pairs]
     if any(column.str.contains(_NEAR_EPOCH).any() for column in columns):
         durations = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration")
         columns = list(map(_without_leap_day, columns, durations.to_polars()))
+    errors = unread.errors if unread else ()
     for kind, written in _ERRORS.items():
-        cells = [
-            own.offset_position for own in (unread.errors if unread else ()) if kind in own.detail
-        ]
+        cells = [error.offset_position for error in errors if kind in error.detail]
         for index in {column for _, column in cells}:
             columns[index].scatter([row for row, column in cells if column == index], written)
     return pl.DataFrame(columns)
 
 
-def _in_full(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """As text, numbers come rounded to nine decimals. A cell of text equals its own number."""
+def _full_precision(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Restore the digits of numbers that were rounded to nine decimals on conversion to text."""
+    # A cell that was typed as text equals its own number, so it is left as it is.
     is_rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     return numbers.cast(pl.String).zip_with(is_rounded, texts).alias(texts.name)
 
 
 def _without_leap_day(texts: pl.Series, durations: pl.Series) -> pl.Series:
-    """Excel's dates count a 29 February 1900, which would put long durations out by a day."""
-    moments = pl.select(pl.lit(durations) + _EPOCH).to_series().dt.strftime(_MOMENT)
-    is_near = texts.str.contains(_NEAR_EPOCH) & moments.is_not_null()
-    return moments.zip_with(is_near.fill_null(False), texts).alias(texts.name)
+    """Correct for Excel's 29 February 1900, which would put long durations out by a day."""
+    timestamps = pl.select(pl.lit(durations) + _EPOCH).to_series().dt.strftime(_TIMESTAMP)
+    is_near = texts.str.contains(_NEAR_EPOCH) & timestamps.is_not_null()
+    return timestamps.zip_with(is_near.fill_null(False), texts).alias(texts.name)
 
 
-def _with_durations(cells: RawColumn) -> RawColumn:
-    """Durations and times of day, which are all that dates from before 1905 can be."""
-    text = cells.series
+def _with_durations(raw: RawColumn) -> RawColumn:
+    """Convert dates before 1905, which can only be durations or times of day, to durations."""
+    text = raw.series
     if text.dtype != pl.String or not (is_near := text.str.contains(_NEAR_EPOCH)).any():
-        return cells
+        return raw
     if not (is_near | are_missing(text)).all():
-        return cells
-    return replace(cells, series=text.str.to_datetime(_MOMENT, strict=False) - _EPOCH)
+        return raw
+    return replace(raw, series=text.str.to_datetime(_TIMESTAMP, strict=False) - _EPOCH)

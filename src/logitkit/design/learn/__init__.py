@@ -1,1 +1,1 @@
-"""Learn the training rows and the design from a table and the user's options."""
+"""Choose the training rows and learn the design spec, from a table and the user's options."""

@@ -1,6 +1,6 @@
-"""Transforms that learn from a column's values: scales, polynomials, splines and bins.
+"""Transforms that are learnt from a column: centring, scaling, polynomials, splines and bins.
 
-Each is a set of piecewise polynomials. Their columns are those of R's functions of the same names.
+Each is a set of piecewise polynomials, with the same columns as R's function of the same name.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -42,29 +42,25 @@ class Sample:
 
     @classmethod
     def of(cls, expression: Expression, name: str, inputs: DesignSpec, rows: Dataset) -> "Sample":
-        """From the rows that have values, not those that were filled in, unless all were."""
+        """Use the rows with no imputed input, or all rows if there are no such rows."""
         term = Product(name, [Numeric(name, [expression])])
-        transform = Transform(
-            DesignSpec(inputs.numbers, inputs.categoricals, [term], False).with_terms({name})
-        )
+        spec = DesignSpec(inputs.numbers, inputs.categoricals, [term], False)
+        transform = Transform(spec.with_terms({name}))
         used = {node.column for node in expression.nodes() if isinstance(node, Value)}
 
         def weighted(columns: set[str], partition: Observations) -> Weighted:
             prepared = transform.prepare(partition.columns)
             values = evaluate(expression, name, prepared, partition.columns)
-            if not (filled := [prepared.missing[own] for own in columns & prepared.missing.keys()]):
+            if not (imputed := [prepared.missing[c] for c in columns & prepared.missing.keys()]):
                 return values, partition.weights
-            kept = ~np.any(filled, axis=0)
+            kept = ~np.any(imputed, axis=0)
             return values[kept], None if partition.weights is None else partition.weights[kept]
 
-        def lacking_none_of(columns: set[str]) -> Sample:
-            return cls(
-                expression,
-                rows.partitions.map(partial(weighted, columns)),
-                rows.weight_type.are_frequencies,
-            )
+        def complete_in(columns: set[str]) -> Sample:
+            partitions = rows.partitions.map(partial(weighted, columns))
+            return cls(expression, partitions, rows.weight_type.are_frequencies)
 
-        return sample if (sample := lacking_none_of(used)).size else lacking_none_of(set())
+        return sample if (sample := complete_in(used)).size else complete_in(set())
 
     def mean(self, function: Callable[[Floats], Floats] = np.asarray) -> float:
         def sums(partition: Weighted) -> Sums:
@@ -76,23 +72,22 @@ class Sample:
     def has_more_values_than(self, few: int) -> bool:
         def some(partition: Weighted) -> Sums:
             distinct = np.unique(partition[0][:10_000])
-            return [
-                (distinct if len(distinct) > few else np.unique(partition[0]))[: few + 1].tolist()
-            ]
+            distinct = distinct if len(distinct) > few else np.unique(partition[0])
+            return [distinct[: few + 1].tolist()]
 
         return len(set(self._partitions.reduce(some)[0])) > few
 
-    def quantiles(self, n_partitions: int) -> Floats:
-        """Those that divide the rows, repeated by their weights, into so many equal parts."""
+    def quantiles(self, n_bins: int) -> Floats:
+        """Return the weighted quantiles that divide the rows into `n_bins` equal groups."""
         unit = self._unit
-        ranks = np.arange(1, n_partitions) / n_partitions * (self.size / unit - 1)
+        ranks = np.arange(1, n_bins) / n_bins * (self.size / unit - 1)
         wanted = [(0, unit * rank) for rank in (*ranks, *(ranks + 1))]
         found = locate(self._partitions.map(lambda partition: [partition]), self._n_rows, wanted)
-        (at, following), (running, _) = np.reshape(found, (2, -1, 2)).transpose(2, 0, 1)
-        return at + (following - at) * np.clip(ranks + 1 - running / unit, 0, 1)
+        (value, following), (cumulative, _) = np.reshape(found, (2, -1, 2)).transpose(2, 0, 1)
+        return value + (following - value) * np.clip(ranks + 1 - cumulative / unit, 0, 1)
 
     def rounded(self, edges: Floats) -> Floats:
-        """To six digits, or to as many more as leave every value on its side of each edge."""
+        """Round edges to six digits, or to as many more as keep every value in its bin."""
 
         def neighbours(partition: Weighted) -> Sums:
             bins, values = edges.searchsorted(partition[0]), partition[0]
@@ -106,7 +101,7 @@ class Sample:
         above = -np.maximum.accumulate(negated_bottoms[::-1])[-2::-1]
         return np.array(
             [
-                next(own for d in range(6, 18) if low <= (own := float(f"{edge:.{d}g}")) < high)
+                next(value for d in range(6, 18) if low <= (value := float(f"{edge:.{d}g}")) < high)
                 for edge, low, high in zip(edges, below, above, strict=True)
             ]
         )
@@ -117,9 +112,8 @@ class Sample:
 
 def _extent(partition: Weighted) -> Sums:
     values, weights = partition
-    size, least = (
-        (len(values), 1) if weights is None else (weights.sum(), weights.min(initial=np.inf))
-    )
+    size = len(values) if weights is None else weights.sum()
+    least = 1 if weights is None else weights.min(initial=np.inf)
     limits = values.min(initial=np.inf), -values.max(initial=-np.inf), least
     return len(values), float(size), [limits]
 
@@ -135,7 +129,7 @@ def scale(x: Sample) -> Basis:
 
 
 def poly(x: Sample, degree: Any = 1, raw: Any = False) -> Basis:
-    """Orthonormal over the training rows, by the three-term recurrence."""
+    """Orthonormal polynomials over the training rows, by the three-term recurrence."""
     check_number("The degree of poly", degree, whole=True, at_least=1, at_most=MAX_DEGREE)
     check_choice("raw", raw, (True, False))
     if raw:
@@ -157,7 +151,7 @@ def poly(x: Sample, degree: Any = 1, raw: Any = False) -> Basis:
 
 
 def ns(x: Sample, df: Any = None, knots: Any = None) -> Basis:
-    """Natural cubic splines: straight beyond the least and the greatest training value."""
+    """Natural cubic splines, which are linear beyond the range of the training values."""
     breaks, pieces = _cubic_pieces(x, df, knots, extra=1)
     constraints = pieces[[0, -1], 2]
     pieces = pieces @ np.asarray(np.linalg.qr(constraints.T, "complete")[0])[:, 2:]
@@ -171,7 +165,7 @@ def bs(x: Sample, df: Any = None, knots: Any = None) -> Basis:
 
 
 def _cubic_pieces(x: Sample, df: Any, knots: Any, extra: int) -> tuple[Floats, Floats]:
-    """The breaks, and (pieces, powers, splines) for all B-splines but the first."""
+    """Return the breaks and coefficients (pieces, powers, splines), less the first B-spline."""
     from scipy.interpolate import BSpline
 
     if (df is None) == (knots is None):
@@ -200,7 +194,7 @@ def _splines(x: Sample, breaks: Floats, pieces: Floats) -> Basis:
 
 
 def cut(x: Sample, breaks: Any = 4) -> Basis:
-    """Bins that include their upper edge, compared with the lowest. A number gives equal counts."""
+    """Right-closed bins, contrasted with the lowest. A number of bins gives equal counts."""
     if isinstance(breaks, Sequence):
         edges = _ascending("breaks", breaks)
     else:
@@ -212,9 +206,8 @@ def cut(x: Sample, breaks: Any = 4) -> Basis:
     written = [repr(edge).removesuffix(".0") for edge in (*edges.tolist(), np.inf)]
     names = [f"T.({low}, {high}]" for low, high in pairwise(written)]
     steps = np.eye(len(edges) + 1)[1:, :, None].tolist()
-    return [
-        Piecewise(x.expression, edges.tolist(), [0.0] * len(each), each) for each in steps
-    ], names
+    origins = [0.0] * (len(edges) + 1)
+    return [Piecewise(x.expression, edges.tolist(), origins, each) for each in steps], names
 
 
 def _ascending(name: str, given: Any) -> Floats:

@@ -1,6 +1,7 @@
-"""Give the columns of a table in parts the meanings that they would have in memory.
+"""Read the columns that a formula uses, infer their types, and evaluate the target.
 
-The rules that read a whole column read its stand-in. Each part is then read to match.
+For a partitioned table, types are inferred from each column's value counts, so that they are the
+same as in memory. Each partition is then converted to match.
 """
 
 import ast
@@ -34,12 +35,12 @@ from logitkit.columns.types import (
     read_numeric,
     read_without_codes,
 )
-from logitkit.columns.value_counts import MOST_VALUES, comparable, stand_ins
+from logitkit.columns.value_counts import MAX_VALUES, comparable, summarise_columns
 from logitkit.design.dataset import Columns
 from logitkit.design.learn import identifiers, screening
 from logitkit.design.learn.classes import read_target
 from logitkit.design.learn.factors import FactorBuilder, Use, columns_of, uses
-from logitkit.design.learn.inputs import Gap, categorical_input, numeric_input
+from logitkit.design.learn.inputs import MissingRows, categorical_input, numeric_input
 from logitkit.design.learn.outcomes import Outcomes
 from logitkit.design.spec.expressions import Expression
 from logitkit.design.spec.target import Roles
@@ -49,76 +50,76 @@ from logitkit.formula import Formula, ParsedFactor
 from logitkit.io.partitioned import PartitionedTable
 from logitkit.options import FitOptions
 
-_BYTES_PER_LABEL = 600
-_LABELS_IN_ANY_ROOM = 100_000
+_BYTES_PER_LEVEL = 600
+_LEVELS_ALWAYS_ALLOWED = 100_000
 
 
 class TypedColumns(NamedTuple):
-    """A table's columns, each read as what it was found to be."""
+    """A table's columns, each converted to its inferred type."""
 
     outcomes: Outcomes
     columns: Columns
-    categories: set[str]  # Those that are labels when named bare.
+    categories: set[str]  # The columns that are categorical without C().
     left_out: dict[str, str]
-    cells: dict[str, RawColumn]
+    raw: dict[str, RawColumn]
     repeating: list[str]  # The identifiers that repeat, and that no option or formula names.
 
 
 def infer_partitioned_types(
     tables: Partitions[MemoryTable],
     counted: Collection[str],
-    infer_types: Callable[[dict[str, RawColumn]], TypedColumns],
+    infer: Callable[[dict[str, RawColumn]], TypedColumns],
 ) -> tuple[TypedColumns, Partitions[tuple[Outcomes, Columns]]]:
     names = tables.first(lambda table: table.names)
-    meaning = infer_types(cells := stand_ins(tables, names, counted, MOST_VALUES))
-    sampled = [name for name in _label_names(meaning) if not cells[name].is_complete]
+    typed = infer(raw := summarise_columns(tables, names, counted, MAX_VALUES))
+    sampled = [name for name in _categorical_names(typed) if not raw[name].is_complete]
     if sampled:
-        _check_room([cells[name] for name in sampled], tables.backend.room)
-        meaning = infer_types(cells | stand_ins(tables, sampled, sampled, None))
-    spellings = {name: comparable(meaning.cells[name].series) for name in _label_names(meaning)}
-    outcomes, columns = meaning.outcomes, meaning.columns
+        _check_memory([raw[name] for name in sampled], tables.backend.room)
+        typed = infer(raw | summarise_columns(tables, sampled, sampled, None))
+    spellings = {name: comparable(typed.raw[name].series) for name in _categorical_names(typed)}
+    outcomes, columns = typed.outcomes, typed.columns
 
     def read(table: MemoryTable) -> tuple[Outcomes, Columns]:
         def like(column: Column) -> Column:
-            own = table.cells[column.name]
+            source = table.columns[column.name]
             if isinstance(column, NumericColumn):
-                return _numbers_like(column, own)
-            return _labels_like(column, spellings[column.name], own)
+                return _numeric_like(column, source)
+            return _categorical_like(column, spellings[column.name], source)
 
-        own = Columns.of(table.n_rows, list(map(like, columns.all())), first_row=table.first_row)
-        return outcomes.changed(like), own
+        converted = Columns.of(table.n_rows, [*map(like, columns.all())], first_row=table.first_row)
+        return outcomes.map_columns(like), converted
 
-    return meaning, tables.map(read)
+    return typed, tables.map(read)
 
 
-def _label_names(meaning: TypedColumns) -> set[str]:
-    columns = meaning.outcomes.target, meaning.outcomes.clusters, *meaning.columns.all()
+def _categorical_names(typed: TypedColumns) -> set[str]:
+    columns = typed.outcomes.target, typed.outcomes.clusters, *typed.columns.all()
     return {column.name for column in columns if isinstance(column, CategoricalColumn)}
 
 
-def _check_room(columns: list[RawColumn], room: float) -> None:
-    most = int(max(room / _BYTES_PER_LABEL, _LABELS_IN_ANY_ROOM))
-    if sum(cells.n_distinct for cells in columns) > most:
-        largest = max(columns, key=lambda cells: cells.n_distinct)
+def _check_memory(columns: list[RawColumn], budget: float) -> None:
+    max_levels = int(max(budget / _BYTES_PER_LEVEL, _LEVELS_ALWAYS_ALLOWED))
+    if sum(raw.n_distinct for raw in columns) > max_levels:
+        largest = max(columns, key=lambda raw: raw.n_distinct)
         raise InputError(
             f"Column {largest.name!r} has about {largest.n_distinct:,} labels, and there is memory "
-            f"for {most:,} in all. Leave it out, group its labels, or raise memory_limit."
+            f"for {max_levels:,} in all. Leave it out, group its labels, or raise memory_limit."
         )
 
 
-def _numbers_like(column: NumericColumn, cells: RawColumn) -> NumericColumn:
+def _numeric_like(column: NumericColumn, raw: RawColumn) -> NumericColumn:
     if column.decimal is not None:
-        cells = replace(cells, decimal=column.decimal, is_decimal_given=True)
-    own = read_numeric(cells)
-    if own.kind != column.kind and not (own.missing is not None and own.missing.all()):
-        raise InputError(f"Column {cells.name!r} holds both {own.kind}s and {column.kind}s.")
-    return replace(column, values=own.values, missing=own.missing)
+        raw = replace(raw, decimal=column.decimal, is_decimal_given=True)
+    parsed = read_numeric(raw)
+    if parsed.kind != column.kind and not (parsed.missing is not None and parsed.missing.all()):
+        raise InputError(f"Column {raw.name!r} holds both {parsed.kind}s and {column.kind}s.")
+    return replace(column, values=parsed.values, missing=parsed.missing)
 
 
-def _labels_like(
-    column: CategoricalColumn, spellings: pl.Series, cells: RawColumn
+def _categorical_like(
+    column: CategoricalColumn, spellings: pl.Series, raw: RawColumn
 ) -> CategoricalColumn:
-    codes = comparable(cells.series).replace_strict(
+    codes = comparable(raw.series).replace_strict(
         spellings, pl.Series(column.codes), default=-1, return_dtype=pl.Int32
     )
     return replace(column, codes=codes.to_numpy())
@@ -127,7 +128,7 @@ def _labels_like(
 def infer_types(
     table: Table | PartitionedTable, formula: Formula, options: FitOptions, screens: bool
 ) -> tuple[TypedColumns, Partitions[tuple[Outcomes, Columns]]]:
-    """If it `screens`, columns that cannot predict are left out."""
+    """Read and convert the columns. With `screens`, leave out those that cannot predict."""
     response, case = formula.response, options.case
     factors = [response, *formula.factors()]
     is_column = isinstance(response.tree, ast.Name)
@@ -135,50 +136,49 @@ def infer_types(
     named = {*columns_of([response, *formula.written]), *options.exclude, *options.categorical}
     named.update(roles_of(options).columns())
     named.update(repeated_names(table.names), table.index_names)
-    suspects = [n for n in table.names if n not in named and identifiers.is_named_as_identifier(n)]
+    id_names = [n for n in table.names if n not in named and identifiers.is_named_as_identifier(n)]
     if options.cluster is not None:
-        suspects = []
+        id_names = []
 
-    def typed_columns(cells: dict[str, RawColumn]) -> TypedColumns:
-        target, roles = cells[response.name], roles_of(options)
+    def typed_columns(raw: dict[str, RawColumn]) -> TypedColumns:
+        target, roles = raw[response.name], roles_of(options)
         outcome = read_numeric(target) if options.trials else read_target(target, options)
-        repeating = identifiers.repeating(cells[name] for name in suspects)
+        repeating = identifiers.repeating(raw[name] for name in id_names)
         terms = formula
         if screens and identifiers.may_infer_cluster(options):
-            subjects = (own.name for own in repeating if identifiers.names_subjects(own, options))
+            subjects = (c.name for c in repeating if identifiers.identifies_subjects(c, options))
             if (cluster := next(subjects, None)) is not None:
                 roles = structs.replace(roles, cluster=cluster, is_cluster_inferred=True)
                 terms = replace(formula, terms=[t for t in formula.terms if t[0].name != cluster])
         return TypedColumns(
-            Outcomes.read(outcome, cells, roles),
-            *predictors(terms, cells, target.n_rows, options, screens),
-            cells,
-            [own.name for own in repeating],
+            Outcomes.read(outcome, raw, roles),
+            *predictors(terms, raw, target.n_rows, options, screens),
+            raw,
+            [c.name for c in repeating],
         )
 
-    factors += map(ParsedFactor.column, suspects)
+    factors += map(ParsedFactor.column, id_names)
     if isinstance(table, Table):
-        n_rows, cells = read_raw_columns(table, factors, options)
-        target = target_cells(response, cells, n_rows, case, lenient=False)
-        meaning = typed_columns(cells | {response.name: target})
-        return meaning, Partitions.of(
-            (meaning.outcomes, replace(meaning.columns, vectors=table.vectors))
-        )
+        n_rows, raw = read_raw_columns(table, factors, options)
+        target = target_cells(response, raw, n_rows, case, lenient=False)
+        typed = typed_columns(raw | {response.name: target})
+        columns = replace(typed.columns, vectors=table.vectors)
+        return typed, Partitions.of((typed.outcomes, columns))
 
     def with_target(partition: MemoryTable) -> MemoryTable:
-        target = target_cells(response, partition.cells, partition.n_rows, case)
-        return MemoryTable(
-            partition.n_rows, partition.cells | {response.name: target}, partition.first_row
-        )
+        target = target_cells(response, partition.columns, partition.n_rows, case)
+        columns = partition.columns | {response.name: target}
+        return MemoryTable(partition.n_rows, columns, partition.first_row)
 
-    def checked_types(cells: dict[str, RawColumn]) -> TypedColumns:
-        if not is_column:  # A part may lack a label that the target names, but the whole may not.
-            is_sure = all(cells[n].is_complete for n, use in uses(response.tree) if use == "label")
-            target_expression(response, cells, 0, case, lenient=not is_sure)
-        return typed_columns(cells)
+    def checked_types(raw: dict[str, RawColumn]) -> TypedColumns:
+        if not is_column:  # A level that the target names must occur in some partition.
+            inputs = (raw[name] for name, use in uses(response.tree) if use == "label")
+            is_sampled = not all(column.is_complete for column in inputs)
+            target_expression(response, raw, 0, case, lenient=is_sampled)
+        return typed_columns(raw)
 
-    names, as_text = _wanted(factors, options)
-    partitions = table.kept(names, as_text := as_text | {response.name}, needs_rows=True)
+    names, as_text = _columns_to_read(factors, options)
+    partitions = table.read_and_store(names, as_text := as_text | {response.name}, needs_rows=True)
     if codes := roles_of(options).missing_values:
         partitions = partitions.map(
             lambda partition: MemoryTable(
@@ -189,31 +189,32 @@ def infer_types(
     counted = as_text.union(
         n for n in names if screening.is_named_as_index(n) or identifiers.may_be_identifier(n)
     )
-    return infer_partitioned_types(
-        partitions if is_column else partitions.map(with_target), counted, checked_types
-    )
+    partitions = partitions if is_column else partitions.map(with_target)
+    return infer_partitioned_types(partitions, counted, checked_types)
 
 
 def predictors(
-    formula: Formula, cells: dict[str, RawColumn], n_rows: int, options: FitOptions, screens: bool
+    formula: Formula, raw: dict[str, RawColumn], n_rows: int, options: FitOptions, screens: bool
 ) -> tuple[Columns, set[str], dict[str, str]]:
-    """The columns, those that are labels when named bare, and those left out."""
+    """Return the columns, the names of those categorical without C(), and those left out."""
     left_out: dict[str, str] = {}
     if screens:
-        columns = _screened(formula, cells, n_rows, options, left_out)
+        columns = _screened(formula, raw, n_rows, options, left_out)
         return columns, set(columns.categoricals), left_out
     needs = (need for factor in formula.factors() for need in uses(factor.tree))
-    return *read_columns(needs, cells, n_rows, options.case, options.categorical), left_out
+    return *read_columns(needs, raw, n_rows, options.case, options.categorical), left_out
 
 
 def roles_of(options: FitOptions) -> Roles:
-    codes = {str(name): [*own] for name, own in (options.missing_values or {}).items()}
+    codes = {str(name): [*values] for name, values in (options.missing_values or {}).items()}
     columns = options.weights, options.trials, options.offset, options.cluster
     return Roles(*columns, options.case, {}, options.weight_type, codes)
 
 
-def _wanted(factors: list[ParsedFactor], options: FitOptions) -> tuple[list[str], set[str]]:
-    """The columns to read, and those of them to leave as text."""
+def _columns_to_read(
+    factors: list[ParsedFactor], options: FitOptions
+) -> tuple[list[str], set[str]]:
+    """Return the columns to read, and those of them to leave as text."""
     needs = [need for factor in factors for need in uses(factor.tree)]
     names = list(dict.fromkeys([name for name, _ in needs] + roles_of(options).columns()))
     as_text = {name for name, use in needs if use == "label"}.union(options.categorical)
@@ -224,23 +225,23 @@ def _wanted(factors: list[ParsedFactor], options: FitOptions) -> tuple[list[str]
 def read_raw_columns(
     table: Table, factors: list[ParsedFactor], options: FitOptions
 ) -> tuple[int, dict[str, RawColumn]]:
-    names, as_text = _wanted(factors, options)
-    n_rows, cells = read_without_codes(table, names, as_text, roles_of(options).missing_values)
+    names, as_text = _columns_to_read(factors, options)
+    n_rows, raw = read_without_codes(table, names, as_text, roles_of(options).missing_values)
     check_has_rows(n_rows)
-    return n_rows, cells
+    return n_rows, raw
 
 
 def _screened(
     formula: Formula,
-    cells: dict[str, RawColumn],
+    raw: dict[str, RawColumn],
     n_rows: int,
     options: FitOptions,
     left_out: dict[str, str],
 ) -> Columns:
     def read(name: str) -> Column | str:
         if name in options.categorical:
-            return read_categorical(cells[name], options.case)
-        return screening.read_or_reject(cells[name], options.case)
+            return read_categorical(raw[name], options.case)
+        return screening.read_or_reject(raw[name], options.case)
 
     names = [factor.name for factor in formula.factors()]
     results = dict(zip(names, in_parallel(read, names), strict=True))
@@ -252,21 +253,21 @@ def _screened(
 
 def read_columns(
     needs: Iterable[tuple[str, Use]],
-    cells: dict[str, RawColumn],
+    raw: dict[str, RawColumn],
     n_rows: int,
     case: str | None,
     categorical: Collection[str] = (),
     is_target: bool = False,
 ) -> tuple[Columns, set[str]]:
-    """Also return the columns that are labels when named bare."""
+    """Convert the columns as needed. Also return those that are categorical without C()."""
 
     def read(need: tuple[str, Use]) -> Column:
         name, use = need
         if use == "number":
-            return read_numeric(cells[name])
+            return read_numeric(raw[name])
         if use == "either" and name not in categorical:
-            return numbers_if_numeric(cells[name]) or read_categorical(cells[name], case, is_target)
-        return read_categorical(cells[name], case, is_target)
+            return numbers_if_numeric(raw[name]) or read_categorical(raw[name], case, is_target)
+        return read_categorical(raw[name], case, is_target)
 
     needs = list(dict.fromkeys(needs))
     columns = list(in_parallel(read, needs))
@@ -275,24 +276,24 @@ def read_columns(
         for (name, use), column in zip(needs, columns, strict=True)
         if use == "either" and isinstance(column, CategoricalColumn)
     }
-    first_row = cells[needs[0][0]].first_row if needs else 0
+    first_row = raw[needs[0][0]].first_row if needs else 0
     return Columns.of(n_rows, columns, first_row=first_row), categories
 
 
 def target_cells(
     factor: ParsedFactor,
-    cells: dict[str, RawColumn],
+    raw: dict[str, RawColumn],
     n_rows: int,
     case: str | None,
     lenient: bool = True,
 ) -> RawColumn:
-    """Work out a left side such as I(delay > 15), which is missing wherever an input is.
+    """Evaluate a left side such as I(delay > 15), which is missing wherever an input is.
 
-    Unless `lenient`, each label that it names must be among these cells.
+    Unless `lenient`, each level that it names must occur in `raw`.
     """
     if isinstance(factor.tree, ast.Name):
-        return cells[factor.name]
-    expression, inputs, columns = target_expression(factor, cells, n_rows, case, lenient)
+        return raw[factor.name]
+    expression, inputs, columns = target_expression(factor, raw, n_rows, case, lenient)
     rows = Transform(inputs).prepare(columns)
     with np.errstate(all="ignore"):
         values = np.array(np.broadcast_to(expression.evaluate(rows), n_rows), dtype=float)
@@ -303,17 +304,17 @@ def target_cells(
 
 
 def target_expression(
-    factor: ParsedFactor, cells: dict[str, RawColumn], n_rows: int, case: str | None, lenient: bool
+    factor: ParsedFactor, raw: dict[str, RawColumn], n_rows: int, case: str | None, lenient: bool
 ) -> tuple[Expression, DesignSpec, Columns]:
-    # As in any target, NA is missing, unless the expression takes it for a label.
+    # As in any target, NA is missing, unless the expression uses it as a level.
     texts = (str(node.value) for node in ast.walk(factor.tree) if isinstance(node, ast.Constant))
     if not (is_target := not any(text.lower() in {*MISSING_LABELS, "."} for text in texts)):
-        cells = {n: replace(c, missing_values=c.missing_values or ()) for n, c in cells.items()}
-    columns, categories = read_columns(uses(factor.tree), cells, n_rows, case, (), is_target)
+        raw = {n: replace(c, missing_values=c.missing_values or ()) for n, c in raw.items()}
+    columns, categories = read_columns(uses(factor.tree), raw, n_rows, case, (), is_target)
     numbers = [numeric_input(column, 0.0) for column in columns.numbers.values()]
-    labels = [
-        categorical_input(c, c.totals(), case == "merge", Gap())
+    categoricals = [
+        categorical_input(c, c.totals(), case == "merge", MissingRows())
         for c in columns.categoricals.values()
     ]
-    inputs = DesignSpec(numbers, labels, [], False)
+    inputs = DesignSpec(numbers, categoricals, [], False)
     return FactorBuilder(inputs, categories, None, lenient).expression(factor.tree), inputs, columns

@@ -1,4 +1,4 @@
-"""Turn the pieces of a formula into primitives. Anything not listed here is refused."""
+"""Build a design spec's factors from a parsed formula. Any syntax not listed here is refused."""
 
 import ast
 from collections import Counter
@@ -23,7 +23,7 @@ from logitkit.design.spec.expressions import (
 from logitkit.design.spec.terms import Categorical, DesignSpec, Factor, Numeric
 from logitkit.formula import ParsedFactor
 
-# How a piece needs a column to be read. "either" leaves it to the column's content.
+# The type that a factor needs a column to have. With "either", it is inferred from the content.
 Use = Literal["number", "label", "either"]
 
 _OPERATORS: Mapping[type, str] = {
@@ -34,12 +34,12 @@ _OPERATORS: Mapping[type, str] = {
 _CATEGORY = ("C", "factor")
 _TREATMENT = ("Treatment", "contr.treatment")
 _REFERENCE_KEYWORDS = ("reference", "ref", "base", "contr", "contrasts")
-_NAMED = [name for name in FUNCTIONS if name.isidentifier() and name not in ("and", "or")]
-_CALLABLE = {*_NAMED, *BASES, *_CATEGORY, "I", "c", "days", "missing"}
+_NAMED_FUNCTIONS = [name for name in FUNCTIONS if name.isidentifier() and name not in ("and", "or")]
+_CALLABLE = {*_NAMED_FUNCTIONS, *BASES, *_CATEGORY, "I", "c", "days", "missing"}
 
 
 def uses(node: ast.AST, whole: bool = True) -> Iterator[tuple[str, Use]]:
-    """The columns that a piece reads."""
+    """Yield each column that a factor reads, and the type that it needs."""
     match node:
         case ast.Name(column):
             yield column, "either" if whole else "number"
@@ -52,7 +52,7 @@ def uses(node: ast.AST, whole: bool = True) -> Iterator[tuple[str, Use]]:
         case ast.Call(ast.Name(function), [first, *_]) if function in BASES:
             yield from uses(first, whole=False)
         case ast.Call(ast.Name(function)) if function.removeprefix("np.") not in _CALLABLE:
-            raise _refusal(node)
+            raise _unsupported_error(node)
         case ast.Call(_, arguments):
             for argument in arguments:
                 yield from uses(argument, whole=False)
@@ -61,21 +61,21 @@ def uses(node: ast.AST, whole: bool = True) -> Iterator[tuple[str, Use]]:
                 yield from uses(child, whole=False)
 
 
-def columns_of(pieces: Iterable[ParsedFactor]) -> list[str]:
-    return [name for piece in pieces for name, _ in uses(piece.tree)]
+def columns_of(factors: Iterable[ParsedFactor]) -> list[str]:
+    return [name for factor in factors for name, _ in uses(factor.tree)]
 
 
-def marked_columns(pieces: Iterable[ParsedFactor]) -> list[str]:
-    """The column of each missing()."""
-    calls = (n for piece in pieces for n in ast.walk(piece.tree) if isinstance(n, ast.Call))
+def indicator_columns(factors: Iterable[ParsedFactor]) -> list[str]:
+    """Return the column named in each missing()."""
+    calls = (n for factor in factors for n in ast.walk(factor.tree) if isinstance(n, ast.Call))
     markers = (call for call in calls if getattr(call.func, "id", "") == "missing")
     return [name for call in markers for name, _ in uses(call)]
 
 
-def value_columns(pieces: Iterable[ParsedFactor]) -> list[str]:
-    """Those whose values are used, and not just whether they are missing."""
-    pieces = list(pieces)
-    return list(Counter(columns_of(pieces)) - Counter(marked_columns(pieces)))
+def value_columns(factors: Iterable[ParsedFactor]) -> list[str]:
+    """Return the columns whose values are used, and not just whether they are missing."""
+    factors = list(factors)
+    return list(Counter(columns_of(factors)) - Counter(indicator_columns(factors)))
 
 
 def _items(node: ast.expr) -> list[ast.expr]:
@@ -94,30 +94,30 @@ def _text_labels(node: ast.expr) -> list[str]:
 
 
 class FactorBuilder:
-    """`categories` are the columns that are labels when a formula names them bare.
+    """Builds factors. `categories` are the columns that are categorical without C().
 
-    With no `rows`, as for a target, nothing can be learnt. If `lenient`, a label that the rows
-    lack matches nothing and is no reference.
+    With no `rows`, as for a target, nothing can be learnt. If `lenient`, a level that the rows lack
+    matches nothing and is not used as the reference.
     """
 
     def __init__(
         self, inputs: DesignSpec, categories: set[str], rows: Dataset | None, lenient: bool = False
     ) -> None:
-        self._inputs, self._rows, self._labels = inputs, rows, inputs.categorical_inputs
+        self._inputs, self._rows, self._categoricals = inputs, rows, inputs.categorical_inputs
         self._categories, self._lenient = categories, lenient
 
-    def factor(self, piece: ParsedFactor) -> Factor:
-        match piece.tree:
+    def factor(self, parsed: ParsedFactor) -> Factor:
+        match parsed.tree:
             case ast.Name(column) if column in self._categories:
-                return Categorical(piece.name, column, 0)
+                return Categorical(parsed.name, column, 0)
             case ast.Call(ast.Name(function), [ast.Name(column), *rest], keywords) if (
                 function in _CATEGORY
             ):
-                reference = self._reference(piece, column, rest, keywords)
-                return Categorical(piece.name, column, max(reference, 0))
+                reference = self._reference(parsed.name, column, rest, keywords)
+                return Categorical(parsed.name, column, max(reference, 0))
             case ast.Call(ast.Name(function), [_, *_]) as call if function in BASES:
-                return Numeric(piece.name, *self._basis(function, call))
-        return Numeric(piece.name, [self.expression(piece.tree)])
+                return Numeric(parsed.name, *self._basis(function, call))
+        return Numeric(parsed.name, [self.expression(parsed.tree)])
 
     def _basis(self, function: str, call: ast.Call) -> Basis:
         name = ast.unparse(call)
@@ -141,63 +141,53 @@ class FactorBuilder:
             raise InputError(f"Cannot use {name}. {error}") from error
 
     def _reference(
-        self,
-        piece: ParsedFactor,
-        column: str,
-        arguments: list[ast.expr],
-        keywords: list[ast.keyword],
+        self, name: str, column: str, arguments: list[ast.expr], keywords: list[ast.keyword]
     ) -> int:
         advice = f"Choose a reference as in C({column}, 'level')."
-        if unknown := [own.arg for own in keywords if own.arg not in _REFERENCE_KEYWORDS]:
-            raise InputError(f"Cannot use {piece.name}: there is no keyword {unknown[0]}. {advice}")
-        match [*arguments, *(own.value for own in keywords)]:
+        if unknown := [k.arg for k in keywords if k.arg not in _REFERENCE_KEYWORDS]:
+            raise InputError(f"Cannot use {name}: there is no keyword {unknown[0]}. {advice}")
+        match [*arguments, *(k.value for k in keywords)]:
             case []:
                 return 0
             case [ast.Constant(int(number))] if keywords and keywords[0].arg == "base":
-                return self._numbered_level(piece, column, number, number - 1)
+                return self._numbered_level(name, column, number, number - 1)
             case [ast.Constant(label)]:
                 return self._level(column, label)
             case [ast.UnaryOp(ast.USub(), ast.Constant(int(size) | float(size)))]:
                 return self._level(column, -size)
             case [ast.Call(ast.Name("contr.treatment"), [ast.Constant(int(number))], [])]:
-                is_count = number == len(self._labels[column].levels)
-                return self._numbered_level(piece, column, number, 0 if is_count else -1)
-            case [ast.Call(ast.Name(name), inner, named)] if name in _TREATMENT:
-                return self._reference(piece, column, inner, named)
-        raise InputError(f"Cannot use {piece.name}. {advice}")
+                is_count = number == len(self._categoricals[column].levels)
+                return self._numbered_level(name, column, number, 0 if is_count else -1)
+            case [ast.Call(ast.Name(function), inner, named)] if function in _TREATMENT:
+                return self._reference(name, column, inner, named)
+        raise InputError(f"Cannot use {name}. {advice}")
 
-    def _numbered_level(
-        self, piece: ParsedFactor, column: str, number: int, index_in_r: int
-    ) -> int:
+    def _numbered_level(self, name: str, column: str, number: int, index_in_r: int) -> int:
         """formulaic takes the number for a label, and R for a position or a count of levels."""
-        known = self._labels[column]
+        known = self._categoricals[column]
         if self._lenient or not 0 <= index_in_r < len(known.levels):
             return self._level(column, number)
         if find_label(number, known.levels, known.kind) not in (None, index_in_r):
             in_r = known.levels[index_in_r]
             raise InputError(
-                f"{piece.name} compares with {in_r!r} in R, and with {number} in Python. Name the "
+                f"{name} compares with {in_r!r} in R, and with {number} in Python. Name the "
                 f"reference itself, not its position or base, as in C({column}, {in_r!r})."
             )
         return index_in_r
 
     def _level(self, column: str, label: Any) -> int:
-        known = self._labels[column]
+        known = self._categoricals[column]
         index = find_label(label, known.levels, known.kind)
-        if (
-            index is None
-            and find_label(label, known.pooled, known.kind) is not None
-            and not self._lenient
-        ):
+        if index is not None:
+            return index
+        if self._lenient:
+            return -1
+        if find_label(label, known.pooled, known.kind) is not None:
             raise InputError(
                 f"The label {label!r} of {column!r} is rare, and so pooled. Set rare to 0."
             )
-        if index is None and self._lenient:
-            return -1
-        if index is None:
-            hint = suggestion(str(label), known.levels)
-            raise InputError(f"Column {column!r} has no label {label!r}. {hint}")
-        return index
+        hint = suggestion(str(label), known.levels)
+        raise InputError(f"Column {column!r} has no label {label!r}. {hint}")
 
     def expression(self, node: ast.expr) -> Expression:
         match node:
@@ -225,7 +215,7 @@ class FactorBuilder:
                         "inside its own I(), and list the values, as in I(I(a + b) in [3, 4])."
                     )
                 tested = self.expression(left)
-                matches = [Call("==", [tested, self.expression(own)]) for own in _items(other)]
+                matches = [Call("==", [tested, self.expression(item)]) for item in _items(other)]
                 return Call(
                     ">" if isinstance(test, ast.In) else "==", [_sum(matches), Constant(0.0)]
                 )
@@ -250,29 +240,29 @@ class FactorBuilder:
                 )
             case ast.Call(ast.Name(function), arguments, []):
                 name = function.removeprefix("np.")
-                if name in _NAMED and FUNCTIONS[name].nin == len(arguments):
+                if name in _NAMED_FUNCTIONS and FUNCTIONS[name].nin == len(arguments):
                     return Call(name, [self.expression(argument) for argument in arguments])
-        raise _refusal(node)
+        raise _unsupported_error(node)
 
     def _membership(
         self, node: ast.expr, column: str, test: ast.cmpop, labels: list[str]
     ) -> Lookup:
         if not isinstance(test, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
-            raise _refusal(node)
+            raise _unsupported_error(node)
         indices = {self._level(column, label) for label in labels}
         wanted = isinstance(test, ast.Eq | ast.In)
-        size = self._labels[column].unseen + 1
+        size = self._categoricals[column].unseen + 1
         return Lookup(column, [float((index in indices) == wanted) for index in range(size)])
 
 
 def _sum(terms: Sequence[Expression]) -> Expression:
-    """By halves, so that a long list does not nest deeply."""
+    """Sum by halves, so that a long list does not nest deeply."""
     half = len(terms) // 2
     return Call("+", [_sum(terms[:half]), _sum(terms[half:])]) if half else terms[0]
 
 
 def _literal(node: ast.expr) -> Any:
-    """Numbers and lists of them, as Python or R writes them."""
+    """Evaluate a number or a list of numbers, as Python or R writes them."""
     match node:
         case ast.Name("TRUE" | "FALSE" as word):
             return word == "TRUE"
@@ -285,7 +275,7 @@ def _literal(node: ast.expr) -> Any:
     return ast.literal_eval(node)
 
 
-def _refusal(node: ast.expr) -> InputError:
+def _unsupported_error(node: ast.expr) -> InputError:
     if ast.unparse(node).startswith("relevel("):
         remedy = "Choose a reference as in C(group, 'level')."
     elif ast.unparse(node).startswith("offset("):
@@ -295,6 +285,6 @@ def _refusal(node: ast.expr) -> InputError:
     else:
         remedy = (
             "It allows arithmetic and comparisons inside I(), C() of a column, and the functions "
-            f"{listing(sorted([*_NAMED, *BASES, 'days', 'missing']), 30)}."
+            f"{listing(sorted([*_NAMED_FUNCTIONS, *BASES, 'days', 'missing']), 30)}."
         )
     return InputError(f"A formula cannot use {ast.unparse(node)}. {remedy}")

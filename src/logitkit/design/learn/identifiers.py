@@ -1,4 +1,4 @@
-"""Columns that identify a row or a subject. Where one repeats, the rows are not independent."""
+"""Detect columns that identify a row or a subject. One that repeats may define clusters."""
 
 import re
 from collections.abc import Iterable
@@ -10,11 +10,11 @@ import polars as pl
 
 from logitkit._utils.arrays import Floats
 from logitkit.columns.raw import RawColumn
-from logitkit.columns.types import CategoricalColumn, holds_dates, is_readable, probe
+from logitkit.columns.types import CategoricalColumn, holds_dates, is_readable, sample_values
 from logitkit.core import Sums, WeightType
 from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.learn.inputs import MANY_LEVELS
-from logitkit.design.learn.spec import RARE
+from logitkit.design.learn.spec import RARE_COUNT
 from logitkit.options import FitOptions
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)([\W_]|$))|[a-z](Id|ID)$|编号|序号")
@@ -34,11 +34,11 @@ _POSSIBLE_NAME = re.compile(
 _WORD_IN_ID = re.compile(r"(?i).*(ac|lip|[pc]a|val|cov|flu|[aeiou].?o|hum|liqu|hybr|sol|\bb|_b)id")
 # An identifier shared by this many rows, such as a shop's, is a useful category.
 _ROWS_PER_LEVEL = 20
-# If fewer of its values repeat, they are slips, and too few to change an error.
-_REPEATING = 0.02
+# If a smaller share of values repeat, they are typos, too few to change a standard error.
+_MIN_REPEATED_SHARE = 0.02
 # A bare name such as "patient" could also be that of a rating.
-_FEWEST_SUBJECTS = 12
-_NEARLY_ALL, _FEWEST_UNIQUE = 0.98, 20
+_MIN_SUBJECTS = 12
+_UNIQUE_SHARE, _MIN_UNIQUE = 0.98, 20
 
 
 def is_named_as_identifier(name: str) -> bool:
@@ -55,66 +55,66 @@ def is_discrete(series: pl.Series) -> bool:
     return not series.dtype.is_float() or bool((series == series.round()).all())
 
 
-def is_identifier(cells: RawColumn) -> bool:
-    series = cells.series
-    if not (may_be_identifier(cells.name) and is_readable(series) and is_discrete(series)):
+def is_identifier(raw: RawColumn) -> bool:
+    series = raw.series
+    if not (may_be_identifier(raw.name) and is_readable(series) and is_discrete(series)):
         return False
-    if _IDENTIFIER_NAME.search(cells.name):
-        return cells.n_distinct > 2
-    are_codes = probe(cells).cast(pl.String).str.contains("[0-9]").to_numpy()
-    if not _SUBJECT_NAME.fullmatch(cells.name):
+    if _IDENTIFIER_NAME.search(raw.name):
+        return raw.n_distinct > 2
+    are_codes = sample_values(raw).cast(pl.String).str.contains("[0-9]").to_numpy()
+    if not _SUBJECT_NAME.fullmatch(raw.name):
         # A measurement of so many rows would have repeated.
-        is_unique = cells.n_distinct >= max(_NEARLY_ALL * cells.n_present, _FEWEST_UNIQUE)
+        is_unique = raw.n_distinct >= max(_UNIQUE_SHARE * raw.n_present, _MIN_UNIQUE)
         return is_unique and not series.cast(pl.String).str.contains(r"[.,]\d*[1-9]|^-").any()
-    is_many = cells.n_distinct >= _FEWEST_SUBJECTS
-    return is_many and float(are_codes.mean()) > 0.9 and not holds_dates(cells)
+    is_many = raw.n_distinct >= _MIN_SUBJECTS
+    return is_many and float(are_codes.mean()) > 0.9 and not holds_dates(raw)
 
 
-def is_category(cells: RawColumn) -> bool:
-    return _ROWS_PER_LEVEL * cells.n_distinct <= cells.n_rows
+def is_category(raw: RawColumn) -> bool:
+    return _ROWS_PER_LEVEL * raw.n_distinct <= raw.n_rows
 
 
 def repeating(columns: Iterable[RawColumn]) -> list[RawColumn]:
-    """The identifiers among these that repeat, from the fewest values to the most."""
+    """Return the identifiers whose values repeat, from the fewest distinct values to the most."""
 
-    def repeats(cells: RawColumn) -> bool:
-        if cells.counts is None:
-            counts = cells.series.drop_nulls().unique_counts().to_numpy()
+    def repeats(raw: RawColumn) -> bool:
+        if raw.counts is None:
+            counts = raw.series.drop_nulls().unique_counts().to_numpy()
         else:
-            counts = cells.counts[cells.series.is_not_null().to_numpy()]
-        return int(np.count_nonzero(counts > 1)) > _REPEATING * len(counts)
+            counts = raw.counts[raw.series.is_not_null().to_numpy()]
+        return int(np.count_nonzero(counts > 1)) > _MIN_REPEATED_SHARE * len(counts)
 
-    found = (cells for cells in columns if is_identifier(cells) and repeats(cells))
-    return sorted(found, key=lambda cells: cells.n_distinct)
+    found = (raw for raw in columns if is_identifier(raw) and repeats(raw))
+    return sorted(found, key=lambda raw: raw.n_distinct)
 
 
 def may_infer_cluster(options: FitOptions) -> bool:
-    """With a penalty there are no errors, so clusters matter only to folds and resamples."""
+    """A penalised fit has no standard errors, so it needs clusters only for resampling."""
     is_resampled = options.C == "cv" or options.validate is not None
     is_open = options.cluster is None and options.cov is None
     return is_open and (is_resampled or not options.is_penalised)
 
 
-def names_subjects(cells: RawColumn, options: FitOptions) -> bool:
-    """Whether it is a cluster rather than a category, whatever the other columns hold."""
-    if not is_category(cells):
+def identifies_subjects(raw: RawColumn, options: FitOptions) -> bool:
+    """Return whether an identifier is a cluster and not a predictor, whatever the other columns."""
+    if not is_category(raw):
         return True
-    is_subject = _SUBJECT_NAME.fullmatch(cells.name) is not None
+    is_subject = _SUBJECT_NAME.fullmatch(raw.name) is not None
     return is_subject and not options.is_penalised
 
 
-def cluster_fixing_a_column(rows: Dataset, names: list[str], options: FitOptions) -> str | None:
-    """One of these categories that would leave another column no effect of its own to estimate."""
+def cluster_aliasing_a_column(rows: Dataset, names: list[str], options: FitOptions) -> str | None:
+    """Find a categorical within whose levels another column is constant, and so aliased."""
     candidates = () if options.is_penalised else names
-    return next((name for name in candidates if _fixes_another(rows, name)), None)
+    return next((name for name in candidates if _determines_another(rows, name)), None)
 
 
-def cluster_of_rare_labels(rows: Dataset, options: FitOptions) -> str | None:
-    """A category whose labels are all rare, so that it would be pooled into a constant."""
+def cluster_of_rare_levels(rows: Dataset, options: FitOptions) -> str | None:
+    """Find a categorical whose levels are all rare, so that pooling would make it constant."""
     for name, column in rows.outline.columns.categoricals.items() if options.rare is None else ():
         if len(column.levels) > MANY_LEVELS and name not in options.categorical:
             (counts,) = rows.partitions.reduce(partial(_counts, name, rows.weight_type))
-            if counts[:-1].max() < RARE:
+            if counts[:-1].max() < RARE_COUNT:
                 return name
     return None
 
@@ -124,7 +124,7 @@ def _counts(name: str, weight_type: WeightType, rows: Observations) -> Sums:
 
 
 class _Limits:
-    """The greatest value and the negated least (2, columns, levels) within each level."""
+    """The maximum and the negated minimum within each level, of shape (2, columns, levels)."""
 
     def __init__(self, values: Floats) -> None:
         self.values = values
@@ -133,18 +133,18 @@ class _Limits:
         return _Limits(np.fmax(self.values, other.values))
 
 
-def _fixes_another(rows: Dataset, name: str) -> bool:
+def _determines_another(rows: Dataset, name: str) -> bool:
     def sums(partition: Observations) -> Sums:
         levels = partition.columns.categoricals[name]
         others = [column for column in partition.columns.all() if column is not levels]
         limits = np.full((2, len(others), len(levels.levels) + 1), -inf)
-        for at, column in enumerate(others):
+        for i, column in enumerate(others):
             if isinstance(column, CategoricalColumn):
                 values = np.where(column.codes < 0, np.nan, column.codes)
             else:
                 values = column.values
-            np.fmax.at(limits[0, at], levels.codes, values)
-            np.fmax.at(limits[1, at], levels.codes, -values)
+            np.fmax.at(limits[0, i], levels.codes, values)
+            np.fmax.at(limits[1, i], levels.codes, -values)
         return [_Limits(limits[..., :-1])]
 
     highs, negated_lows = rows.partitions.reduce(sums)[0].values

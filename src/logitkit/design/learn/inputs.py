@@ -1,4 +1,4 @@
-"""Learn what a model must know of each column: its fill, its levels, and where it is missing."""
+"""Learn each input column's missing rows, imputed value, range and levels."""
 
 from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
@@ -21,42 +21,40 @@ MANY_LEVELS = 100
 _ROWS_FOR_INDICATOR = 10
 
 
-class Gap(NamedTuple):
-    """The rows in which one column is missing."""
+class MissingRows(NamedTuple):
+    """A summary of the rows in which one column is missing."""
 
     n_rows: int = 0
-    n_missing: int = 0  # Of the user's rows.
+    n_missing: int = 0  # Counted in rows of the user's table.
     weight: float = 0.0
-    pattern: int = 0  # Equal for two columns only if they lack the same rows.
-    by_class: Floats = np.zeros(0)  # Observations.
+    pattern: int = 0  # A hash, equal for two columns only if they lack the same rows.
+    by_class: Floats = np.zeros(0)  # The number of observations in each class.
 
     @property
-    def is_marked(self) -> bool:
+    def needs_indicator(self) -> bool:
         return bool(self.by_class.sum() >= _ROWS_FOR_INDICATOR)
 
 
-def gaps(rows: Dataset) -> list[Gap]:
-    """One for each of `columns.all()`."""
+def missing_rows(rows: Dataset) -> list[MissingRows]:
+    """Return one summary for each of `columns.all()`."""
     weight_type = rows.weight_type
 
     def sums(partition: Observations) -> Sums:
-        return [
-            own
-            for column in partition.columns.all()
-            for own in _gap(partition, column.missing, weight_type)
-        ]
+        columns = partition.columns.all()
+        return [x for c in columns for x in _missing_sums(partition, c.missing, weight_type)]
 
     found = rows.partitions.reduce(sums)
-    return [Gap(*found[at : at + 5]) if found[at] else Gap() for at in range(0, len(found), 5)]
+    by_column = (found[start : start + 5] for start in range(0, len(found), 5))
+    return [MissingRows(*fields) if fields[0] else MissingRows() for fields in by_column]
 
 
-def gaps_by_name(rows: Dataset) -> dict[str, Gap]:
-    """Of the columns that have any."""
-    pairs = zip(rows.outline.columns.all(), gaps(rows), strict=True)
-    return {column.name: gap for column, gap in pairs if gap.n_rows}
+def gaps_by_name(rows: Dataset) -> dict[str, MissingRows]:
+    """Return the summaries of the columns that have missing values."""
+    pairs = zip(rows.outline.columns.all(), missing_rows(rows), strict=True)
+    return {column.name: missing for column, missing in pairs if missing.n_rows}
 
 
-def _gap(rows: Observations, missing: Mask | None, weight_type: WeightType) -> Sums:
+def _missing_sums(rows: Observations, missing: Mask | None, weight_type: WeightType) -> Sums:
     if missing is None:
         return 0, 0, 0.0, 0, 0.0
     n_rows = int(missing.sum())
@@ -67,46 +65,43 @@ def _gap(rows: Observations, missing: Mask | None, weight_type: WeightType) -> S
     return n_rows, rows.count(missing), weight, int.from_bytes(digest.digest()), by_class * 1.0
 
 
-def fills(
-    rows: Dataset, values: Callable[[Observations], list[Floats]], gaps: Sequence[Gap]
+def column_medians(
+    rows: Dataset, values: Callable[[Observations], list[Floats]], missing: Sequence[MissingRows]
 ) -> list[float]:
-    """The median of each of `values`, or 0 if it has none."""
-    is_light = rows.weight_type.are_frequencies and rows.class_totals.sum() <= 3 * rows.n_rows
-    if rows.partitions.is_whole and is_light:
+    """Return the weighted median of each of `values`, or 0 if it is entirely missing."""
+    can_repeat = rows.weight_type.are_frequencies and rows.class_totals.sum() <= 3 * rows.n_rows
+    if rows.partitions.is_whole and can_repeat:
         frequencies = None if rows.outline.weights is None else rows.outline.weights.astype(np.intp)
 
-        def middle(pair: tuple[Floats, Gap]) -> float:
-            own = pair[0] if frequencies is None else pair[0].repeat(frequencies)
-            return median(own[~np.isnan(own)] if pair[1].n_rows else own)
+        def middle(pair: tuple[Floats, MissingRows]) -> float:
+            x = pair[0] if frequencies is None else pair[0].repeat(frequencies)
+            return median(x[~np.isnan(x)] if pair[1].n_rows else x)
 
-        return list(in_parallel(middle, zip(values(rows.outline), gaps, strict=True)))
-    totals = [(rows.class_totals.sum() - gap.weight) * (gap.n_rows < rows.n_rows) for gap in gaps]
-    series = rows.partitions.map(
-        lambda partition: [(own, partition.weights) for own in values(partition)]
-    )
+        return list(in_parallel(middle, zip(values(rows.outline), missing, strict=True)))
+    totals = [(rows.class_totals.sum() - m.weight) * (m.n_rows < rows.n_rows) for m in missing]
+    series = rows.partitions.map(lambda data: [(x, data.weights) for x in values(data)])
     return medians(series, rows.n_rows, totals)
 
 
-def numeric_inputs(rows: Dataset, gaps: Sequence[Gap]) -> list[NumericInput]:
+def numeric_inputs(rows: Dataset, missing: Sequence[MissingRows]) -> list[NumericInput]:
     def values(partition: Observations) -> list[Floats]:
         return [column.values for column in partition.columns.numbers.values()]
 
     columns = rows.outline.columns.numbers.values()
     found = rows.partitions.reduce(lambda partition: [*in_parallel(extremes, values(partition))])
+    imputed = column_medians(rows, values, missing)
     return [
         structs.replace(
-            numeric_input(column, fill, gap.n_missing),
-            limits=(min(own), max(own)) if own else None,
-            has_two_values=len(set(own)) == 2,
+            numeric_input(column, value, m.n_missing),
+            limits=(min(seen), max(seen)) if seen else None,
+            has_two_values=len(set(seen)) == 2,
         )
-        for column, fill, gap, own in zip(
-            columns, fills(rows, values, gaps), gaps, found, strict=True
-        )
+        for column, value, m, seen in zip(columns, imputed, missing, found, strict=True)
     ]
 
 
 def extremes(values: Floats) -> list[float]:
-    """The least and the greatest value, and one between them if there is any."""
+    """Return the minimum, the maximum, and one value between them if there is any."""
     low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     for some in values[:100], values:
         if (is_inner := (low < some) & (some < high)).any():
@@ -114,28 +109,28 @@ def extremes(values: Floats) -> list[float]:
     return [float(low), float(high)] if low <= high else []
 
 
-def numeric_input(column: NumericColumn, fill: float, n_missing: int = 0) -> NumericInput:
-    form = column.kind, column.decimal, column.is_percent, column.is_boolean
-    return NumericInput(column.name, fill, n_missing, *form, [*column.missing_values])
+def numeric_input(column: NumericColumn, imputed: float, n_missing: int = 0) -> NumericInput:
+    parsing = column.kind, column.decimal, column.is_percent, column.is_boolean
+    return NumericInput(column.name, imputed, n_missing, *parsing, [*column.missing_values])
 
 
 def categorical_inputs(
-    rows: Dataset, gaps: Sequence[Gap], ignore_case: bool, rare: Mapping[str, int]
+    rows: Dataset, missing: Sequence[MissingRows], ignore_case: bool, rare: Mapping[str, int]
 ) -> list[CategoricalInput]:
-    # Only frequencies say how many observations a row is.
     columns = rows.outline.columns.categoricals.values()
+    # Only frequency weights say how many observations a row represents.
     are_counts = rows.weight_type.are_frequencies
 
     def sums(partition: Observations) -> Sums:
-        own = partition.columns.categoricals.values()
-        weighed = [column.totals(partition.weights) for column in own]
-        return weighed if are_counts else weighed + [column.totals() for column in own]
+        categoricals = partition.columns.categoricals.values()
+        weighted = [column.totals(partition.weights) for column in categoricals]
+        return weighted if are_counts else weighted + [column.totals() for column in categoricals]
 
     totals = rows.partitions.reduce(sums) if columns else []
     counts = totals if are_counts else totals[len(columns) :]
     return [
-        categorical_input(column, own, ignore_case, gap, count[:-1] < rare.get(column.name, 0))
-        for column, own, count, gap in zip(columns, totals, counts, gaps, strict=False)
+        categorical_input(column, total, ignore_case, m, count[:-1] < rare.get(column.name, 0))
+        for column, total, count, m in zip(columns, totals, counts, missing, strict=False)
     ]
 
 
@@ -143,10 +138,10 @@ def categorical_input(
     column: CategoricalColumn,
     totals: Floats,
     ignore_case: bool,
-    gap: Gap,
+    missing: MissingRows,
     is_rare: Mask | None = None,
 ) -> CategoricalInput:
-    """`totals` has the weight of each label, then that of the missing rows."""
+    """Learn a column's levels. `totals` has the weight of each, then that of the missing rows."""
     present = np.flatnonzero(totals[:-1])
     levels = [column.levels[index] for index in present]
     shares = list(totals[present])
@@ -157,21 +152,11 @@ def categorical_input(
         levels = [*compress(levels, ~is_pooled), POOLED_LEVEL]
         shares = [*compress(shares, ~is_pooled), sum(compress(shares, is_pooled))]
     fill = int(np.argmax(shares or 0))
-    if gap.is_marked or not levels:
+    if missing.needs_indicator or not levels:
         if MISSING_LEVEL not in levels:
             levels, shares = [*levels, MISSING_LEVEL], [*shares, 0.0]
         fill = levels.index(MISSING_LEVEL)
     shares[fill] += totals[-1]
     shares = (np.array(shares) / totals.sum()).tolist()
-    return CategoricalInput(
-        column.name,
-        levels,
-        shares,
-        fill,
-        gap.n_missing,
-        column.kind,
-        ignore_case,
-        pooled,
-        [*column.spellings],
-        [*column.missing_values],
-    )
+    coding = levels, shares, fill, missing.n_missing, column.kind, ignore_case, pooled
+    return CategoricalInput(column.name, *coding, [*column.spellings], [*column.missing_values])

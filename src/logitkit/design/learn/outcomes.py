@@ -1,4 +1,4 @@
-"""The columns that say what happened in each row, and how much the row counts."""
+"""Read the target, weights, trials, offsets and clusters, and choose the rows that can be used."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -9,21 +9,21 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers, Mask
 from logitkit._utils.errors import DataNotice, InputError, counted, listing
-from logitkit.columns.categorical import read_groups
+from logitkit.columns.categorical import read_clusters
 from logitkit.columns.raw import RawColumn
 from logitkit.columns.types import CategoricalColumn, NumericColumn, read_numeric
 from logitkit.core import ModelType
 from logitkit.core.weights import check_weights
 from logitkit.design.dataset import Columns, Observations, Trials
-from logitkit.design.learn.strays import check_no_total
+from logitkit.design.learn.target_checks import check_no_total
 from logitkit.design.spec.target import Roles
 
-_ROUNDING = 1e-6  # That of a rate in single precision, or to seven digits.
+_ROUNDING = 1e-6  # The relative error of a rate in float32, or written to seven digits.
 
 
 @dataclass
 class Omissions:
-    """The rows that are left out, by reason. Those of several parts add up."""
+    """Counts of the rows that are left out, by reason. Partitions are combined with +."""
 
     n_rows: int
     counts: Counter[str] = field(default_factory=Counter)
@@ -39,7 +39,7 @@ class Omissions:
         )
 
     def notices(self, target: str) -> list[DataNotice]:
-        """Refuse to go on if no rows are left."""
+        """Return a notice for each reason. Raise InputError if no rows are left."""
         markers = f" ({listing(sorted(self.markers))} counts as missing)" if self.markers else ""
         reasons = {
             "target": f"no value for {target}{markers}",
@@ -64,7 +64,7 @@ class Omissions:
 
 @dataclass(frozen=True, slots=True)
 class Outcomes:
-    """`target` holds labels, or with `trials` the number of events."""
+    """The non-predictor columns. `target` holds classes, or with `trials` the number of events."""
 
     target: CategoricalColumn | NumericColumn
     weights: NumericColumn | None
@@ -75,32 +75,32 @@ class Outcomes:
 
     @classmethod
     def read(
-        cls, target: CategoricalColumn | NumericColumn, cells: dict[str, RawColumn], roles: Roles
+        cls, target: CategoricalColumn | NumericColumn, raw: dict[str, RawColumn], roles: Roles
     ) -> Self:
         numbers = (roles.weights, roles.trials, roles.offset)
-        weights, trials, offsets = (read_numeric(cells[n]) if n in cells else None for n in numbers)
+        weights, trials, offsets = (read_numeric(raw[n]) if n in raw else None for n in numbers)
         if trials is not None and isinstance(target, NumericColumn):
             # A rate times the trials misses the count by rounding error.
             whole = target.values.round()
             is_near = np.abs(target.values - whole) <= np.minimum(_ROUNDING * whole, 0.01)
             target = replace(target, values=np.where(is_near, whole, target.values))
-        clusters = read_groups(cells[roles.cluster]) if roles.cluster in cells else None
+        clusters = read_clusters(raw[roles.cluster]) if roles.cluster in raw else None
         return cls(target, weights, trials, offsets, clusters, roles)
 
-    def changed(self, change: Callable[[Any], Any]) -> "Outcomes":
+    def map_columns(self, function: Callable[[Any], Any]) -> "Outcomes":
         columns: tuple[Any, ...] = self.weights, self.trials, self.offsets, self.clusters
-        weights, trials, offsets, clusters = (own and change(own) for own in columns)
-        return Outcomes(change(self.target), weights, trials, offsets, clusters, self.roles)
+        weights, trials, offsets, clusters = (column and function(column) for column in columns)
+        return Outcomes(function(self.target), weights, trials, offsets, clusters, self.roles)
 
     def take(self, rows: Integers) -> "Outcomes":
-        return self.changed(lambda column: column.take(rows))
+        return self.map_columns(lambda column: column.take(rows))
 
     @property
-    def by_row(self) -> Floats | None:
+    def row_weights(self) -> Floats | None:
         return None if self.weights is None else self.weights.values
 
     def usable_rows(self, columns: Columns, missing: str) -> tuple[Integers | None, Omissions]:
-        """The first is None if all rows are."""
+        """Return the indices of the usable rows, or None if all are, and what was left out."""
         usable = np.ones(columns.n_rows, dtype=bool)
         omissions = Omissions(columns.n_rows)
 
@@ -151,22 +151,20 @@ class Outcomes:
             )
         check_no_total(events, trials, usable, columns)
 
-    def observations(
-        self, columns: Columns, labels: Integers, model_type: ModelType
-    ) -> Observations:
+    def observations(self, columns: Columns, y: Integers, model_type: ModelType) -> Observations:
         offsets = None if self.offsets is None else self.offsets.values
         kind = self.roles.weight_type
         rows = Observations(
-            columns, labels, model_type, self.by_row, offsets, declared_weights=kind
+            columns, y, model_type, self.row_weights, offsets, declared_weights=kind
         )
         return rows if self.clusters is None else rows.clustered_by(self.clusters.codes)
 
     def counted_observations(self, columns: Columns, model_type: ModelType) -> Observations:
-        """Each row of trials becomes a row of events and a row of failures, weighted by count."""
+        """Expand each binomial row into a row of events and one of failures, weighted by count."""
         events, trials = self._counts()
         counts = np.column_stack([trials - events, events])
-        units, labels = np.nonzero(counts)
+        units, y = np.nonzero(counts)
         rows = self.observations(columns, np.zeros(len(events), np.int8), model_type).take(units)
         frequencies = np.ones(len(units)) if rows.weights is None else rows.weights
-        weights = frequencies * counts[units, labels]
-        return replace(rows, y=labels, weights=weights, trials=Trials(units, frequencies))
+        weights = frequencies * counts[units, y]
+        return replace(rows, y=y, weights=weights, trials=Trials(units, frequencies))

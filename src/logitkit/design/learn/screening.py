@@ -1,4 +1,7 @@
-"""Which columns a fit by `target` leaves out, because they cannot predict new rows."""
+"""Leave out columns that cannot predict new rows, such as dates, identifiers and constants.
+
+This applies only to a fit by `target`. A formula uses whatever it names.
+"""
 
 import re
 from dataclasses import replace
@@ -18,11 +21,11 @@ from logitkit.columns.types import (
     holds_periods,
     is_readable,
     numbers_if_numeric,
-    probe,
+    sample_values,
 )
 from logitkit.design.dataset import Dataset
 from logitkit.design.learn.identifiers import is_category, is_discrete, is_identifier
-from logitkit.design.learn.inputs import gaps
+from logitkit.design.learn.inputs import missing_rows
 from logitkit.formula import Formula
 
 # What pandas and R call a column that has no name.
@@ -31,24 +34,24 @@ _DIGITS_OF_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?"
 _INDEX_NAME = re.compile(rf"{_UNNAMED.pattern}|(?i:row_?names?|row_?number|index)")
 
 
-def read_or_reject(cells: RawColumn, case: str | None) -> Column | str:
+def read_or_reject(raw: RawColumn, case: str | None) -> Column | str:
     """Return the column, or the reason for leaving it out."""
-    series = cells.series
+    series = raw.series
     if not is_readable(series):
         return "neither numbers nor labels"
-    if holds_dates(cells) or holds_periods(cells):
+    if holds_dates(raw) or holds_periods(raw):
         return "dates"
-    named_index = is_named_as_index(cells.name) and is_discrete(series)
-    if named_index and cells.n_present == cells.n_rows == cells.n_distinct:
+    named_index = is_named_as_index(raw.name) and is_discrete(series)
+    if named_index and raw.n_present == raw.n_rows == raw.n_distinct:
         return "a row index"
-    if is_unnamed(cells.name):
-        return "no name" if cells.n_present else "empty"
-    if is_identifier(cells):
-        return read_categorical(cells, case) if is_category(cells) else "an identifier"
-    column = numbers_if_numeric(cells) or _reason_for_text(cells) or read_categorical(cells, case)
+    if is_unnamed(raw.name):
+        return "no name" if raw.n_present else "empty"
+    if is_identifier(raw):
+        return read_categorical(raw, case) if is_category(raw) else "an identifier"
+    column = numbers_if_numeric(raw) or _reason_for_text(raw) or read_categorical(raw, case)
     if isinstance(column, NumericColumn) and _are_dates(column.values):
         return "dates"
-    if isinstance(column, NumericColumn) and _is_serial(column, cells):
+    if isinstance(column, NumericColumn) and _is_serial(column, raw):
         return "a serial number"
     if not isinstance(column, str) and column.missing is not None and column.missing.all():
         return "empty"
@@ -63,13 +66,13 @@ def is_named_as_index(name: str) -> bool:
     return _INDEX_NAME.fullmatch(name) is not None
 
 
-def _reason_for_text(cells: RawColumn) -> str | None:
-    """Labels that seldom repeat."""
-    sample = probe(cells)
+def _reason_for_text(raw: RawColumn) -> str | None:
+    """Return the reason to leave out a text column whose values seldom repeat, or None."""
+    sample = sample_values(raw)
     if 2 * sample.n_unique() <= len(sample):
         return None
-    distinct = cells.n_distinct - (cells.n_present < cells.n_rows)
-    if 2 * distinct <= cells.n_present or distinct <= min(10, cells.n_rows - 1):
+    distinct = raw.n_distinct - (raw.n_present < raw.n_rows)
+    if 2 * distinct <= raw.n_present or distinct <= min(10, raw.n_rows - 1):
         return None
     words = np.mean([len(label.split()) for label in sample.cast(pl.String)])
     return "free text" if words > 3 else "labels that seldom repeat"
@@ -91,24 +94,22 @@ def without_constants(
 
 
 def _constants(rows: Dataset) -> list[str]:
-    """One value and blanks, as in a tick box, is no constant if being missing may matter."""
+    """Find constant columns. One value and blanks is not constant if it earns an indicator."""
     columns = rows.outline.columns.all()
     if min(counts := count_values(rows), default=2) > 1:
         return []
-    found = zip(columns, counts, gaps(rows), strict=True)
-    return [column.name for column, count, gap in found if count < 2 - gap.is_marked]
+    found = zip(columns, counts, missing_rows(rows), strict=True)
+    return [column.name for column, count, m in found if count < 2 - m.needs_indicator]
 
 
 def count_values(rows: Dataset) -> list[int]:
-    """For each column 0, 1, or 2 if it has more than one."""
-    values = rows.partitions.reduce(
-        lambda partition: [_two_values(own) for own in partition.columns.all()]
-    )
-    return [min(len(set(own)), 2) for own in values]
+    """Count each column's distinct values, up to 2."""
+    by_column = rows.partitions.reduce(lambda data: [*map(_two_values, data.columns.all())])
+    return [min(len(set(values)), 2) for values in by_column]
 
 
 def _two_values(column: Column) -> list[float]:
-    """They differ, if any two do."""
+    """Return two different values if there are any, and otherwise at most one."""
     values = column.codes if isinstance(column, CategoricalColumn) else column.values
     if (missing := column.missing) is not None:
         values = values[~missing]
@@ -119,20 +120,20 @@ def _two_values(column: Column) -> list[float]:
 
 
 def _are_dates(values: Floats) -> bool:
-    """As in 201903 and 20190331."""
+    """Return whether the numbers are dates such as 201903 and 20190331."""
     first = next((value for value in values[:100].tolist() if value == value), 0)
     if not (190_000 < first < 210_000 or 19_000_000 < first < 21_000_000):
         return False
     distinct = np.unique(values[~np.isnan(values)]).tolist()
-    return len(distinct) > 2 and all(_DIGITS_OF_DATE.fullmatch(f"{own:.10g}") for own in distinct)
+    return len(distinct) > 2 and all(_DIGITS_OF_DATE.fullmatch(f"{x:.10g}") for x in distinct)
 
 
-def _is_serial(column: NumericColumn, cells: RawColumn) -> bool:
-    """Whole numbers packed so closely that measurements would have repeated."""
-    values, n = column.values, cells.n_rows
+def _is_serial(column: NumericColumn, raw: RawColumn) -> bool:
+    """Detect unique integers that are packed so closely that measurements would have repeated."""
+    values, n = column.values, raw.n_rows
     head = values[:1000]
     if column.missing is not None or (head != head.round()).any() or len(set(head)) < len(head):
         return False
     expected_repeats = len(values) * n / (2 * np.ptp(values) + 2)
     counts_rows = values[0] in (0, 1) and len(values) == n >= 20 and (np.diff(values) == 1).all()
-    return bool(counts_rows or (expected_repeats > 25 and cells.n_distinct == n))
+    return bool(counts_rows or (expected_repeats > 25 and raw.n_distinct == n))

@@ -1,4 +1,4 @@
-"""From a table and the user's options to the rows and terms of a fit."""
+"""Turn a table and the user's options into the rows, target and formula of a fit."""
 
 import ast
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from logitkit.core import Binomial, Sums
 from logitkit.core.families import choose_model_type
 from logitkit.design.dataset import Columns, Dataset, Observations
 from logitkit.design.learn import identifiers, screening
-from logitkit.design.learn.classes import choose_classes, counted_target, missing_as_written
+from logitkit.design.learn.classes import binomial_target, choose_classes, missing_as_written
 from logitkit.design.learn.column_types import (
     TypedColumns,
     infer_types,
@@ -26,8 +26,8 @@ from logitkit.design.learn.column_types import (
     roles_of,
 )
 from logitkit.design.learn.factors import columns_of
-from logitkit.design.learn.inputs import Gap, fills, gaps_by_name, numeric_input
-from logitkit.design.learn.missing import MissingPolicy, with_markers_alone
+from logitkit.design.learn.inputs import MissingRows, column_medians, gaps_by_name, numeric_input
+from logitkit.design.learn.missing import MissingPolicy, with_indicators_only
 from logitkit.design.learn.outcomes import Omissions, Outcomes
 from logitkit.design.learn.screening import is_unnamed
 from logitkit.design.learn.spec import DesignPlan
@@ -48,7 +48,7 @@ class TrainingData:
     offset: NumericInput | None
     left_out: dict[str, str]  # Columns, with the reason for each.
     notes: list[str]
-    gaps: dict[str, Gap]
+    gaps: dict[str, MissingRows]
     missing: MissingPolicy
     mostly_empty: list[str]
     is_event_guessed: bool
@@ -66,8 +66,8 @@ def training_data(
         options = replace(options, target=table.names[0])
     formula = choose_formula(table.names, text, options, table.index_names, table.hint)
     options = with_named_markers_kept(options, formula)
-    meaning, readings = infer_types(table, formula, options, screens=text is None)
-    roles, notes, left_out = meaning.outcomes.roles, list(table.notes), meaning.left_out
+    typed, partitions = infer_types(table, formula, options, screens=text is None)
+    roles, notes, left_out = typed.outcomes.roles, list(table.notes), typed.left_out
     if text is None or formula.has_dot:
         unused = set(table.index_names).difference(columns_of(formula.written), options.exclude)
         left_out |= dict.fromkeys(
@@ -75,27 +75,25 @@ def training_data(
             "a row index",
         )
     if options.missing == "drop":
-        complete = {
-            column.name: isinstance(column, CategoricalColumn) for column in meaning.columns.all()
-        }
+        complete = {c.name: isinstance(c, CategoricalColumn) for c in typed.columns.all()}
         roles = structs.replace(roles, complete=complete)
-    rows, target, is_guess = _observed(
-        meaning, readings, formula.response, options, notes, table.names
+    rows, target, is_guess = _observations(
+        typed, partitions, formula.response, options, notes, table.names
     )
     roles = structs.replace(roles, weight_type=_weight_type(rows, options))
     screens = text is None and table.vectors is None
     if screens:
-        rows, roles = _clustered(rows, roles, meaning, options)
+        rows, roles = _clustered(rows, roles, typed, options)
         rows, formula = screening.without_constants(rows, formula, left_out)
-    gaps, mostly_empty = gaps_by_name(rows), list[str]()
-    if gaps and screens and options.missing == "auto" and not options.is_penalised:
-        formula, mostly_empty = with_markers_alone(formula, rows, gaps)
+    missing, mostly_empty = gaps_by_name(rows), list[str]()
+    if missing and screens and options.missing == "auto" and not options.is_penalised:
+        formula, mostly_empty = with_indicators_only(formula, rows, missing)
     offset = None
-    if meaning.outcomes.offsets is not None:
-        (fill,) = fills(rows, lambda partition: [np.asarray(partition.offsets)], [Gap()])
-        offset = numeric_input(meaning.outcomes.offsets, fill)
+    if typed.outcomes.offsets is not None:
+        (median,) = column_medians(rows, lambda data: [np.asarray(data.offsets)], [MissingRows()])
+        offset = numeric_input(typed.outcomes.offsets, median)
     used = {roles.cluster, *columns_of(formula.factors())}
-    plan = DesignPlan.of(formula, meaning.categories, options)
+    plan = DesignPlan.of(formula, typed.categories, options)
     if table.vectors is not None:
         plan = replace(plan, numbering=Numbering.of(table.vectors, table.zero_based))
     return TrainingData(
@@ -106,11 +104,11 @@ def training_data(
         offset=offset,
         left_out=left_out,
         notes=notes,
-        gaps=gaps,
-        missing=MissingPolicy.of(formula, gaps, options),
+        gaps=missing,
+        missing=MissingPolicy.of(formula, missing, options),
         mostly_empty=mostly_empty,
         is_event_guessed=is_guess,
-        repeating=[name for name in meaning.repeating if name not in used],
+        repeating=[name for name in typed.repeating if name not in used],
         descriptions=table.descriptions,
     )
 
@@ -133,14 +131,14 @@ def _weight_type(rows: Dataset, options: FitOptions) -> Literal["frequency", "sa
 
 
 def _clustered(
-    rows: Dataset, roles: Roles, meaning: TypedColumns, options: FitOptions
+    rows: Dataset, roles: Roles, typed: TypedColumns, options: FitOptions
 ) -> tuple[Dataset, Roles]:
-    """Take a category for the cluster, if its content shows that it cannot be a term."""
+    """Use a categorical column as the cluster, if its content shows that it cannot be a term."""
     if identifiers.may_infer_cluster(options):
-        names = [name for name in meaning.repeating if name in meaning.categories]
-        name = identifiers.cluster_fixing_a_column(rows, names, options)
+        names = [name for name in typed.repeating if name in typed.categories]
+        name = identifiers.cluster_aliasing_a_column(rows, names, options)
         if name is None and roles.cluster is None:
-            name = identifiers.cluster_of_rare_labels(rows, options)
+            name = identifiers.cluster_of_rare_levels(rows, options)
         if name is not None:
             partitions = rows.partitions.map(
                 lambda partition: partition.clustered_by(partition.columns.categoricals[name].codes)
@@ -155,36 +153,36 @@ def _clustered(
     return rows, roles
 
 
-def _observed(
-    meaning: TypedColumns,
-    readings: Partitions[tuple[Outcomes, Columns]],
+def _observations(
+    typed: TypedColumns,
+    partitions: Partitions[tuple[Outcomes, Columns]],
     response: ParsedFactor,
     options: FitOptions,
     notes: list[str],
     names: list[str],
 ) -> tuple[Dataset, Target, bool]:
-    """The rows that can be used, with their classes, and whether the event is a guess."""
-    cells, outcome = meaning.cells[response.name], meaning.outcomes.target
+    """Return the usable rows, the target, and whether the event is a guess."""
+    raw, outcome = typed.raw[response.name], typed.outcomes.target
     is_expression = not isinstance(response.tree, ast.Name)
-    usable = readings.map(partial(_usable, options.missing)).kept()
-    omissions, *by_label = usable.reduce(_tallies)
-    omissions.markers = missing_as_written(cells, outcome)
+    usable = partitions.map(partial(_usable, options.missing)).kept()
+    omissions, *by_level = usable.reduce(_class_sums)
+    omissions.markers = missing_as_written(raw, outcome)
     notes += map(str, omissions.notices(response.name))
     if not isinstance(outcome, CategoricalColumn):
         binary = choose_model_type(options.multiclass, 2)
         rows = Dataset.kept(
-            usable.map(lambda own: own.outcomes.counted_observations(own.columns, binary))
+            usable.map(lambda u: u.outcomes.counted_observations(u.columns, binary))
         )
-        return rows, counted_target(response.name, is_expression, rows.class_totals), False
-    totals, counts = by_label
+        return rows, binomial_target(response.name, is_expression, rows.class_totals), False
+    totals, counts = by_level
     target, indices, is_guess = choose_classes(
-        cells, outcome, totals, counts, options, is_expression, notes, names
+        raw, outcome, totals, counts, options, is_expression, notes, names
     )
     model_type = choose_model_type(options.multiclass, len(target.classes))
 
-    def classified(own: _Usable) -> Observations:
-        labels = cast(CategoricalColumn, own.outcomes.target).recoded(indices)
-        return own.outcomes.observations(own.columns, labels, model_type)
+    def classified(partition: _Usable) -> Observations:
+        y = cast(CategoricalColumn, partition.outcomes.target).recoded(indices)
+        return partition.outcomes.observations(partition.columns, y, model_type)
 
     return Dataset.kept(usable.map(classified)), target, is_guess
 
@@ -195,24 +193,21 @@ class _Usable(NamedTuple):
     omissions: Omissions
 
 
-def _usable(missing: str, reading: tuple[Outcomes, Columns]) -> _Usable:
-    outcomes, columns = reading
+def _usable(missing: str, partition: tuple[Outcomes, Columns]) -> _Usable:
+    outcomes, columns = partition
     kept, omissions = outcomes.usable_rows(columns, missing)
     if kept is None:
         return _Usable(outcomes, columns, omissions)
     return _Usable(outcomes.take(kept), columns.take(kept), omissions)
 
 
-def _tallies(usable: _Usable) -> Sums:
-    target, weights = usable.outcomes.target, usable.outcomes.by_row
+def _class_sums(usable: _Usable) -> Sums:
+    target, weights = usable.outcomes.target, usable.outcomes.row_weights
     if not isinstance(target, CategoricalColumn):
         return [usable.omissions]
     counts = target.totals()[:-1]
-    return (
-        usable.omissions,
-        counts.copy() if weights is None else target.totals(weights)[:-1],
-        counts,
-    )
+    totals = counts.copy() if weights is None else target.totals(weights)[:-1]
+    return usable.omissions, totals, counts
 
 
 def choose_formula(
@@ -232,10 +227,8 @@ def choose_formula(
     if text is None:
         target = str(options.target).strip()
         check_columns([target], names, hint=hint)
-        terms = [
-            (ParsedFactor.column(name),) for name in names if name not in skipped and name != target
-        ]
-        formula = Formula(ParsedFactor.column(target), list(terms))
+        used = (name for name in names if name not in skipped and name != target)
+        formula = Formula(ParsedFactor.column(target), [(ParsedFactor.column(n),) for n in used])
     else:
         formula = parse_formula(text, ())
         if formula.has_dot:
@@ -253,7 +246,7 @@ def choose_formula(
 
 
 def with_names_split(options: FitOptions, names: list[str]) -> FitOptions:
-    """Also give each column the missing values that are named for all."""
+    """Split comma-separated names, and give each column the missing values named for all."""
     exclude, categorical = (split_commas(n, names) for n in (options.exclude, options.categorical))
     codes = dict(options.missing_values or {})
     for_all = codes.pop(None, ())
@@ -276,18 +269,18 @@ def with_named_markers_kept(options: FitOptions, formula: Formula) -> FitOptions
 def predictor_data(
     table: Table, text: str | None, options: FitOptions, y: Any
 ) -> tuple[DesignPlan, Dataset, dict[str, str]]:
-    """Also return the columns left out, and why."""
+    """Prepare predictors with no target. Also return the columns left out, with the reasons."""
     options = with_names_split(options, table.names)
-    # A stand-in for the target lets the formula and the table be read as they are for a fit.
+    # A placeholder target lets the formula and the table be read as they are for a fit.
     target = "_" * (1 + max(map(len, table.names), default=0))
     if text is not None and "~" in encoded(text := text.strip().removeprefix("~")):
         raise InputError("Give only the right side of the formula, and X without the target.")
-    whole = None if text is None else f"{target} ~ {text}"
+    full_text = None if text is None else f"{target} ~ {text}"
     options = replace(options, target=target if text is None else None)
-    formula = choose_formula([*table.names, target], whole, options, table.index_names)
+    formula = choose_formula([*table.names, target], full_text, options, table.index_names)
     options = with_named_markers_kept(options, formula)
-    n_rows, cells = read_raw_columns(table, list(formula.factors()), options)
-    columns, categories, left_out = predictors(formula, cells, n_rows, options, text is None)
+    n_rows, raw = read_raw_columns(table, list(formula.factors()), options)
+    columns, categories, left_out = predictors(formula, raw, n_rows, options, text is None)
     if y is not None and len(np.ravel(y)) != n_rows:
         raise InputError(
             f"X and y have inconsistent numbers of samples: {n_rows} and {len(np.ravel(y))}."

@@ -1,1 +1,1 @@
-"""The terms of a model as data, and their application to rows in fitting and in prediction."""
+"""The design spec, which stores a model's terms as data, and the code that applies it to rows."""

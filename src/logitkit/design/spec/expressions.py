@@ -1,4 +1,4 @@
-"""The few primitives that every numeric feature is made of. They are data, and cannot run code."""
+"""Expression trees for numeric features, with derivatives. They are data, and cannot run code."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -39,8 +39,8 @@ FUNCTIONS: Mapping[str, np.ufunc] = {
     "sqrt": np.sqrt,
 }
 
-# Each function's derivatives by its arguments. The others are steps, and flat wherever defined.
-_SLOPES: Mapping[str, Callable[..., tuple[Any, ...]]] = {
+# Partial derivatives. The other functions are step functions, whose derivative is zero.
+_DERIVATIVES: Mapping[str, Callable[..., tuple[Any, ...]]] = {
     "+": lambda a, b: (1.0, 1.0),
     "-": lambda a, b: (1.0, -1.0),
     "*": lambda a, b: (b, a),
@@ -62,22 +62,22 @@ _SLOPES: Mapping[str, Callable[..., tuple[Any, ...]]] = {
 
 @dataclass(slots=True)
 class Prepared:
-    """The inputs of some rows, with missing values filled and labels turned into level numbers."""
+    """The inputs of some rows, with missing values imputed and categoricals coded as levels."""
 
     n_rows: int
     numbers: dict[str, Floats]
-    levels: dict[str, Integers]  # One past the last level means a label not seen in training.
-    missing: dict[str, Mask]  # Only for columns that lack values.
-    vectors: Any = None  # A sparse matrix of the features that the recipe's `Vector` lists.
+    levels: dict[str, Integers]  # One past the last level means unseen in training.
+    missing: dict[str, Mask]  # Only for columns with missing values.
+    vectors: Any = None  # A sparse matrix of the features in the design spec's `Vector`.
 
 
 class Node(Struct, frozen=True, tag_field="is", forbid_unknown_fields=True):
     def evaluate(self, rows: Prepared) -> Any:
-        """Return a float for each row, or one for them all."""
+        """Return a float for each row, or a scalar if it is the same for all."""
         raise NotImplementedError
 
     def slope(self, rows: Prepared, column: str) -> Any:
-        """The derivative by a numeric column."""
+        """Return the derivative with respect to a numeric column."""
         return 0.0
 
     def nodes(self) -> Iterator["Node"]:
@@ -110,7 +110,7 @@ class Missing(Node, frozen=True, tag="missing"):
 
 class Lookup(Node, frozen=True, tag="lookup"):
     column: str
-    values: list[float]  # One for each level, then one for unseen labels.
+    values: list[float]  # One for each level, then one for unseen levels.
 
     def evaluate(self, rows: Prepared) -> Any:
         return np.take(self.values, rows.levels[self.column])
@@ -133,10 +133,11 @@ class Call(Node, frozen=True, tag="call"):
 
     def slope(self, rows: Prepared, column: str) -> Any:
         inner = [argument.slope(rows, column) for argument in self.arguments]
-        if self.function not in _SLOPES or not any(map(np.any, inner)):
+        if self.function not in _DERIVATIVES or not any(map(np.any, inner)):
             return 0.0
-        outer = _SLOPES[self.function](*(argument.evaluate(rows) for argument in self.arguments))
-        return sum(np.where(own == 0, 0.0, own * by) for own, by in zip(inner, outer, strict=True))
+        values = [argument.evaluate(rows) for argument in self.arguments]
+        outer = _DERIVATIVES[self.function](*values)
+        return sum(np.where(du == 0, 0.0, du * df) for du, df in zip(inner, outer, strict=True))
 
     def nodes(self) -> Iterator[Node]:
         yield self
@@ -145,7 +146,7 @@ class Call(Node, frozen=True, tag="call"):
 
 
 class Piecewise(Node, frozen=True, tag="piecewise"):
-    """On piece i, up to and with its upper break, a polynomial in the argument - `origins[i]`."""
+    """Piece i, which includes its upper break, is a polynomial in `argument - origins[i]`."""
 
     argument: "Expression"
     breaks: list[float]
@@ -160,17 +161,15 @@ class Piecewise(Node, frozen=True, tag="piecewise"):
             raise ValueError("the pieces of a polynomial are inconsistent")
 
     def evaluate(self, rows: Prepared) -> Any:
-        return self._at(rows, np.transpose(self.coefficients))
+        return self._horner(rows, np.transpose(self.coefficients))
 
     def slope(self, rows: Prepared, column: str) -> Any:
         inner = self.argument.slope(rows, column)
-        return (
-            inner * self._at(rows, polynomial.polyder(np.transpose(self.coefficients)))
-            if np.any(inner)
-            else 0.0
-        )
+        if not np.any(inner):
+            return 0.0
+        return inner * self._horner(rows, polynomial.polyder(np.transpose(self.coefficients)))
 
-    def _at(self, rows: Prepared, by_power: Floats) -> Any:
+    def _horner(self, rows: Prepared, by_power: Floats) -> Any:
         values = self.argument.evaluate(rows)
         pieces = np.searchsorted(self.breaks, values) if self.breaks else 0
         distances = values - np.take(self.origins, pieces)

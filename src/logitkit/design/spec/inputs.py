@@ -1,4 +1,4 @@
-"""What a model knows of each column that it reads, and how new rows are held to that."""
+"""What a model stores about each input column, to impute values and match levels in new data."""
 
 from functools import cached_property
 
@@ -28,7 +28,7 @@ POOLED_LEVEL = "(other)"
 
 class NumericInput(Struct, frozen=True, forbid_unknown_fields=True):
     column: str
-    fill: float | None  # None if a value is needed in every row.
+    fill: float | None  # The imputed value, or None if missing values are an error.
     n_missing: int  # In training.
     kind: NumberKind
     decimal: str | None = None  # How its text was read in training.
@@ -50,11 +50,11 @@ class NumericInput(Struct, frozen=True, forbid_unknown_fields=True):
         return numeric_codes(self.missing_values, self.kind)
 
     def words(self) -> list[str]:
-        """The texts that mean missing, and are not numbers."""
-        return [own for own in self.missing_values if not numeric_codes([own])]
+        """Return the missing-value codes that are not numbers."""
+        return [code for code in self.missing_values if not numeric_codes([code])]
 
     def two_values(self, given: Floats) -> tuple[float, float] | None:
-        """If it has just two. The `given` values decide for a model that has kept no limits."""
+        """Return the values of a binary column. `given` decides if no limits were stored."""
         if self.limits is not None:
             return self.limits if self.has_two_values else None
         distinct = np.unique(given).tolist()
@@ -82,14 +82,14 @@ class NumericInput(Struct, frozen=True, forbid_unknown_fields=True):
 class CategoricalInput(Struct, frozen=True, forbid_unknown_fields=True):
     column: str
     levels: list[str]
-    shares: list[float]  # Of the training weight.
-    fill: int  # The level of a missing value.
+    shares: list[float]  # Each level's share of the training weight.
+    fill: int  # The level that is imputed for a missing value.
     n_missing: int
     kind: LabelKind
     ignore_case: bool
-    pooled: list[str] = []  # Rare labels, which all have the level `POOLED_LEVEL`.
-    spellings: list[str] = []  # Other ways in which labels were written in training.
-    missing_values: list[str] = []  # Labels that mean missing, beside the markers of the kind.
+    pooled: list[str] = []  # Rare levels, which are merged into `POOLED_LEVEL`.
+    spellings: list[str] = []  # Other spellings of the levels in the training data.
+    missing_values: list[str] = []  # Read as missing, as well as the standard markers.
 
     def __post_init__(self) -> None:
         if self.pooled and POOLED_LEVEL not in self.levels:
@@ -111,14 +111,11 @@ class LevelFinder:
         self._by_label = {level: index for index, level in enumerate(known.levels)}
         self._by_label |= dict.fromkeys(known.pooled, self._by_label.get(POOLED_LEVEL, 0))
 
-    def indices(self, labels: CategoricalColumn) -> list[int]:
-        """The level of each label: -1 if it means missing, `unseen` if it is new."""
-        by_value = self._by_value if labels.kind == "number" else {}
+    def indices(self, column: CategoricalColumn) -> list[int]:
+        """Return each label's training level: -1 if it means missing, `unseen` if it is new."""
+        by_value = self._by_value if column.kind == "number" else {}
         exact = self._by_label
-        return [
-            exact[own] if own in exact else self._index(tidy(own), by_value)
-            for own in labels.levels
-        ]
+        return [exact[s] if s in exact else self._index(tidy(s), by_value) for s in column.levels]
 
     def _key(self, label: str) -> str:
         return matching_key(label, self._known.kind, self._known.ignore_case)
@@ -135,7 +132,7 @@ class LevelFinder:
 
     @cached_property
     def _by_value(self) -> dict[str, int]:
-        """A frame may hold the code 007 as the number 7, which serves if only one level fits."""
+        """Map 7 to the level 007, as a frame may store it as a number, unless that is ambiguous."""
         indices: dict[str, int] = {}
         for label, index in self._by_label.items() if self._known.kind == "text" else ():
             if value := canonical_number(label.lstrip("0") or "0"):
@@ -144,7 +141,7 @@ class LevelFinder:
 
     @cached_property
     def _missing_keys(self) -> set[str]:
-        return {canonical_number(own) or self._key(own) for own in self._known.missing_values}
+        return {canonical_number(text) or self._key(text) for text in self._known.missing_values}
 
     def _is_missing_value(self, label: str) -> bool:
         return (canonical_number(label) or self._key(label)) in self._missing_keys
@@ -154,7 +151,7 @@ class LevelFinder:
             return index
         if label.lower() in self._markers or self._is_missing_value(label):
             return -1
-        if (said := truth(label)) in self._by_truth:
-            return self._by_truth[said]
+        if (flag := truth(label)) in self._by_truth:
+            return self._by_truth[flag]
         value = canonical_number(label) or ""
         return self._by_key.get(value, by_value.get(value, self._known.unseen))

@@ -1,4 +1,4 @@
-"""The design matrix of a recipe, with no dense one-hot copy of its wide categories."""
+"""Build the design matrix, storing wide categorical terms as codes and not as one-hot columns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,37 +18,37 @@ from logitkit.design.spec.expressions import Prepared
 from logitkit.design.spec.terms import Categorical, DesignSpec, Numeric, Product
 from logitkit.design.spec.transform import Transform
 
-# Up to this many indicators are quicker to work with as dense columns.
-_NARROW = 3
+# Up to this many dummy variables are faster as dense columns.
+_MAX_DENSE_DUMMIES = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Design:
-    """Column j of `matrix` is the recipe's column `order[j]`."""
+    """A design matrix whose column j is the design spec's column `order[j]`."""
 
     matrix: Matrix
     order: Integers
 
 
 def extremes(matrix: Matrix) -> Floats:
-    """Each column's least and greatest value (p, 2), for a design's matrix."""
+    """Return the minimum and maximum (p, 2) of each column of a design matrix."""
     stacked = matrix.numeric if isinstance(matrix, CodedMatrix) else matrix
     if not isinstance(stacked, StackedMatrix):
         raise InputError("scaling='minmax' is not available for svmlight files. Remove it.")
     limits = [np.array([[a.min(), a.max()] for a in stacked.arrays], float).reshape(-1, 2)]
     for group in matrix.groups if isinstance(matrix, CodedMatrix) else ():
         values = group.times(np.ones(len(group.codes)))
-        own = np.zeros((group.width + 1, 2))
-        np.minimum.at(own[:, 0], group.codes, values)
-        np.maximum.at(own[:, 1], group.codes, values)
-        limits.append(own[1:])
+        by_code = np.zeros((group.width + 1, 2))
+        np.minimum.at(by_code[:, 0], group.codes, values)
+        np.maximum.at(by_code[:, 1], group.codes, values)
+        limits.append(by_code[1:])
     return np.vstack(limits)
 
 
 def n_arrays(spec: DesignSpec) -> int:
-    """About how many values a design keeps for each row."""
+    """Estimate how many values the design matrix stores for each row."""
     return sum(
-        prod(len(f.columns) if isinstance(f, Numeric) else _NARROW for f in each.factors)
+        prod(len(f.columns) if isinstance(f, Numeric) else _MAX_DENSE_DUMMIES for f in each.factors)
         for each in spec.products
     )
 
@@ -66,14 +66,14 @@ def assemble_design(spec: DesignSpec, rows: Prepared, numeric: dict[str, list[Fl
         return Design(SparseMatrix.from_scipy(rows.vectors), np.arange(spec.n_columns))
     dense: list[tuple[int, CodedColumns | Floats, int]] = []
     coded: list[tuple[Integers, CodedColumns]] = []
-    for each, span in zip(spec.products, spec.spans, strict=True):
-        for indices, group in _groups(spec, each, rows, numeric):
-            if not isinstance(group, CodedColumns) or group.width <= _NARROW:
-                dense += [(span.start + at, group, code) for code, at in enumerate(indices, 1)]
+    for block, span in zip(spec.products, spec.spans, strict=True):
+        for indices, group in _groups(spec, block, rows, numeric):
+            if not isinstance(group, CodedColumns) or group.width <= _MAX_DENSE_DUMMIES:
+                dense += [(span.start + j, group, code) for code, j in enumerate(indices, 1)]
             else:
                 coded.append((span.start + indices, group))
 
-    order = np.concatenate([np.array([at for at, *_ in dense], int), *(at for at, _ in coded)])
+    order = np.concatenate([np.array([j for j, *_ in dense], int), *(j for j, _ in coded)])
     stack = [g.times(g.codes == code) if isinstance(g, CodedColumns) else g for _, g, code in dense]
     matrix = StackedMatrix(rows.n_rows, stack, np.zeros(len(stack)), np.ones(len(stack)))
     groups = tuple(group for _, group in coded)
@@ -81,26 +81,26 @@ def assemble_design(spec: DesignSpec, rows: Prepared, numeric: dict[str, list[Fl
 
 
 def _groups(
-    spec: DesignSpec, each: Product, rows: Prepared, numeric: dict[str, list[Floats]]
+    spec: DesignSpec, block: Product, rows: Prepared, numeric: dict[str, list[Floats]]
 ) -> Iterator[tuple[Integers, CodedColumns | Floats]]:
-    """For each choice of numeric columns, its places within the product and its entries."""
-    widths = [spec.width(factor) for factor in each.factors]
+    """For each choice of numeric columns, yield its indices within the product and its values."""
+    widths = [spec.width(factor) for factor in block.factors]
     indices = np.arange(prod(widths)).reshape(widths, order="F")
-    categories = [factor for factor in each.factors if isinstance(factor, Categorical)]
+    categories = [factor for factor in block.factors if isinstance(factor, Categorical)]
     codes = _joint_codes(spec, categories, rows) if categories else None
     choices: list[Any] = [
         enumerate(numeric[factor.name]) if isinstance(factor, Numeric) else [(slice(None), None)]
-        for factor in each.factors
+        for factor in block.factors
     ]
     for choice in product(*choices):
-        own = indices[tuple(index for index, _ in choice)].ravel("F")
+        chosen = indices[tuple(index for index, _ in choice)].ravel("F")
         factors = [values for _, values in choice if values is not None]
         values: Any = reduce(np.multiply, factors) if factors else None
-        yield own, values if codes is None else CodedColumns(codes, len(own), values)
+        yield chosen, values if codes is None else CodedColumns(codes, len(chosen), values)
 
 
 def _joint_codes(spec: DesignSpec, factors: list[Categorical], rows: Prepared) -> Integers:
-    """Number the combinations of levels from 1. One that holds a reference level is 0."""
+    """Number the combinations of levels from 1, with 0 for any that has a reference level."""
     joint, stride = None, 1
     for factor in factors:
         codes = rows.levels[factor.column]

@@ -1,4 +1,4 @@
-"""What a model knows of the column that it predicts, and of those that go with it."""
+"""What a model stores about its target, and about its weight, trial, offset and cluster columns."""
 
 from typing import Literal
 
@@ -29,7 +29,7 @@ class Roles(Struct, frozen=True, forbid_unknown_fields=True):
     offset: str | None
     cluster: str | None
     case: str | None
-    # The columns that a row had to have to be fitted, and whether each held labels.
+    # The columns that a row needed in order to be fitted, and whether each is categorical.
     complete: dict[str, bool]
     weight_type: Literal["frequency", "sampling"] | None = None  # If None, the values decide.
     missing_values: dict[str, list[str]] = {}  # The codes that the user named, by column.

@@ -1,4 +1,4 @@
-"""The terms of a model, as data."""
+"""The design spec: a model's inputs, factors and terms, as data that a model file can store."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -15,13 +15,13 @@ from logitkit._utils.errors import InputError
 from logitkit.design.spec.expressions import Expression, Lookup, Missing, Piecewise, Value
 from logitkit.design.spec.inputs import CategoricalInput, NumericInput
 
-_SURELY_SEEN = 5  # A feature that is expected in this many rows is hardly absent by chance.
+_MIN_EXPECTED_ROWS = 5  # A feature that is expected in this many rows is rarely absent by chance.
 
 
 class Numeric(Struct, frozen=True, tag_field="is", tag="numeric", forbid_unknown_fields=True):
     name: str
     columns: list[Expression]
-    labels: list[str] | None = None  # Of the columns, if they are not just numbered.
+    labels: list[str] | None = None  # The names of the columns, if they are not just numbered.
 
     def __post_init__(self) -> None:
         if not self.columns or len(self.labels or self.columns) != len(self.columns):
@@ -29,7 +29,7 @@ class Numeric(Struct, frozen=True, tag_field="is", tag="numeric", forbid_unknown
 
     @property
     def is_basis(self) -> bool:
-        """Whether its columns make a curve together, and mean nothing one by one."""
+        """Whether its columns form a spline or polynomial basis, and mean nothing one by one."""
         function = self.name.partition("(")[0]
         return function in ("bs", "cr", "ns", "poly") and isinstance(self.columns[0], Piecewise)
 
@@ -62,7 +62,7 @@ class Product(Struct, frozen=True, forbid_unknown_fields=True):
 
     term: str  # The formula's term. It may need several products to be of full rank.
     factors: list[Factor]
-    # A marker of gaps, estimated after the other terms from the rows that they left out.
+    # A shift is a missing-value indicator fitted after the other terms, on the incomplete rows.
     is_shift: bool = False
 
 
@@ -71,7 +71,7 @@ class Numbering(Struct, frozen=True, forbid_unknown_fields=True):
 
     first: Literal[0, 1]
     last: int
-    share_with_zero: float | None  # Of its rows. None for a matrix, whose file is unknown.
+    share_with_zero: float | None  # The share of rows with feature 0. None for a matrix.
 
     @classmethod
     def of(cls, matrix: Any, zero_based: bool | None) -> "Numbering":
@@ -81,21 +81,21 @@ class Numbering(Struct, frozen=True, forbid_unknown_fields=True):
 
     def renumbered(self, matrix: Any, zero_based: bool | None) -> Any:
         if zero_based is None:
-            self._check_alike(matrix)
+            self._check_same_base(matrix)
             return matrix
         if not (shift := self.first - (not zero_based)):
             return matrix
         shape = matrix.shape[0], matrix.shape[1] + 1
         return type(matrix)((matrix.data, matrix.indices + shift, matrix.indptr), shape)
 
-    def _check_alike(self, matrix: Any) -> None:
+    def _check_same_base(self, matrix: Any) -> None:
         has_zero, share = (matrix.indices == 0).any(), self.share_with_zero
         if self.first and has_zero:
             raise InputError(
                 "This file has a feature 0, and the training file had none. If that was one-based, "
                 "set zero_based=True here. If not, fit again with zero_based=True."
             )
-        is_suspect = share is None or share * matrix.shape[0] > _SURELY_SEEN
+        is_suspect = share is None or share * matrix.shape[0] > _MIN_EXPECTED_ROWS
         if not (self.first or has_zero) and (is_suspect or matrix.shape[1] == self.last + 2):
             raise InputError(
                 "The model's features count from 0, but this file has no feature 0, so it may be "
@@ -104,19 +104,19 @@ class Numbering(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Vector(Struct, frozen=True, forbid_unknown_fields=True):
-    """Features that have numbers for names. A recipe that has these has no products."""
+    """Numbered sparse features. A design spec that has these has no products."""
 
     indices: list[Annotated[int, Meta(ge=0, lt=2**31)]]  # Ascending.
     numbering: Numbering | None = None
 
     def selected(self, matrix: Any) -> Any:
-        """These columns of a sparse matrix, which may end before some of them or have others."""
+        """Select these columns from a sparse matrix, which may lack some of them or have others."""
         indices = np.array(self.indices)
-        places = np.minimum(indices.searchsorted(matrix.indices), len(indices) - 1)
-        known = indices[places] == matrix.indices
+        positions = np.minimum(indices.searchsorted(matrix.indices), len(indices) - 1)
+        known = indices[positions] == matrix.indices
         starts = np.append(0, known.cumsum())[matrix.indptr]
         return type(matrix)(
-            (matrix.data[known], places[known], starts), (matrix.shape[0], len(indices))
+            (matrix.data[known], positions[known], starts), (matrix.shape[0], len(indices))
         )
 
 
@@ -135,24 +135,22 @@ class DesignSpec(
         if (flags := [each.is_shift for each in self.products]) != sorted(flags):
             raise ValueError("its shifts are not its last terms")
         for factor in self.factors():
-            if not all(self._is_known(factor)):
+            if not all(self._matches_inputs(factor)):
                 raise ValueError(f"{factor.name!r} does not match the model's inputs")
 
-    def _is_known(self, factor: Factor) -> Iterator[bool]:
-        labels = self.categorical_inputs
+    def _matches_inputs(self, factor: Factor) -> Iterator[bool]:
+        categoricals = self.categorical_inputs
         if isinstance(factor, Categorical):
-            yield (
-                factor.column in labels
-                and 0 <= (factor.reference or 0) < labels[factor.column].unseen
-            )
+            known = categoricals.get(factor.column)
+            yield known is not None and 0 <= (factor.reference or 0) < known.unseen
             return
         for node in (node for column in factor.columns for node in column.nodes()):
             if isinstance(node, Lookup):
-                yield node.column in labels and len(node.values) == labels[node.column].unseen + 1
+                known = categoricals.get(node.column)
+                yield known is not None and len(node.values) == known.unseen + 1
             elif isinstance(node, Value | Missing):
-                yield node.column in self.numeric_inputs or (
-                    isinstance(node, Missing) and node.column in labels
-                )
+                is_categorical = isinstance(node, Missing) and node.column in categoricals
+                yield is_categorical or node.column in self.numeric_inputs
 
     @cached_property
     def numeric_inputs(self) -> dict[str, NumericInput]:
@@ -171,7 +169,7 @@ class DesignSpec(
 
     @cached_property
     def references(self) -> dict[str, str]:
-        """The level with which each column's others are compared."""
+        """The reference level of each categorical column."""
         return {
             factor.column: self.categorical_inputs[factor.column].levels[factor.reference]
             for factor in self.factors()
@@ -185,7 +183,7 @@ class DesignSpec(
 
     @cached_property
     def spans(self) -> list[slice]:
-        """Where each product's columns lie among all the columns."""
+        """The slice of design-matrix columns that belongs to each product."""
         spans, start = [], 0
         for each in self.products:
             spans.append(slice(start, start := start + prod(map(self.width, each.factors))))
@@ -217,32 +215,29 @@ class DesignSpec(
 
     @cached_property
     def plain_columns(self) -> dict[str, int]:
-        """The numbers that are a term as they stand and are in no other, with that term's place."""
+        """The column index of each numeric input that enters only as a linear main effect."""
         indices, uses = {}, Counter[str]()
         for each, span in zip(self.products, self.spans, strict=True):
-            columns = [own for f in each.factors if isinstance(f, Numeric) for own in f.columns]
-            uses.update(n.column for own in columns for n in own.nodes() if isinstance(n, Value))
+            columns = [e for f in each.factors if isinstance(f, Numeric) for e in f.columns]
+            uses.update(n.column for e in columns for n in e.nodes() if isinstance(n, Value))
             if len(each.factors) == len(columns) == 1 and isinstance(columns[0], Value):
                 indices[columns[0].column] = span.start
         return {column: index for column, index in indices.items() if uses[column] == 1}
 
     def columns_of(self, terms: Collection[str]) -> Mask:
         widths = [span.stop - span.start for span in self.spans]
-        return np.repeat(
-            np.array([each.term in terms for each in self.products], dtype=bool), widths
-        )
+        is_chosen = np.array([each.term in terms for each in self.products], dtype=bool)
+        return np.repeat(is_chosen, widths)
 
     def removable(self, kept: Collection[str]) -> list[str]:
-        """Those of `kept` that no other of them contains."""
-        present = [factors for term, factors in self.terms.items() if term in kept]
-        return [
-            t for t, own in self.terms.items() if t in kept and not any(own < f for f in present)
-        ]
+        """Return the `kept` terms that no other kept term contains, respecting marginality."""
+        present = {term: factors for term, factors in self.terms.items() if term in kept}
+        return [t for t, inner in present.items() if not any(inner < f for f in present.values())]
 
     def addable(self, kept: Collection[str]) -> list[str]:
-        """The other terms that contain none but those `kept`."""
+        """Return the terms not in `kept` whose lower-order terms are all kept."""
         absent = {term: factors for term, factors in self.terms.items() if term not in kept}
-        return [term for term, own in absent.items() if not any(f < own for f in absent.values())]
+        return [t for t, outer in absent.items() if not any(f < outer for f in absent.values())]
 
     @cached_property
     def input_order(self) -> list[str]:
@@ -251,12 +246,12 @@ class DesignSpec(
 
     @cached_property
     def value_columns(self) -> Collection[str]:
-        """Those whose values are used, and not just whether they are missing."""
+        """The input columns whose values are used, and not just whether they are missing."""
         return dict.fromkeys(_inputs(self.products, Categorical | Lookup | Value))
 
     @cached_property
     def shifted(self) -> list[str]:
-        """The columns that have a shift. Their terms are the last columns, in this order."""
+        """The inputs that have a shift. These shifts are the last design columns, in this order."""
         return _inputs([each for each in self.products if each.is_shift])
 
     def without_shifts(self) -> "DesignSpec":
@@ -264,13 +259,12 @@ class DesignSpec(
         return structs.replace(self, products=products) if self.shifted else self
 
     def with_terms(self, kept: Collection[str]) -> "DesignSpec":
-        """Without the other terms, or the columns that only they read."""
+        """Return the spec with only the `kept` terms and the inputs that they read."""
         products = [each for each in self.products if each.term in kept]
         used = set(_inputs(products))
         numbers = [known for known in self.numbers if known.column in used]
-        return DesignSpec(
-            numbers, [k for k in self.categoricals if k.column in used], products, self.intercept
-        )
+        categoricals = [known for known in self.categoricals if known.column in used]
+        return DesignSpec(numbers, categoricals, products, self.intercept)
 
 
 def _inputs(
@@ -278,10 +272,8 @@ def _inputs(
 ) -> list[str]:
     names = []
     for factor in (factor for each in products for factor in each.factors):
-        nodes = (
-            [factor]
-            if isinstance(factor, Categorical)
-            else [n for e in factor.columns for n in e.nodes()]
-        )
+        nodes: list[Any] = [factor]
+        if isinstance(factor, Numeric):
+            nodes = [node for column in factor.columns for node in column.nodes()]
         names += [node.column for node in nodes if isinstance(node, kinds)]
     return list(dict.fromkeys(names))

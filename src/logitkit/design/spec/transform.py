@@ -1,4 +1,4 @@
-"""Apply a recipe's inputs and expressions to rows, in training and in prediction alike."""
+"""Transform rows by a design spec, in training and prediction, and report surprises in new data."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Mask
 from logitkit._utils.errors import BadRows, DataNotice, InputError, counted, named_rows
 from logitkit._utils.threads import in_parallel
-from logitkit.columns.categorical import as_spelled
+from logitkit.columns.categorical import factorize
 from logitkit.columns.raw import Table, check_columns
 from logitkit.columns.types import Column, read_numeric, without_codes
 from logitkit.design.dataset import Columns
@@ -19,19 +19,19 @@ from logitkit.design.spec.expressions import Expression, Prepared, Value
 from logitkit.design.spec.inputs import LevelFinder, NumericInput
 from logitkit.design.spec.terms import DesignSpec
 
-_SHOWN = 5
+_N_SHOWN = 5
 
 
 @dataclass
 class Notices:
-    """Each count is by column. Those of several parts add up."""
+    """Counts, by column, of problems in data to predict. Partitions are combined with +=."""
 
-    other_percent: Counter[str] = field(default_factory=Counter)
+    percent_mismatch: Counter[str] = field(default_factory=Counter)
     filled: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)
     out_of_range: Counter[str] = field(default_factory=Counter)
-    limits: dict[str, tuple[float, float]] = field(default_factory=dict)  # Of those, in training.
+    limits: dict[str, tuple[float, float]] = field(default_factory=dict)  # Their training ranges.
     # By column and reason, the number of rows and the first few of them.
     unscored: dict[tuple[str | None, str], tuple[int, list[int]]] = field(default_factory=dict)
     # The decimal mark and the unit that each number was read with.
@@ -39,11 +39,11 @@ class Notices:
 
     def add_unseen(self, column: str, n_rows: int, labels: set[str]) -> None:
         self.unseen[column] += n_rows
-        self.examples[column] = nsmallest(_SHOWN + 1, labels.union(self.examples.get(column, ())))
+        self.examples[column] = nsmallest(_N_SHOWN + 1, labels.union(self.examples.get(column, ())))
 
     def add_unscored(self, column: str | None, reason: str, n_rows: int, rows: list[int]) -> None:
         before, first = self.unscored.get((column, reason), (0, []))
-        self.unscored[column, reason] = before + n_rows, sorted(first + rows)[:_SHOWN]
+        self.unscored[column, reason] = before + n_rows, sorted(first + rows)[:_N_SHOWN]
 
     @property
     def n_unscored(self) -> int:
@@ -57,7 +57,7 @@ class Notices:
                     f"Column {column!r} has the {kind} {earlier!r} in some rows, and {sign!r} in "
                     f"later ones. {remedy}."
                 )
-        self.other_percent += other.other_percent
+        self.percent_mismatch += other.percent_mismatch
         self.filled += other.filled
         for column, n_rows in other.unseen.items():
             self.add_unseen(column, n_rows, set(other.examples[column]))
@@ -71,7 +71,7 @@ class Notices:
         for (name, reason), (n_rows, first) in self.unscored.items():
             message = f"No score for {named_rows(first, n_rows)}: {reason}."
             yield DataNotice(message, "unscored", name, n_rows)
-        for column, n_rows in self.other_percent.items():
+        for column, n_rows in self.percent_mismatch.items():
             message = f"{column} has % signs in only one of training and this data."
             yield DataNotice(f"{message} 12% is read as 12, not 0.12.", "percent", column, n_rows)
         for column, n_rows in self.filled.items():
@@ -79,7 +79,7 @@ class Notices:
             yield DataNotice(message, "filled", column, n_rows)
         for column, n_rows in self.unseen.items():
             labels = self.examples[column]
-            shown = ", ".join(map(repr, labels[:_SHOWN])) + " and more" * (len(labels) > _SHOWN)
+            shown = ", ".join(map(repr, labels[:_N_SHOWN])) + " and more" * (len(labels) > _N_SHOWN)
             message = (
                 f"{column} has a label not seen in training in {counted(n_rows, 'row')}: {shown}. "
                 "Such rows get the column's average effect."
@@ -102,45 +102,43 @@ class Transform:
     def inputs(
         self, names: Sequence[str], other_numbers: Sequence[str] = (), hint: str = ""
     ) -> tuple[list[str], list[str]]:
-        """The columns read from a table with these names, and those of them to leave as text."""
-        numbers, labels = (
-            [*self.spec.numeric_inputs, *other_numbers],
-            [*self.spec.categorical_inputs],
-        )
-        check_columns(numbers + labels, names, ", which the model needs", hint)
-        return numbers + labels, labels + [k.column for k in self.spec.numbers if k.decimal == ","]
+        """Return the columns to read from a table with `names`, and those to leave as text."""
+        categoricals = [*self.spec.categorical_inputs]
+        needed = [*self.spec.numeric_inputs, *other_numbers, *categoricals]
+        check_columns(needed, names, ", which the model needs", hint)
+        return needed, categoricals + [k.column for k in self.spec.numbers if k.decimal == ","]
 
     def read(
         self, table: Table, other: NumericInput | None = None, faults: list[BadRows] | None = None
     ) -> Columns:
-        """Each column is read as the kind that it was in training.
+        """Read each column as the type that it had in training.
 
-        With a list of `faults`, cells that cannot be read are noted there, and become missing.
+        If a list of `faults` is given, unreadable cells are recorded there and become missing.
         """
         names, as_text = self.inputs(table.names, [other.column] if other else [], table.hint)
         numbers = [*self.spec.numbers, *filter(None, [other])]
         if self.spec.vector is not None and table.vectors is None:
             raise InputError("This model has numbered features, so give it an svmlight file.")
-        n_rows, cells = table.read(names, as_text)
+        n_rows, raw_columns = table.read(names, as_text)
 
         def read(index: int) -> tuple[Column, list[BadRows]]:
-            own = cells[index]
+            raw = raw_columns[index]
             if index >= len(numbers):
-                return as_spelled(own), []
+                return factorize(raw), []
             known = numbers[index]
-            if known.decimal and not own.is_decimal_given:
-                own = replace(own, decimal=known.decimal)
-            own, found = without_codes(own, known.missing_values or None), list[BadRows]()
+            if known.decimal and not raw.is_decimal_given:
+                raw = replace(raw, decimal=known.decimal)
+            raw, found = without_codes(raw, known.missing_values or None), list[BadRows]()
             while True:
                 try:
-                    return read_numeric(own, known.kind == "date"), found
+                    return read_numeric(raw, known.kind == "date"), found
                 except BadRows as fault:
                     if faults is None:
                         raise
                     found.append(fault)
-                    own = replace(own, series=own.series.clone().scatter(fault.rows, None))
+                    raw = replace(raw, series=raw.series.clone().scatter(fault.rows, None))
 
-        results = list(in_parallel(read, range(len(cells))))
+        results = list(in_parallel(read, range(len(raw_columns))))
         if faults is not None:
             faults += [fault for _, found in results for fault in found]
         columns = [column for column, _ in results]
@@ -159,9 +157,9 @@ class Transform:
             if values.missing is not None:
                 rows.missing[number.column] = values.missing
         for known in self.spec.categoricals:
-            labels = columns.categoricals[known.column]
-            levels = labels.recoded(self._finders[known.column].indices(labels))
-            if (missing := replace(labels, codes=levels).missing) is not None:
+            column = columns.categoricals[known.column]
+            levels = column.recoded(self._finders[known.column].indices(column))
+            if (missing := replace(column, codes=levels).missing) is not None:
                 rows.missing[known.column] = missing
                 levels = np.where(missing, np.int32(known.fill), levels)
             rows.levels[known.column] = levels
@@ -176,12 +174,12 @@ class Transform:
         }
 
     def notices(self, columns: Columns, rows: Prepared, is_whole: bool = True) -> Notices:
-        """Parts of a table are read one by one, so they also say how they were read."""
+        """Collect notices. A partition also records its decimal marks and units, for comparison."""
         found = Notices()
         for number in self.spec.numbers:
             given = columns.numbers[number.column]
             if given.is_percent != number.is_percent and not np.isnan(given.values).all():
-                found.other_percent[number.column] = columns.n_rows
+                found.percent_mismatch[number.column] = columns.n_rows
             limits = number.limits if number.column in self.spec.value_columns else None
             if limits is not None and (n_far := _count_far(rows.numbers[number.column], *limits)):
                 found.out_of_range[number.column] = n_far
@@ -189,7 +187,7 @@ class Transform:
             if not is_whole:
                 has_point = given.kind == "number" and bool((given.values[:1000] % 1 > 0).any())
                 signs = {"decimal mark": given.decimal or "." * has_point, "unit": given.unit}
-                found.conventions |= {(number.column, k): own for k, own in signs.items() if own}
+                found.conventions |= {(number.column, k): v for k, v in signs.items() if v}
         missing = {c.name: c.missing for c in columns.numbers.values() if c.missing is not None}
         found.filled.update({name: int(m.sum()) for name, m in (missing | rows.missing).items()})
         for known in self.spec.categoricals:
@@ -201,10 +199,10 @@ class Transform:
 
 
 def _count_far(values: Floats, low: float, high: float) -> int:
-    """Beyond the training range by more than its width, or negative where none was."""
+    """Count values beyond the training range by more than its width, or newly negative."""
     low, high = max(2 * low - high, 0 if low >= 0 else -np.inf), 2 * high - low
     extremes = values.tolist() if len(values) < 2 else (values.min(), values.max())
-    if all(low <= own <= high for own in extremes):
+    if all(low <= value <= high for value in extremes):
         return 0
     return int(np.count_nonzero((values < low) | (values > high)))
 
