@@ -16,7 +16,7 @@ def test_inverts_whatever_the_units(size):
 
 
 @pytest.mark.parametrize("size", [8, 130])
-def test_sets_aside_the_later_of_dependent_columns(size):
+def test_drops_the_later_of_dependent_columns(size):
     X = np.random.default_rng(size).normal(size=(4 * size, size))
     X[:, 3], X[:, 5], X[:, -1] = X[:, 0] - 2 * X[:, 1], 0, 1e6 * X[:, 4]
     factor = Cholesky(X.T @ X, tolerance=1e-13)
@@ -25,7 +25,7 @@ def test_sets_aside_the_later_of_dependent_columns(size):
 
 
 @pytest.mark.parametrize("is_aliased", [False, True])
-def test_a_wide_category(is_aliased):
+def test_a_categorical_with_many_levels(is_aliased):
     rng = np.random.default_rng(0)
     levels = np.eye(400)[np.arange(3000) % 400]
     X = np.hstack([np.ones((3000, 1)), levels[:, 1 - is_aliased :], rng.normal(size=(3000, 3))])

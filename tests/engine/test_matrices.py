@@ -49,12 +49,12 @@ def whole(request):
 
 
 @pytest.fixture(params=[slice(None), slice(7, 30), np.array([3, 3, 20, 40])], ids=str)
-def part(request, whole):
+def subset(request, whole):
     return whole[0].take(request.param), whole[1][request.param]
 
 
-def test_entries(part):
-    matrix, array = part
+def test_entries(subset):
+    matrix, array = subset
     assert matrix.shape == array.shape
     assert_allclose(matrix.to_array(), array)
     assert_allclose(matrix.loaded().to_array(), array)
@@ -62,16 +62,16 @@ def test_entries(part):
 
 
 @pytest.mark.parametrize("k", [1, 3])
-def test_products(part, k):
-    matrix, array = part
+def test_products(subset, k):
+    matrix, array = subset
     coef, values = RNG.normal(size=(k, array.shape[1])), RNG.normal(size=(k, len(array)))
     assert_allclose(matrix.matmul(coef), coef @ array.T, atol=1e-13)
     assert_allclose(matrix.rmatmul(values), values @ array, atol=1e-13)
 
 
 @pytest.mark.parametrize(("float32", "error"), [(False, 1e-13), (True, 1e-4)])
-def test_gram(part, float32, error):
-    matrix, array = part
+def test_gram(subset, float32, error):
+    matrix, array = subset
     weights = RNG.random(len(array))
     assert_allclose(matrix.gram(weights, float32), array.T * weights @ array, atol=error)
 
@@ -84,14 +84,14 @@ def test_standardising_leaves_the_original(whole):
     assert_allclose(matrix.to_array(), array)
 
 
-def test_choosing_columns(part):
-    matrix, array = part
+def test_choosing_columns(subset):
+    matrix, array = subset
     chosen = np.arange(array.shape[1])[1::2]
     assert_allclose(matrix.columns(chosen).to_array(), array[:, chosen])
     assert_allclose(matrix.columns(chosen).columns(np.array([0])).to_array(), array[:, [1]])
 
 
-def test_row_forms(part):
-    matrix, array = part
+def test_row_forms(subset):
+    matrix, array = subset
     square = RNG.normal(size=(array.shape[1],) * 2)
     assert_allclose(matrix.row_forms(square), np.diag(array @ square @ array.T), atol=1e-13)

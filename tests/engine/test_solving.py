@@ -1,4 +1,4 @@
-"""The default solver reaches the optimum by each of its routes, whatever the columns are like."""
+"""The default solver reaches the optimum by each of its methods, whatever the columns are like."""
 
 import tracemalloc
 
@@ -59,7 +59,7 @@ CHANGES = {
     "mixed units": lambda X, y: (X * np.logspace(-12, 12, X.shape[1]), y),
     "nearly collinear": lambda X, y: (X[:, :1] + 1e-3 * X, y),
     "duplicated columns": lambda X, y: (np.hstack([X, X[:, :3]]), y),
-    "rare events and flags, sorted": _rare_and_sorted,
+    "rare events and indicators, sorted": _rare_and_sorted,
     "sparse": lambda X, y: (sparse.csr_array(X * (abs(X) > 1.5)), y),
 }
 
@@ -83,9 +83,9 @@ def test_sparse_problem_too_wide_for_a_hessian():
     X = sparse.random_array((6000, 20_000), density=1e-3, format="csr", rng=rng)
     y = draw(rng, X @ rng.normal(size=20_000))
     model = LogisticRegression(C=10).fit(X, y)
-    scores = model.decision_function(X)
-    errors = 1 / (1 + np.exp(-scores)) - y
-    value = np.logaddexp(0, scores * (1 - 2 * y)).sum() + (model.coef_**2).sum() / 20
+    eta = model.decision_function(X)
+    errors = 1 / (1 + np.exp(-eta)) - y
+    value = np.logaddexp(0, eta * (1 - 2 * y)).sum() + (model.coef_**2).sum() / 20
     # A ridge of 1/C bounds the gap by C/2 times the squared gradient.
     assert 5 * np.square(errors @ X + model.coef_[0] / 10).sum() < 1e-5 * value
     assert abs(errors.mean()) < 1e-4
@@ -103,7 +103,7 @@ def test_ordinal_agrees_with_statsmodels():
 
 @pytest.mark.parametrize("n", [200, 100_000])
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_flag_that_separates_is_reported(n, n_classes):
+def test_an_indicator_that_separates_is_reported(n, n_classes):
     X, y = arrays(5, n, 5, n_classes)
     X[:, 4] = np.isin(np.arange(n), np.flatnonzero(y == 1)[:3])
     with pytest.warns(SeparationWarning):
@@ -141,7 +141,7 @@ def test_a_fit_adds_at_most_a_quarter_of_x(dtype, order):
 @pytest.mark.parametrize("size", [1e5, 1e7, 99_999_999])
 @pytest.mark.parametrize("columns", [[0], [0, 1, 2]], ids=["one column", "all columns"])
 @pytest.mark.parametrize(("n_classes", "label"), [(2, 0), (2, 1), (3, 0), (3, 1), (3, 2)])
-def test_one_far_row(n_classes, label, columns, size, C):
+def test_one_extreme_row(n_classes, label, columns, size, C):
     """Moving the row further out only tightens a constraint, so the optimum hardly changes."""
     X, y = arrays(9, 400, 3, n_classes)
 
@@ -169,7 +169,7 @@ def test_a_hopeless_warm_start_is_abandoned():
 
 @pytest.mark.parametrize("size", [1e6, 1e9, 1e10, 1e11, 1e12, 1e15])
 @pytest.mark.parametrize("seed", range(4))
-def test_a_far_row_on_its_own_side_changes_nothing(size, seed):
+def test_a_correctly_classified_extreme_row_changes_nothing(size, seed):
     X, y = arrays(seed, n_classes=3)
     expected = LogisticRegression().fit(X[1:], y[1:])
     X[0] = size * np.array([1, -0.5, 0.7, 2])

@@ -1,7 +1,7 @@
-"""Names for array types.
+"""Type aliases for arrays, and a test for Dask collections.
 
-Shapes are written with n rows, p columns, k scores per row and m intercepts. Arrays of scores are
-(k, n), so that sums over classes run along whole rows of memory.
+Shapes are written with n rows, p columns, k linear predictors and m intercepts. Arrays of linear
+predictors are (k, n), so that sums over classes run along contiguous memory.
 """
 
 from typing import Any

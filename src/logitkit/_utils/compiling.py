@@ -1,4 +1,4 @@
-"""How loops are compiled: serial, cached on disk, and free of the interpreter lock."""
+"""Numba compilation of inner loops: serial, cached on disk, and releasing the GIL."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast

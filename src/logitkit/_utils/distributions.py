@@ -1,11 +1,11 @@
-"""The normal distribution, without the half second that importing SciPy takes, and Student's t."""
+"""Critical values and p-values. The normal ones avoid SciPy, which takes 0.5 s to import."""
 
 from math import erfc, sqrt
 from statistics import NormalDist
 
 
 def critical_value(level: float, df: int | None = None) -> float:
-    """How many standard errors an interval of this level reaches either way."""
+    """Return the two-sided critical value of the normal distribution, or of Student's t."""
     if df is None:
         return -NormalDist().inv_cdf((1 - level) / 2)
     from scipy.special import stdtrit

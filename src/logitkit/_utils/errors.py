@@ -1,4 +1,4 @@
-"""What logitkit raises and warns of, and the phrases that its messages share."""
+"""Exceptions and warnings, and helpers that word their messages."""
 
 import warnings
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -7,11 +7,22 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """A mistake in the data or the options. The message names the cause and the remedy."""
+    """Error raised for a mistake in the data or the options.
+
+    The message names the cause and the remedy. This is a subclass of ``ValueError``.
+
+    Examples
+    --------
+    >>> try:
+    ...     logitkit.fit("examples/credit.csv", target="Stats")
+    ... except logitkit.InputError as error:
+    ...     print(error)
+    The data has no column 'Stats'. Did you mean 'Status'? ...
+    """
 
 
 class BadRows(InputError):
-    """A fault of some rows, which need not stop the others from being scored."""
+    """An error in some rows, which need not stop the others from being scored."""
 
     def __init__(self, message: str, rows: Any, column: str | None, reason: str) -> None:
         super().__init__(message)
@@ -22,26 +33,58 @@ class BadRows(InputError):
 
 
 class SeparationWarning(UserWarning):
-    """The predictors split the classes perfectly, so no finite optimum exists."""
+    """Warning that the classes are separated, so no finite maximum-likelihood estimate exists.
 
-
-class DataNotice(UserWarning):
-    """Something was assumed of the data, or some rows could not be scored.
-
-    Attributes
-    ----------
-    kind : str
-        "filled", "unseen", "out_of_range", "percent", "unscored", "left_out" or "file".
-    column : str or None
-        The column that it concerns, if it is one.
-    count : int or None
-        The rows that it concerns, if it counts any.
+    An unpenalised estimator issues it on complete or quasi-complete separation, and sets
+    ``converged_`` to False. A penalty, that is a finite `C`, gives finite coefficients.
 
     Examples
     --------
-    >>> notice = DataNotice("age is missing in 2 rows.", "filled", "age", 2)
+    >>> import warnings
+    >>> model = logitkit.LogisticRegression(C=float("inf"))
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always")
+    ...     model = model.fit([[1], [2], [3], [4]], [0, 0, 1, 1])
+    >>> caught[0].category.__name__, model.converged_
+    ('SeparationWarning', False)
+    """
+
+
+class DataNotice(UserWarning):
+    """Warning that something was assumed about the data, or that some rows were not scored.
+
+    The parameters after `message` are also attributes, so that a program can act on a notice.
+
+    Parameters
+    ----------
+    message : str
+        The text of the warning.
+    kind : str, default="file"
+        What happened:
+
+        - "filled": there were missing values, which are imputed as in training.
+        - "unseen": a categorical column has a level that was not seen in training.
+        - "out_of_range": a value lies far outside its column's training range.
+        - "percent": a column has % signs in only one of the training data and this data.
+        - "unscored": some rows could not be scored.
+        - "left_out": some rows were left out of an evaluation.
+        - "file": something was assumed in reading the file.
+    column : str, optional
+        The column concerned, if there is just one.
+    count : int, optional
+        The number of rows concerned, if they were counted.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import polars as pl
+    >>> model = logitkit.fit("examples/credit.csv", "Status ~ Age", positive="bad")
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always")
+    ...     predictions = model.predict(pl.DataFrame({"Age": [30, 300]}))
+    >>> notice = caught[0].message
     >>> notice.kind, notice.column, notice.count
-    ('filled', 'age', 2)
+    ('out_of_range', 'Age', 1)
     """
 
     def __init__(
@@ -78,7 +121,7 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def named_rows(first: Sequence[int], n_rows: int) -> str:
-    """From the indices of the first few. Users count from 1, below the header."""
+    """Name rows, given the indices of the first few. Users count from 1, below the header."""
     rest = f" and {n_rows - len(first):,} more" if n_rows > len(first) else ""
     return f"row{'s' * (n_rows > 1)} {', '.join(str(row + 1) for row in first)}{rest}"
 

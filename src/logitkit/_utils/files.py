@@ -1,4 +1,4 @@
-"""Write files whole or not at all."""
+"""File access with clear error messages, and atomic writes."""
 
 import os
 import re
@@ -18,7 +18,7 @@ _FORMATS = (
 
 
 def check_writable(path: PathLike) -> Path:
-    """Return the real path. Call this before long work, so that a typo does not waste it."""
+    """Return the resolved path. Call this before long work, so that a typo does not waste it."""
     real = expanded(path).resolve()
     if real.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
@@ -28,7 +28,7 @@ def check_writable(path: PathLike) -> Path:
 
 
 def check_suffix(path: PathLike | None, *written: str) -> None:
-    """Refuse a name that promises another format than those `written`. Unknown names will do."""
+    """Refuse the suffix of any known format but those `written`. Unknown suffixes are allowed."""
     suffix = "" if path is None else Path(path).suffix.lower()
     if suffix not in written and re.fullmatch(_FORMATS, suffix):
         choices = " or ".join(filter(None, (", ".join(written[:-1]), written[-1])))
@@ -37,26 +37,26 @@ def check_suffix(path: PathLike | None, *written: str) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of `path` only once it is complete."""
+    """Yield a temporary file that atomically replaces `path` once it is complete."""
     target = check_writable(path)
-    draft = target.with_name(f".{os.urandom(6).hex()}.tmp")
+    temporary = target.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
         if Path(path).exists() and not Path(path).is_file():  # A pipe or a device.
             with Path(path).open("wb") as file:
                 yield file
             return
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             if target.exists():
-                draft.chmod(target.stat().st_mode)
+                temporary.chmod(target.stat().st_mode)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
-        if draft.exists():
-            draft.unlink()
+        if temporary.exists():
+            temporary.unlink()
 
 
 def read_bytes(path: PathLike) -> bytes:

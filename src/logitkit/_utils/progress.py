@@ -1,4 +1,4 @@
-"""Long work says what it is doing here; the command line listens."""
+"""Progress messages from long computations, for the command line and `verbose` to print."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,55 +11,55 @@ Item = TypeVar("Item")
 
 
 @dataclass
-class _Audience:
+class _Progress:
     listener: Callable[[str], None]
     activity: str = "Working"
-    passes: int = 0  # In this stage of the work.
+    passes: int = 0  # In this phase of the work.
 
 
-_audience: ContextVar[_Audience | None] = ContextVar("audience", default=None)
+_progress: ContextVar[_Progress | None] = ContextVar("progress", default=None)
 
 
 def announce(activity: str) -> None:
-    if audience := _audience.get():
-        audience.activity = activity
-        audience.listener(activity)
+    if progress := _progress.get():
+        progress.activity = activity
+        progress.listener(activity)
 
 
-def begin(stage: str) -> None:
-    """Announce it, and count its passes from one."""
-    if audience := _audience.get():
-        audience.passes = 0
-        announce(stage)
+def begin(phase: str) -> None:
+    """Announce a new phase of the work, and restart the count of passes."""
+    if progress := _progress.get():
+        progress.passes = 0
+        announce(phase)
 
 
 @contextmanager
 def announcing_to(listener: Callable[[str], None]) -> Iterator[None]:
-    token = _audience.set(_Audience(listener))
+    token = _progress.set(_Progress(listener))
     try:
         yield
     finally:
-        _audience.reset(token)
+        _progress.reset(token)
 
 
 class Countdown:
-    """Says how far a pass over the rows has got, beside the activity that it serves."""
+    """Report the progress of one pass over the rows, and the time that is left."""
 
     def __init__(self) -> None:
-        self._audience, self._start = _audience.get(), monotonic()
-        if self._audience:
-            self._audience.passes += 1
+        self._progress, self._start = _progress.get(), monotonic()
+        if self._progress:
+            self._progress.passes += 1
 
-    def reach(self, share: float) -> None:
-        if (audience := self._audience) and share > 0:
-            left = (monotonic() - self._start) * max(1 / share - 1, 0)
+    def reach(self, fraction: float) -> None:
+        if (progress := self._progress) and fraction > 0:
+            left = (monotonic() - self._start) * max(1 / fraction - 1, 0)
             time = f"{left:.0f} s" if left < 120 else f"{left / 60:.0f} min"
-            state = f"pass {audience.passes}, {share:.0%}, {time} left"
-            audience.listener(f"{audience.activity} ({state})")
+            state = f"pass {progress.passes}, {fraction:.0%}, {time} left"
+            progress.listener(f"{progress.activity} ({state})")
 
 
 def counting_down(items: Iterable[Item], total: int) -> Iterator[Item]:
-    """One item is no pass."""
+    """Report progress while yielding the items, unless there is only one."""
     countdown = Countdown() if total > 1 else None
     for done, item in enumerate(items, start=1):
         yield item

@@ -1,4 +1,4 @@
-"""Our own threads over blocks, with BLAS held to one thread so that the two do not compete."""
+"""A thread pool for blocks of rows, with BLAS limited to one thread so the two do not compete."""
 
 import os
 import threading
@@ -29,9 +29,9 @@ def _blas() -> Any:
 
 
 class _SerialBlas:
-    """The limit is process-wide, and only the thread that set it can lift it.
+    """Limit BLAS to one thread. The limit is process-wide, and only its setter can lift it.
 
-    So the first of concurrent fits owns it, and the others share it for as long as that one runs.
+    So the first of several concurrent fits owns the limit, and the others share it while it runs.
     """
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class _SerialBlas:
         self._allowed = 0
 
     @contextmanager
-    def held(self) -> Iterator[int]:
+    def limited(self) -> Iterator[int]:
         """Yield the threads that BLAS was allowed: the budget that joblib or the user has set."""
         with self._lock:
             if is_owner := not self._allowed:
@@ -68,9 +68,9 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _warm_allocator() -> None:
-    """glibc keeps freed memory only up to twice the largest allocation that it has seen freed.
+    """Allocate and free a large array, so that glibc reuses the memory of later temporaries.
 
-    Without this, the temporaries of each block go back to the system and are faulted in again.
+    It keeps freed memory only up to twice the largest block freed, and the rest is faulted in anew.
     """
     np.empty(2**24, dtype=np.uint8)
 
@@ -79,13 +79,13 @@ def _warm_allocator() -> None:
 def worker_threads(limit: int | None = None) -> Iterator[None]:
     """Let `in_parallel` use threads inside this block. No thread outlives it.
 
-    Enter it once for a whole job: after a call on several threads, those of BLAS spin for a while.
+    Enter it once for a whole job, since BLAS threads busy-wait for a while after a threaded call.
     """
     if _pool.get() is not None or _is_worker.get():
         yield
         return
     _warm_allocator()
-    with _serial_blas.held() as allowed, ThreadPoolExecutor(limit or allowed) as pool:
+    with _serial_blas.limited() as allowed, ThreadPoolExecutor(limit or allowed) as pool:
         token = _pool.set((pool, limit or allowed))
         try:
             yield
@@ -139,14 +139,14 @@ class _Tasks(Generic[Item, Result]):
             self.waiting.clear()
 
 
-def a_few_at_a_time(
-    function: Callable[[Item], Result], items: Iterable[Item], most: int
+def in_parallel_bounded(
+    function: Callable[[Item], Result], items: Iterable[Item], max_ahead: int
 ) -> Iterator[Result]:
-    """As `in_parallel`, but no more than `most` items are taken ahead of the results used."""
+    """Like `in_parallel`, but read at most `max_ahead` items ahead of the results consumed."""
     started = deque[Iterator[Result]]()
     for item in items:
         started.append(in_parallel(function, [item]))
-        if len(started) == most:
+        if len(started) == max_ahead:
             yield from started.popleft()
     while started:
         yield from started.popleft()

@@ -1,1 +1,1 @@
-"""Where partitions of rows are kept: in memory, on a disk, or on the workers of a cluster."""
+"""Backends, which store partitions of rows in memory, on disk, or on a Dask cluster."""

@@ -1,4 +1,4 @@
-"""Parts in temporary files, mapped into memory one at a time.
+"""The disk backend: partitions in temporary files, memory-mapped a few at a time.
 
 The files have no names, so the system removes them however the process ends.
 """
@@ -17,14 +17,14 @@ import numpy as np
 from logitkit._utils.arrays import Integers
 from logitkit._utils.errors import InputError
 from logitkit._utils.progress import counting_down
-from logitkit._utils.threads import a_few_at_a_time
+from logitkit._utils.threads import in_parallel_bounded
 from logitkit.backends.partitions import Result, Task, packed, unpacked
 from logitkit.core import Sums, add_up
 
-_AT_ONCE = min(os.cpu_count() or 1, 8) + 1
-# While it is parsed, typed and encoded, a part takes about this many times its size.
+_MAX_OPEN = min(os.cpu_count() or 1, 8) + 1
+# While it is parsed, typed and encoded, a partition takes about this many times its size.
 _COPIES = 8
-# For tens of columns, the fit of this many bytes is within three Newton passes of the optimum.
+# With tens of columns, a fit to this many bytes is within three Newton steps of the optimum.
 _AMPLE_SAMPLE = 64e6
 _ALIGNMENT = 64
 
@@ -42,7 +42,7 @@ class _Region(NamedTuple):
 
 
 class _File:
-    """It lasts for as long as any part lies in it."""
+    """A temporary file that lasts for as long as any partition is stored in it."""
 
     def __init__(self) -> None:
         try:
@@ -52,17 +52,17 @@ class _File:
         self.close = weakref.finalize(self, _discard, self.opened)
         self._lock, self._end = threading.Lock(), 0
 
-    def append(self, pieces: Sequence[memoryview]) -> tuple[_Region, list[int]]:
-        """Also return where each piece starts in the region."""
+    def append(self, buffers: Sequence[memoryview]) -> tuple[_Region, list[int]]:
+        """Write the buffers. Return their region, and the offset of each within it."""
         starts = []
         with self._lock:
             start = self._end + -self._end % mmap.ALLOCATIONGRANULARITY
             try:
                 self.opened.seek(start)
                 length = 0
-                for piece in pieces:
+                for buffer in buffers:
                     starts.append(length := length + self.opened.write(bytes(-length % _ALIGNMENT)))
-                    length += self.opened.write(piece)
+                    length += self.opened.write(buffer)
                 self.opened.flush()
             except OSError as error:
                 raise _cannot_write(error) from error
@@ -84,26 +84,25 @@ def _cannot_write(error: OSError) -> InputError:
 
 class _Stored(NamedTuple):
     regions: list[_Region]
-    pieces: Integers  # For each piece of the packed part: its region, start and length.
+    layout: Integers  # For each buffer of the pickled partition: its region, start and length.
 
 
 class _Opened:
-    """A part, and the mapped regions that its arrays lie in."""
+    """A partition, and the memory-mapped regions that hold its arrays."""
 
     def __init__(self, handle: Any) -> None:
         self.partition = handle
         self._maps = list[tuple[_Region, memoryview]]()
         if isinstance(handle, _Stored):
             self._maps = [(region, region.mapped()) for region in handle.regions]
-            self.partition = unpacked(
-                [self._maps[at][1][start : start + n] for at, start, n in handle.pieces.tolist()]
-            )
+            layout = handle.layout.tolist()
+            self.partition = unpacked([self._maps[at][1][i : i + n] for at, i, n in layout])
 
-    def stored(self, made: Any, file: _File) -> _Stored:
-        """An array that is passed on unchanged stays where it is, and is not written again."""
-        pieces = packed(made)
-        addresses = np.array([_address(piece) for piece in pieces])
-        table = np.array([(0, 0, piece.nbytes) for piece in pieces])
+    def stored(self, derived: Any, file: _File) -> _Stored:
+        """Store a partition derived from this one. Unchanged arrays are not written again."""
+        buffers = packed(derived)
+        addresses = np.array([_address(buffer) for buffer in buffers])
+        table = np.array([(0, 0, buffer.nbytes) for buffer in buffers])
         regions = []
         for region, view in self._maps:
             starts = addresses - _address(view)
@@ -111,7 +110,7 @@ class _Opened:
                 regions.append(region)
                 table[inside, 0], table[inside, 1] = len(regions), starts[inside]
         new = np.flatnonzero(table[:, 0] == 0)
-        region, table[new, 1] = file.append([pieces[index] for index in new])
+        region, table[new, 1] = file.append([buffers[index] for index in new])
         return _Stored([region, *regions], table)
 
 
@@ -120,12 +119,12 @@ def _address(view: memoryview) -> int:
 
 
 class DiskBackend:
-    """Besides those that it has kept, a handle may be the part itself."""
+    """A handle is either a stored partition's location or the partition itself."""
 
     nanoseconds_per_byte = 1.0
 
     def __init__(self, room: float) -> None:
-        self.room, self.partition_bytes = room, room / _COPIES / (_AT_ONCE + 1)
+        self.room, self.partition_bytes = room, room / _COPIES / (_MAX_OPEN + 1)
         self.sample_bytes = min(room / _COPIES, _AMPLE_SAMPLE)
         self._files = weakref.WeakSet[_File]()
 
@@ -137,10 +136,10 @@ class DiskBackend:
 
     def keep(self, handles: Iterable[Any], task: Task[Any]) -> list[Any]:
         file = self._new_file()
-        return list(self._pass(handles, lambda at, own: own.stored(task(at, own.partition), file)))
+        return list(self._pass(handles, lambda i, old: old.stored(task(i, old.partition), file)))
 
     def sink(self) -> Any:
-        """A function that keeps a part and returns its handle. Any thread may call it."""
+        """Return a thread-safe function that stores a partition and returns its handle."""
         file = self._new_file()
         return lambda partition: _Opened(None).stored(partition, file)
 
@@ -153,8 +152,8 @@ class DiskBackend:
         return file
 
     def _pass(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:
-        results = a_few_at_a_time(
-            lambda pair: task(pair[0], _Opened(pair[1])), enumerate(handles), _AT_ONCE
+        results = in_parallel_bounded(
+            lambda pair: task(pair[0], _Opened(pair[1])), enumerate(handles), _MAX_OPEN
         )
-        # A file that is being read tells its own progress.
+        # A file that is being read reports its own progress.
         return counting_down(results, len(handles)) if isinstance(handles, Sized) else results

@@ -1,6 +1,6 @@
-"""Parts on the workers of a Dask cluster. Only this module imports Dask.
+"""The Dask backend: partitions on the workers of a cluster. Only this module imports Dask.
 
-Each part is the result of a task, never scattered, so Dask makes it again if its worker is lost.
+Each partition is a task's result, never scattered, so Dask recomputes it if its worker is lost.
 """
 
 import ctypes
@@ -34,13 +34,13 @@ with needing("dask"):
 _BRANCHES = 8
 _INLINE_BYTES = 50_000
 _MALLOC_OPTIONS = {-1: 2**25, -3: 2**24}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
-_IDLE_WORKER, _LEAST_WORKER = 200e6, 450e6  # Bytes
+_IDLE_WORKER, _MIN_WORKER = 200e6, 450e6  # Bytes
 _PARTITION_BYTES, _COPIES = (2e6, 64e6), 40
 _CONNECT_SECONDS = 10
 
 
-class _Held:
-    """Its size tells Dask when to spill it, and to bring tasks to it and not it to tasks."""
+class _Sized:
+    """A partition that reports its size, so that Dask spills it and moves tasks to it."""
 
     def __init__(self, partition: Any) -> None:
         self.partition = partition
@@ -54,21 +54,21 @@ class _Held:
 
 
 @cache
-def _let_temporaries_be_reused() -> None:
-    """Dask has glibc give back all freed memory at once, and faulting it in trebles a pass."""
+def _tune_malloc() -> None:
+    """Dask makes glibc release freed memory at once, and the page faults treble a pass's time."""
     if platform.libc_ver()[0] == "glibc":
         for option, size in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, size)
 
 
 def _run(handle: Any, index: int, task: bytes) -> Any:
-    _let_temporaries_be_reused()
+    _tune_malloc()
     with np.errstate(all="ignore"):
-        return pickle.loads(task)(index, handle.partition if isinstance(handle, _Held) else handle)
+        return pickle.loads(task)(index, handle.partition if isinstance(handle, _Sized) else handle)
 
 
 def _merged(branches: list[Sums]) -> Sums:
-    """Adding is done in place, and Dask may need a task's inputs again."""
+    """Sum into a copy, since `add_up` works in place and Dask may need a task's inputs again."""
     return add_up([pickle.loads(pickle.dumps(branches[0])), *branches[1:]])
 
 
@@ -78,8 +78,8 @@ class DaskBackend:
     def __init__(self, client: Any) -> None:
         self.client = client
         workers = client.scheduler_info()["workers"].values()
-        rooms = (((own["memory_limit"] or inf) - _IDLE_WORKER) / own["nthreads"] for own in workers)
-        self.partition_bytes = float(np.clip(min(rooms, default=inf) / _COPIES, *_PARTITION_BYTES))
+        spare = (((w["memory_limit"] or inf) - _IDLE_WORKER) / w["nthreads"] for w in workers)
+        self.partition_bytes = float(np.clip(min(spare, default=inf) / _COPIES, *_PARTITION_BYTES))
 
     def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:
         futures = self._submitted(handles, task, "each")[::-1]
@@ -88,18 +88,16 @@ class DaskBackend:
 
     def add_up(self, handles: Iterable[Any], task: Task[Sums]) -> Sums:
         level = self._submitted(handles, task, "sums")
-        marks = list[Any]()
+        first_merges = list[Any]()
         while len(level) > 1:
             branches = [level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES)]
             level = self.client.map(_merged, branches, key=_key("merge"))
-            marks = marks or level
-        self._wait(marks or level)
+            first_merges = first_merges or level
+        self._wait(first_merges or level)
         return _result(level[0])
 
     def keep(self, handles: Iterable[Any], task: Task[Any]) -> list[Any]:
-        futures = self._submitted(
-            handles, lambda index, partition: _Held(task(index, partition)), "part"
-        )
+        futures = self._submitted(handles, lambda *pair: _Sized(task(*pair)), "part")
         self._wait(futures)
         return futures
 
@@ -146,7 +144,7 @@ def connected(scheduler: str | None, memory_limit: float | None) -> Iterator[Das
 
 @contextmanager
 def _ignoring_interrupts() -> Iterator[None]:
-    """Processes started here ignore Ctrl-C too, and wait to be closed in good order."""
+    """Processes started here ignore Ctrl-C too, so that they can be shut down cleanly."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -159,7 +157,7 @@ def _ignoring_interrupts() -> Iterator[None]:
 
 @_ignoring_interrupts()
 def _local(memory_limit: float | None) -> Any:
-    n_workers = int(min(dask.system.CPU_COUNT, (memory_limit or inf) / _LEAST_WORKER))
+    n_workers = int(min(dask.system.CPU_COUNT, (memory_limit or inf) / _MIN_WORKER))
     if not n_workers:
         raise InputError("A worker needs a memory_limit of 450MB. Raise it, or remove scheduler.")
     return distributed.LocalCluster(
@@ -186,12 +184,11 @@ def _client(address: Any) -> Any:
 def computed(
     backend: DaskBackend | DiskBackend, function: Callable[..., Result], *partitions: Iterable[Any]
 ) -> Partitions[Result]:
-    """A function of the matching partitions of Dask collections, with their graph run once."""
-    tasks = [dask.delayed(function, pure=False)(*own) for own in zip(*partitions, strict=True)]
+    """Apply `function` to matching partitions of Dask collections, running their graph once."""
+    tasks = [dask.delayed(function, pure=False)(*group) for group in zip(*partitions, strict=True)]
     if isinstance(backend, DaskBackend):
-        return Partitions(
-            backend, backend.client.compute([dask.delayed(_Held)(task) for task in tasks])
-        )
+        futures = backend.client.compute([dask.delayed(_Sized)(task) for task in tasks])
+        return Partitions(backend, futures)
     sink, handles = backend.sink(), {}
 
     def keep(index: int, partition: Result) -> None:
@@ -203,22 +200,22 @@ def computed(
 
 
 def by_rows(data: Any) -> Any:
-    """As a Dask array whose chunks are runs of whole rows."""
+    """Convert to a Dask array whose chunks hold whole rows."""
     # X and y are computed apart, and only a shuffle by tasks gives its rows the same order twice.
     with dask.config.set({"dataframe.shuffle.method": "tasks"}):
         array = data.to_dask_array() if hasattr(data, "to_dask_array") else dask.array.asarray(data)
     return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
 
 
-def _insists_on_other_shuffle(data: Any) -> bool:
+def _has_unordered_shuffle(data: Any) -> bool:
     steps = data.expr.walk() if hasattr(data, "to_dask_array") else ()
-    methods = (own for step in steps for own in step.operands if isinstance(own, str))
-    return any(own in ("disk", "p2p") for own in methods)
+    methods = (arg for step in steps for arg in step.operands if isinstance(arg, str))
+    return any(arg in ("disk", "p2p") for arg in methods)
 
 
 def row_partitions(*collections: Any) -> list[list[Any]]:
-    """The chunks of each, cut at the same rows as the first one's."""
-    if any(map(_insists_on_other_shuffle, collections)):
+    """Return the chunks of each collection, split at the same rows as the first one's."""
+    if any(map(_has_unordered_shuffle, collections)):
         collections = dask.persist(*collections)
     arrays = list(map(by_rows, collections))
     if not all(np.array_equal(a.chunks[0], arrays[0].chunks[0], equal_nan=True) for a in arrays):

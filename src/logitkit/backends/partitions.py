@@ -1,4 +1,7 @@
-"""A sequence of parts that is worked on wherever it is kept."""
+"""`Partitions`, a lazy sequence that is processed wherever its backend stores it.
+
+The module also has the `Backend` protocol, the in-memory backend, and pickling without copies.
+"""
 
 import io
 import pickle
@@ -12,19 +15,19 @@ from logitkit.core import Sums, add_up
 
 Item = TypeVar("Item", covariant=True)
 Result = TypeVar("Result")
-Task = Callable[[int, Any], Result]  # Takes a part's place, and the part.
+Task = Callable[[int, Any], Result]  # Takes a partition's index, and the partition.
 _AS_ARRAYS = pl.Float64, pl.Float32, pl.Int64, pl.Int32
-# A sample shares its part's small arrays, such as its scales. They must not pin the whole mapping.
+# Smaller arrays, such as scales, are copied, or a sample that shares them would pin the whole mmap.
 _SMALL = 2**14
 
 
 class Backend(Protocol):
-    """Runs a task on each of some parts. A handle is the keeper's own note of where one lies."""
+    """Stores partitions and runs a task on each. A handle is its reference to a partition."""
 
     room: float  # The bytes that this process may hold at once.
-    partition_bytes: float  # The size that a part should have.
+    partition_bytes: float  # The target size of a partition.
     sample_bytes: float  # The most that a sample of the rows may take.
-    nanoseconds_per_byte: float  # What it roughly costs to come by a part.
+    nanoseconds_per_byte: float  # The approximate cost of fetching a partition.
 
     def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]: ...
 
@@ -49,24 +52,24 @@ class _MemoryBackend:
 _MEMORY = _MemoryBackend()
 
 
-class StaysHere:
-    """A function that is sent to a worker arrives with None in place of any such object."""
+class LocalOnly:
+    """An object that pickles as None, so that a closure does not carry it to a worker."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
 
 
-def _as_it_is(index: int, partition: Any) -> Any:
+def _identity(index: int, partition: Any) -> Any:
     return partition
 
 
-class Partitions(StaysHere, Generic[Item]):
-    """Changes are made anew in each pass, until they are `kept`."""
+class Partitions(LocalOnly, Generic[Item]):
+    """Mapped functions are lazy: they run again in each pass, until `kept` stores the results."""
 
     def __init__(
-        self, backend: Backend, handles: Iterable[Any], change: Task[Item] = _as_it_is
+        self, backend: Backend, handles: Iterable[Any], transform: Task[Item] = _identity
     ) -> None:
-        self.backend, self._handles, self._change = backend, handles, change
+        self.backend, self._handles, self._transform = backend, handles, transform
 
     @staticmethod
     def of(whole: Result) -> "Partitions[Result]":
@@ -74,7 +77,7 @@ class Partitions(StaysHere, Generic[Item]):
 
     @property
     def is_whole(self) -> bool:
-        """Whether there is one part, and it is in memory."""
+        """Whether there is only one partition, and it is in memory."""
         return self.backend is _MEMORY
 
     @property
@@ -86,37 +89,33 @@ class Partitions(StaysHere, Generic[Item]):
         return Partitions(self.backend, self._handles, self._then(function))
 
     def numbered(self) -> "Partitions[tuple[int, Item]]":
-        change = self._change
-        return Partitions(
-            self.backend, self._handles, lambda index, partition: (index, change(index, partition))
-        )
+        transform = self._transform
+        return Partitions(self.backend, self._handles, lambda i, item: (i, transform(i, item)))
 
-    def cut(self, n_pieces: int, piece: Callable[[Item, int], Result]) -> "Partitions[Result]":
-        """Each part becomes so many, of which `piece` makes the one with a given number."""
-        change = self._change
-        handles = [own for own in self._handles for _ in range(n_pieces)]
+    def cut(self, n_splits: int, split: Callable[[Item, int], Result]) -> "Partitions[Result]":
+        """Split each partition in `n_splits`, where `split(partition, i)` makes the i-th."""
+        transform = self._transform
+        handles = [handle for handle in self._handles for _ in range(n_splits)]
         return Partitions(
             self.backend,
             handles,
-            lambda at, partition: piece(change(at // n_pieces, partition), at % n_pieces),
+            lambda i, partition: split(transform(i // n_splits, partition), i % n_splits),
         )
 
     def kept(self) -> "Partitions[Item]":
-        return Partitions(self.backend, self.backend.keep(self._handles, self._change))
+        return Partitions(self.backend, self.backend.keep(self._handles, self._transform))
 
     def kept_unless_empty(
         self, size: Callable[[Item], int]
     ) -> tuple["Partitions[Item]", Sequence[int]]:
-        """Also return the size of each part that is left."""
-        handles = self.backend.keep(self._handles, self._change)
-        (sizes,) = Partitions[Item](self.backend, handles).reduce(
-            lambda partition: [[size(partition)]]
-        )
-        left = [handle for handle, own in zip(handles, sizes, strict=True) if own]
-        return Partitions(self.backend, left or handles[:1]), [own for own in sizes if own] or [0]
+        """Store the partitions that are not empty, and also return their sizes."""
+        handles = self.backend.keep(self._handles, self._transform)
+        (sizes,) = Partitions[Item](self.backend, handles).reduce(lambda item: [[size(item)]])
+        left = [handle for handle, n in zip(handles, sizes, strict=True) if n]
+        return Partitions(self.backend, left or handles[:1]), [n for n in sizes if n] or [0]
 
     def each(self, function: Callable[[Item], Result]) -> Iterator[Result]:
-        """In order, with only a few results in memory at a time."""
+        """Yield the results in order, with only a few in memory at a time."""
         return self.backend.each(self._handles, self._then(function))
 
     def first(self, function: Callable[[Item], Result]) -> Result:
@@ -124,12 +123,12 @@ class Partitions(StaysHere, Generic[Item]):
         return result
 
     def reduce(self, function: Callable[[Item], Sums]) -> Sums:
-        """Add up, place by place and in a fixed order, the fresh values made from each part."""
+        """Sum `function`'s results elementwise, in a fixed order. They may be changed in place."""
         return self.backend.add_up(self._handles, self._then(function))
 
     def _then(self, function: Callable[[Item], Result]) -> Task[Result]:
-        change = self._change
-        return lambda index, partition: function(change(index, partition))
+        transform = self._transform
+        return lambda index, partition: function(transform(index, partition))
 
 
 class _Pickler(pickle.Pickler):
@@ -140,22 +139,22 @@ class _Pickler(pickle.Pickler):
 
 
 def packed(partition: Any) -> list[memoryview]:
-    """The pickle, then the bytes of each array, which are not copied."""
+    """Return the pickle, then the buffer of each large array, which is not copied."""
     stream, arrays = io.BytesIO(), list[memoryview]()
 
-    def stays_inside(array: pickle.PickleBuffer) -> bool:
+    def is_in_band(array: pickle.PickleBuffer) -> bool:
         if array.raw().nbytes < _SMALL:
             return True
         arrays.append(array.raw())
         return False
 
-    _Pickler(stream, 5, buffer_callback=stays_inside).dump(partition)
+    _Pickler(stream, 5, buffer_callback=is_in_band).dump(partition)
     return [stream.getbuffer(), *arrays]
 
 
-def unpacked(pieces: list[memoryview]) -> Any:
-    return pickle.loads(pieces[0], buffers=pieces[1:])
+def unpacked(buffers: list[memoryview]) -> Any:
+    return pickle.loads(buffers[0], buffers=buffers[1:])
 
 
 def size_of(partition: Any) -> int:
-    return sum(piece.nbytes for piece in packed(partition))
+    return sum(buffer.nbytes for buffer in packed(partition))

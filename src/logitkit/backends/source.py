@@ -1,4 +1,4 @@
-"""The blocks of a fit, in parts that need not fit in memory together."""
+"""A `Source` whose blocks lie in partitions that need not fit in memory together."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,17 +7,17 @@ from typing import Self
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
-from logitkit.backends.partitions import Partitions, StaysHere, size_of
+from logitkit.backends.partitions import LocalOnly, Partitions, size_of
 from logitkit.core import Block, MemorySource, Source, Sums, add_up
 from logitkit.core.matrix import RowCosts
-from logitkit.core.source import Blocks, Result, draws
+from logitkit.core.source import Blocks, Result, uniforms
 
 _PILOT_ROWS, _PILOT_ROWS_PER_COLUMN = 4000, 40
-_FEWEST_ROWS = 1000
+_MIN_SAMPLE_ROWS = 1000
 
 
 def source_of(blocks: Partitions[Block], n_classes: int) -> Source:
-    """`blocks` have been kept, and none is empty."""
+    """Make a source from `blocks`, which must be stored already and not be empty."""
     if blocks.is_whole:
         return MemorySource(blocks.whole)
 
@@ -27,49 +27,49 @@ def source_of(blocks: Partitions[Block], n_classes: int) -> Source:
         return n, size_of(block), n * np.array(block.matrix.row_costs), totals, [block.matrix.shape]
 
     n_rows, size, costs, totals, shapes = blocks.reduce(sums)
-    most = max(int(blocks.backend.sample_bytes * n_rows / size), _FEWEST_ROWS)
-    step = -(-n_rows // min(most, max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * shapes[0][1])))
+    limit = max(int(blocks.backend.sample_bytes * n_rows / size), _MIN_SAMPLE_ROWS)
+    step = -(-n_rows // min(limit, max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * shapes[0][1])))
 
-    def spread(numbered: tuple[int, Block]) -> Sums:
+    def every_nth(numbered: tuple[int, Block]) -> Sums:
         index, block = numbered
         return [[block.take(np.arange(index * len(block.y) % step, len(block.y), step))]]
 
-    pilot = Block.joined(blocks.numbered().reduce(spread)[0])
+    pilot = Block.joined(blocks.numbered().reduce(every_nth)[0])
     products, gram = costs / n_rows
     fetch = blocks.backend.nanoseconds_per_byte * size / n_rows
-    return PartitionedSource(blocks, pilot, n_rows, RowCosts(products + fetch, gram), most, totals)
+    return PartitionedSource(blocks, pilot, n_rows, RowCosts(products + fetch, gram), limit, totals)
 
 
 @dataclass
-class _Drawn:
-    """Rows whose draw is below `scale` times their chance. It halves until they are few enough."""
+class _Sample:
+    """The rows whose `ratios` are below `scale`, which halves until at most `limit` remain."""
 
-    most: int
+    limit: int
     blocks: list[Block]  # With weights that are right for a scale of 1.
-    chances: list[Floats]
-    ratios: list[Floats]  # Each row's draw over its chance.
+    probs: list[Floats]
+    ratios: list[Floats]  # Each row's uniform divided by its inclusion probability.
     scale: float = 1.0
 
     def __iadd__(self, other: Self) -> Self:
         self.blocks += other.blocks
-        self.chances += other.chances
+        self.probs += other.probs
         self.ratios += other.ratios
         self.scale = min(self.scale, other.scale)
-        return self.thinned() if sum(map(len, self.ratios)) > self.most else self
+        return self.thinned() if sum(map(len, self.ratios)) > self.limit else self
 
     def thinned(self) -> Self:
-        while sum(np.count_nonzero(ratios < self.scale) for ratios in self.ratios) > self.most:
+        while sum(np.count_nonzero(ratios < self.scale) for ratios in self.ratios) > self.limit:
             self.scale /= 2
         for index, ratios in enumerate(self.ratios):
             if len(kept := np.flatnonzero(ratios < self.scale)) < len(ratios):
                 self.blocks[index] = self.blocks[index].take(kept)
-                self.chances[index], self.ratios[index] = self.chances[index][kept], ratios[kept]
+                self.probs[index], self.ratios[index] = self.probs[index][kept], ratios[kept]
         return self
 
 
 @dataclass
-class PartitionedSource(StaysHere):
-    """`pilot` holds a few evenly spread rows, which answer questions that need no pass."""
+class PartitionedSource(LocalOnly):
+    """`pilot` holds a few evenly spaced rows, which answer the questions that need no pass."""
 
     partitions: Partitions[Block]
     pilot: Block
@@ -94,10 +94,8 @@ class PartitionedSource(StaysHere):
 
     def class_totals(self, n_classes: int) -> Floats:
         if self.totals is None:
-            sums = self.partitions.reduce(
-                lambda block: [MemorySource(block).class_totals(n_classes)]
-            )
-            self.totals = sums[0]
+            sources = self.partitions.map(MemorySource)
+            self.totals = sources.reduce(lambda source: [source.class_totals(n_classes)])[0]
         return self.totals
 
     def reduce(self, function: Callable[[Block], Sums]) -> Sums:
@@ -128,23 +126,23 @@ class PartitionedSource(StaysHere):
 
     def probe(self, size: int) -> Floats:
         has_weight = self.pilot.weights is None or self.pilot.weights.any()
-        return MemorySource(self.pilot if has_weight else replace(self.pilot, weights=None)).probe(
-            size
-        )
+        pilot = self.pilot if has_weight else replace(self.pilot, weights=None)
+        return MemorySource(pilot).probe(size)
 
-    def even_sample(self, share: float) -> Source:
+    def even_sample(self, fraction: float) -> Source:
         return MemorySource(self.pilot)
 
-    def sample(self, chances: Callable[[Block], Floats]) -> Source:
-        most = self.max_sample * 5 // 4
+    def sample(self, probabilities: Callable[[Block], Floats]) -> Source:
+        limit = self.max_sample * 5 // 4
 
         def draw(numbered: tuple[int, Block]) -> Sums:
             index, partition = numbered
-            chance = np.concatenate([*map(chances, partition.pieces(partition.matrix.block_rows))])
-            ratios = draws(index, len(chance)) / chance
+            blocks = partition.pieces(partition.matrix.block_rows)
+            probs = np.concatenate([*map(probabilities, blocks)])
+            ratios = uniforms(index, len(probs)) / probs
             kept = np.flatnonzero(ratios < 1)
-            return [_Drawn(most, [partition.take(kept)], [chance[kept]], [ratios[kept]]).thinned()]
+            return [_Sample(limit, [partition.take(kept)], [probs[kept]], [ratios[kept]]).thinned()]
 
         drawn = self.partitions.numbered().reduce(draw)[0].thinned()
-        chance = drawn.scale * np.concatenate(drawn.chances)
-        return MemorySource(Block.joined(drawn.blocks).standing_for(chance))
+        probs = drawn.scale * np.concatenate(drawn.probs)
+        return MemorySource(Block.joined(drawn.blocks).reweighted(probs))

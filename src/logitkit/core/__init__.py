@@ -1,4 +1,4 @@
-"""What is minimised: a source of rows, a family and a penalty make an objective."""
+"""The objective function and its components: the data, the likelihood and the penalty."""
 
 from logitkit.core.cholesky import Cholesky
 from logitkit.core.families import Binomial, Family, Likelihood, ModelType, Multinomial, Ordinal

@@ -1,4 +1,7 @@
-"""Source + family + penalty: what is minimised, and the only home of the chain rule."""
+"""The penalised negative log-likelihood, with its gradient and Hessian.
+
+A family differentiates by the linear predictors. The chain rule to the parameters is applied here.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ from logitkit.core.matrix.dense import CompactMatrix
 from logitkit.core.penalty import NonSmooth, Penalty
 from logitkit.core.source import Block, Source, Sums
 
-# What rounding can leave of the curvature of an exactly redundant column, as a share of it.
+# The relative curvature that rounding error can leave in an exactly redundant column.
 _NULL_CURVATURE = 1e-27
 _POINTS_PER_PASS = 64
 
@@ -34,12 +37,12 @@ class Point:
 class Objective:
     """The weighted negative log-likelihood plus the penalty.
 
-    Parameters are one vector: the m intercepts, then p coefficients for each of the k scores.
-    Solvers leave those outside `free` where they start.
+    The parameter vector holds m intercepts, then p coefficients for each of k linear predictors.
+    Solvers leave the parameters outside `free` at their starting values.
     """
 
-    rounding = 1e-12  # The share of the value that may be rounding error.
-    unit = 1.0  # The weight of one observation, where a prior is measured against it.
+    rounding = 1e-12  # The relative rounding error of the value.
+    unit = 1.0  # The weight of one observation, which sets the scale of a prior.
 
     def __init__(
         self,
@@ -65,7 +68,7 @@ class Objective:
         self._factorised: tuple[Floats, Cholesky] | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        """A worker that sums over blocks has no use for the latest factor, which may be large."""
+        """Omit the cached factorisation, which may be large and which workers do not need."""
         return vars(self) | {"_factorised": None}
 
     def on(self, source: Source, penalty: Penalty | None = None) -> "Objective":
@@ -77,12 +80,12 @@ class Objective:
         return self if penalty is self.penalty else self.on(self.source, penalty)
 
     def with_columns(self, columns: Integers, source: Source) -> "Objective":
-        """The objective with all other columns at zero. `source` holds just these."""
+        """Restrict the objective to `columns`, which are the only ones that `source` holds."""
         free = None if self.free is None else self.free[self.indices(columns)]
         return Objective(source, self.family, self.penalty.take(columns), self.has_intercepts, free)
 
     def indices(self, columns: Integers) -> Integers:
-        """The parameters that are intercepts or belong to these columns."""
+        """Return the parameter indices of the intercepts and of these columns' coefficients."""
         m, k = self.family.n_intercepts, self.family.n_etas
         return np.append(np.arange(m), m + self.n_columns * np.arange(k)[:, None] + columns)
 
@@ -93,13 +96,12 @@ class Objective:
         return values
 
     @cached_property
-    def unrestrained(self) -> Mask:
-        """The parameters with no penalty."""
+    def is_unpenalised(self) -> Mask:
         return self.ridge + (0 if self.nonsmooth is None else self.nonsmooth.l1) == 0
 
     @cached_property
     def for_matrices(self) -> Source:
-        """Each block makes a whole matrix, so they are few: but two, to share between threads."""
+        """The source in few blocks, as each costs a p x p matrix, but two at least for threads."""
         worth_merging = int(20 * self.n_columns**2 / (self.source.row_costs.gram + 1))
         rows = min(max(2 * self.n_columns, worth_merging), max(self.n_rows // 2 + 1, 256))
         return self.source.with_blocks_of(rows)
@@ -117,12 +119,12 @@ class Objective:
         return np.concatenate((intercepts, coef.ravel()))
 
     def eta_shifts(self, directions: Floats) -> Floats:
-        """(d, k): the move of every score that comes nearest to each one's move of intercepts."""
+        """Return the shifts (d, k) of eta that best match each direction's change of intercepts."""
         by_intercept = directions[:, : self.family.n_intercepts]
         return by_intercept @ np.linalg.pinv(self.family.intercept_map).T
 
     def identified(self) -> Mask | None:
-        """The free parameters, less the first class's where another class could stand in for it."""
+        """Return the free parameters, less those of the first class that are redundant."""
         if self.family.n_etas == 1:
             return self.free
         identified = np.ones(self.size, dtype=bool) if self.free is None else self.free.copy()
@@ -135,7 +137,7 @@ class Objective:
         return identified
 
     def balanced(self, parameters: Floats) -> Floats:
-        """Of the multinomial parameters that fit equally well, those that sum to zero by class."""
+        """Return the equivalent multinomial parameters that sum to zero over the classes."""
         if self.family.n_etas == 1:
             return parameters
         intercepts, coef = self.split(parameters)
@@ -150,7 +152,7 @@ class Objective:
 
     @cached_property
     def column_sizes(self) -> Floats:
-        """For each parameter, the root mean square of what it multiplies."""
+        """The weighted root mean square of each parameter's column, or 1 for an intercept."""
 
         def squares(block: Block) -> Sums:
             weights = np.ones(len(block.y)) if block.weights is None else block.weights
@@ -184,20 +186,20 @@ class Objective:
         return self.penalised_point(self.loss(parameters, hessian, float32))
 
     def penalised_point(self, loss: Point) -> Point:
-        """Kinks count in the value only. A Hessian is changed in place."""
-        parameters, pull = loss.parameters, self._penalty_gradient(loss.parameters)
-        value = loss.value + float(pull.dot(parameters)) / 2
+        """Add the penalty, to any Hessian in place. Its non-smooth part enters the value only."""
+        parameters, gradient = loss.parameters, self._penalty_gradient(loss.parameters)
+        value = loss.value + float(gradient.dot(parameters)) / 2
         if self.nonsmooth is not None:
             value += self.nonsmooth.value(parameters)
         if loss.hessian is not None:
             loss.hessian.ravel()[:: self.size + 1] += self.ridge
             for block in self.penalty.blocks:
-                for own in self.split(np.arange(self.size))[1][:, block.columns]:
-                    loss.hessian[np.ix_(own, own)] += block.matrix
-        return Point(parameters, value, loss.gradient + pull, loss.hessian)
+                for indices in self.split(np.arange(self.size))[1][:, block.columns]:
+                    loss.hessian[np.ix_(indices, indices)] += block.matrix
+        return Point(parameters, value, loss.gradient + gradient, loss.hessian)
 
     def _penalty_gradient(self, parameters: Floats) -> Floats:
-        """Of the smooth part, which is quadratic."""
+        """Return the gradient of the penalty's smooth part, which is quadratic."""
         gradient = self.ridge * parameters
         for block in self.penalty.blocks:
             self.split(gradient)[1][:] += block.gradient(self.split(parameters)[1])
@@ -219,7 +221,7 @@ class Objective:
         return rows.loss, gradient
 
     def losses(self, points: Sequence[Floats]) -> list[Point]:
-        """`loss` at each of several points, many to a pass."""
+        """Evaluate `loss` at several points, many of them in each pass over the rows."""
         batches = (
             points[at : at + _POINTS_PER_PASS] for at in range(0, len(points), _POINTS_PER_PASS)
         )
@@ -233,8 +235,8 @@ class Objective:
             matrix = block.matrix.loaded()
             eta = matrix.matmul(coef) + (0.0 if block.offsets is None else block.offsets.T)
             rows = [
-                self.family.likelihood(own, shift, block.y, block.weights)
-                for own, shift in zip(np.split(eta, len(points)), intercepts, strict=True)
+                self.family.likelihood(one_eta, intercept, block.y, block.weights)
+                for one_eta, intercept in zip(np.split(eta, len(points)), intercepts, strict=True)
             ]
             by_intercept = np.array([each.intercept_gradient for each in rows])
             by_coef = matrix.rmatmul(np.vstack([each.residuals for each in rows]))
@@ -244,13 +246,11 @@ class Objective:
         gradients = np.hstack([by_intercept, by_coef.reshape(len(points), -1)])
         return list(map(Point, points, values.tolist(), gradients))
 
-    def steepest_slopes(self, point: Point) -> Floats:
-        """How fast the objective can fall along each parameter. All are zero at the optimum."""
-        at, gradient = point.parameters, point.gradient
-        slopes = (
-            np.abs(gradient) if self.nonsmooth is None else self.nonsmooth.violation(at, gradient)
-        )
-        return slopes if self.free is None else slopes * self.free
+    def subgradient_sizes(self, point: Point) -> Floats:
+        """Return the size of each entry of the minimum-norm subgradient: zero at the optimum."""
+        at, gradient, nonsmooth = point.parameters, point.gradient, self.nonsmooth
+        sizes = np.abs(gradient) if nonsmooth is None else nonsmooth.violation(at, gradient)
+        return sizes if self.free is None else sizes * self.free
 
     def hessian(self, parameters: Floats) -> Floats:
         hessian = self.evaluate(parameters, hessian=True).hessian
@@ -268,18 +268,22 @@ class Objective:
         by_eta: Iterable[tuple[Floats, Floats]],
         float32: bool = False,
     ) -> Floats:
-        """Carry each score's terms with intercepts (m, n) and scores (k, n) to the parameters."""
+        """Assemble a Hessian by the chain rule, given its intercept block `corner`.
+
+        `by_eta` gives each eta's second derivatives with the intercepts (m, n) and etas (k, n).
+        """
         m, p = self.family.n_intercepts, self.n_columns
         result = np.empty((self.size, self.size))
         result[:m, :m] = corner
         for a, (with_intercepts, with_eta) in enumerate(by_eta):
-            own = slice(m + a * p, m + (a + 1) * p)
-            result[:m, own] = mixed = matrix.rmatmul(with_intercepts)
-            result[own, :m] = mixed.T
-            result[own, own] = matrix.gram(with_eta[a], float32)
+            span = slice(m + a * p, m + (a + 1) * p)
+            result[:m, span] = mixed = matrix.rmatmul(with_intercepts)
+            result[span, :m] = mixed.T
+            result[span, span] = matrix.gram(with_eta[a], float32)
             for b in range(a):
                 other = slice(m + b * p, m + (b + 1) * p)
-                result[own, other] = result[other, own] = _signed_gram(matrix, with_eta[b], float32)
+                cross = _signed_gram(matrix, with_eta[b], float32)
+                result[span, other] = result[other, span] = cross
         return result
 
     def factor(self, parameters: Floats, hessian: Floats) -> Cholesky:
@@ -293,8 +297,8 @@ class Objective:
         return self._factorised[1]
 
     def hessian_operator(self, parameters: Floats) -> Callable[[Floats], Floats]:
-        """Return v -> Hv, which keeps each row's curvature and never forms the Hessian."""
-        kept = self.source.map(lambda block: (block.matrix, self.at_rows(block, parameters)[1]))
+        """Return the Hessian-vector product v -> Hv, which never forms the Hessian."""
+        cached = self.source.map(lambda block: (block.matrix, self.at_rows(block, parameters)[1]))
 
         def product(direction: Floats) -> Floats:
             intercepts, coef = self.split(direction)
@@ -304,13 +308,13 @@ class Objective:
                 change, intercept_change = rows.gradient_change(matrix.matmul(coef), intercepts)
                 return intercept_change, matrix.rmatmul(change)
 
-            return self.join(*kept.reduce(sums)) + self._penalty_gradient(direction)
+            return self.join(*cached.reduce(sums)) + self._penalty_gradient(direction)
 
         return product
 
 
 def _compact_loss(block: Block, parameters: Floats, hessian: bool) -> Point:
-    """A binomial intercept is the coefficient of a column of ones, which saves half the calls."""
+    """Treat the binomial intercept as a column of ones, which halves the number of NumPy calls."""
     columns = cast(CompactMatrix, block.matrix).with_ones
     eta = parameters[None].dot(columns)
     if block.offsets is not None:
@@ -318,7 +322,7 @@ def _compact_loss(block: Block, parameters: Floats, hessian: bool) -> Point:
     rows = BinomialLikelihood(eta, block.y, block.weights)
     point = Point(parameters, rows.loss, columns.dot(rows.residuals[0]))
     if hessian:
-        point.hessian = (columns * rows.own_curvature()).dot(columns.T)
+        point.hessian = (columns * rows.diagonal_curvature()).dot(columns.T)
     return point
 
 

@@ -11,7 +11,7 @@ _ULPS = 1e-15
 
 
 class NonSmooth(NamedTuple):
-    """What makes a penalty non-smooth: `l1` times each value's size, and bounds on the values."""
+    """The non-smooth part of a penalty: the L1 term `l1 @ abs(values)`, and box constraints."""
 
     l1: Floats
     lower: Floats
@@ -30,43 +30,43 @@ class NonSmooth(NamedTuple):
         return np.minimum(np.maximum(values, self.lower), self.upper)
 
     def prox(self, values: Floats, step_size: float) -> Floats:
-        """The proximal operator: soft thresholding, then the bounds."""
+        """Apply the proximal operator: soft-threshold, then project onto the bounds."""
         return self.clip(values - np.clip(values, -step_size * self.l1, step_size * self.l1))
 
     def violation(self, values: Floats, gradient: Floats) -> Floats:
-        """How far each value is from its condition for an optimum."""
-        pull = self.pull(values, gradient + self.l1 * np.sign(values))
-        return np.maximum(pull - self.l1 * (values == 0), 0)
+        """Return how far each value violates its Karush-Kuhn-Tucker condition."""
+        projected = self.pull(values, gradient + self.l1 * np.sign(values))
+        return np.maximum(projected - self.l1 * (values == 0), 0)
 
     def rescaled(self, scale: Floats) -> "NonSmooth":
         return NonSmooth(self.l1 / scale, self.lower * scale, self.upper * scale)
 
     def snap(self, values: Floats) -> Floats:
-        """Put on its bound any value that rounding has left just off it."""
+        """Move onto its bound any value that rounding error has left just off it."""
         margin = _ULPS * np.abs(values)
         values = np.where(values - margin <= self.lower, self.lower, values)
         return np.where(values + margin >= self.upper, self.upper, values)
 
     def pull(self, values: Floats, gradient: Floats) -> Floats:
-        """How hard each value is pulled in a direction open to it. Zero leaves it if over `l1`."""
+        """Return the projected gradient's size. A zero coefficient enters if it exceeds `l1`."""
         return np.maximum(-gradient * (values < self.upper), gradient * (values > self.lower))
 
 
 class QuadraticBlock(NamedTuple):
-    """w' matrix w / 2 for the coefficients w of some columns, as for a smooth term's roughness."""
+    """The penalty w' matrix w / 2 on some columns' coefficients w, such as a spline's roughness."""
 
     columns: Integers
     matrix: Floats
 
     def gradient(self, coef: Floats) -> Floats:
-        """(k, p). It is also the Hessian's product with `coef`."""
+        """Return the gradient (k, p), which is also the Hessian's product with `coef`."""
         gradient = np.zeros_like(coef)
         gradient[:, self.columns] = coef[:, self.columns] @ self.matrix
         return gradient
 
     def take(self, columns: Integers) -> "QuadraticBlock":
-        _, own, new = np.intersect1d(self.columns, columns, return_indices=True)
-        return QuadraticBlock(new, self.matrix[np.ix_(own, own)])
+        _, old, new = np.intersect1d(self.columns, columns, return_indices=True)
+        return QuadraticBlock(new, self.matrix[np.ix_(old, old)])
 
     def rescaled(self, scale: Floats) -> "QuadraticBlock":
         return self._replace(matrix=self.matrix / np.outer(*[scale[self.columns]] * 2))
@@ -74,10 +74,10 @@ class QuadraticBlock(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Penalty:
-    """A ridge of l2[j] * coef[a, j]^2 / 2, plus a non-smooth part, plus quadratic blocks.
+    """A ridge penalty l2[j] * coef[a, j]^2 / 2, plus a non-smooth part, plus quadratic blocks.
 
-    The ridge is kept apart because preconditioners and coordinate descent need a diagonal. Only
-    Newton's methods take blocks.
+    The ridge is separate because preconditioners and coordinate descent need a diagonal. Only the
+    solvers for smooth objectives support blocks.
     """
 
     l2: Floats  # (p,)
@@ -93,7 +93,7 @@ class Penalty:
         return cls(np.zeros(n_columns))
 
     @property
-    def is_everywhere(self) -> bool:
+    def covers_all_columns(self) -> bool:
         """Whether every column is penalised, so that the optimum is certain to be finite."""
         strengths = self.l2 if self.nonsmooth is None else self.l2 + self.nonsmooth.l1
         return np.count_nonzero(strengths) == len(strengths) > 0
@@ -103,7 +103,7 @@ class Penalty:
         return Penalty(self.l2[columns], self.nonsmooth and self.nonsmooth.take(columns), blocks)
 
     def rescaled(self, scale: Floats) -> "Penalty":
-        """The same penalty for columns that have been divided by `scale`."""
+        """Return the equivalent penalty for columns that have been divided by `scale`."""
         blocks = tuple(block.rescaled(scale) for block in self.blocks)
         return Penalty(
             self.l2 / scale / scale, self.nonsmooth and self.nonsmooth.rescaled(scale), blocks

@@ -1,4 +1,4 @@
-"""A fit is a sum over blocks of rows. A source computes such sums, wherever the rows are."""
+"""Blocks of rows, the `Source` protocol that sums over them, and the in-memory source."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,8 +18,8 @@ Item_co = TypeVar("Item_co", covariant=True)
 Result = TypeVar("Result")
 Sums = Sequence[Any]
 
-# Blocks are summed in this many fixed runs, so the result does not depend on the thread count.
-_STRIPES = 32
+# Blocks are summed in this many fixed chunks, so the result does not depend on the thread count.
+_N_CHUNKS = 32
 
 
 @dataclass(slots=True)
@@ -27,45 +27,45 @@ class Block:
     matrix: Matrix
     y: Integers  # Class indices.
     weights: Floats | None = None
-    offsets: Floats | None = None  # (n,), or (n, k) with one for each score.
-    groups: Integers | None = None  # Rows of one group are not independent.
-    frequencies: Floats | None = None  # How often each row's group occurs, if not once.
+    offsets: Floats | None = None  # (n,), or (n, k) with one for each linear predictor.
+    groups: Integers | None = None  # Cluster indices. Rows of one cluster are not independent.
+    frequencies: Floats | None = None  # The frequency weight of each row's cluster, if not 1.
 
     @staticmethod
     def joined(blocks: Sequence["Block"]) -> "Block":
         first, *others = blocks
-        arrays = zip(*(block._by_row() for block in blocks), strict=True)
+        arrays = zip(*(block._row_arrays() for block in blocks), strict=True)
         return Block(
-            first.matrix.followed_by([block.matrix for block in others]),
-            *(None if own[0] is None else np.concatenate(own) for own in arrays),  # type: ignore[arg-type]
+            first.matrix.concatenated([block.matrix for block in others]),
+            *(None if a[0] is None else np.concatenate(a) for a in arrays),  # type: ignore[arg-type]
         )
 
     def pieces(self, size: int) -> Iterator["Block"]:
         return (self.take(slice(first, first + size)) for first in range(0, len(self.y), size))
 
     def take(self, rows: Rows) -> "Block":
-        arrays = [None if own is None else own[rows] for own in self._by_row()]
+        arrays = [None if array is None else array[rows] for array in self._row_arrays()]
         return Block(self.matrix.take(rows), *arrays)  # type: ignore[arg-type]
 
     def times(self, factors: NDArray[Any]) -> "Block":
-        """With each row's weight multiplied by its factor."""
+        """Return the block with each row's weight multiplied by its factor."""
         return replace(self, weights=factors * (1.0 if self.weights is None else self.weights))
 
-    def standing_for(self, chances: Floats) -> "Block":
-        """Reweighted to stand for all the rows from which these were drawn with these chances."""
-        return self.times(1 / np.minimum(chances, 1))
+    def reweighted(self, probabilities: Floats) -> "Block":
+        """Apply Horvitz-Thompson weights to rows sampled with these inclusion probabilities."""
+        return self.times(1 / np.minimum(probabilities, 1))
 
-    def _by_row(self) -> tuple[Any, ...]:
+    def _row_arrays(self) -> tuple[Any, ...]:
         return self.y, self.weights, self.offsets, self.groups, self.frequencies
 
 
 class Blocks(Protocol[Item_co]):
     def reduce(self, function: Callable[[Item_co], Sums]) -> Sums:
-        """Add up, place by place and in a fixed order, the fresh values made from each block."""
+        """Sum `function`'s results elementwise, in a fixed order. They may be changed in place."""
 
 
 class Source(Blocks[Block], Protocol):
-    """A re-readable sequence of blocks. It knows no model."""
+    """A sequence of blocks that can be read many times. It is independent of the model."""
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -90,33 +90,33 @@ class Source(Blocks[Block], Protocol):
     def class_totals(self, n_classes: int) -> Floats: ...
 
     def map(self, function: Callable[[Block], Result]) -> Blocks[Result]:
-        """Make something from each block, to be reduced many times."""
+        """Apply `function` to each block, giving results that can be reduced many times."""
 
     def with_blocks_of(self, min_rows: int) -> "Source":
-        """The same rows in larger blocks, for sums whose result is itself large."""
+        """Return the same rows in larger blocks, for sums whose result is itself large."""
 
     def standardised(self, centre: Floats, scale: Floats) -> "Source": ...
 
     def columns(self, chosen: Integers) -> "Source": ...
 
     def changed(self, function: Callable[[Block], Block]) -> "Source":
-        """The same rows and columns, with other labels, weights or offsets."""
+        """Return the same rows and columns, with another y, other weights or other offsets."""
 
     def probe(self, size: int) -> Floats:
-        """Up to `size` evenly spread rows of positive weight, as an array."""
+        """Return up to `size` evenly spaced rows of positive weight, as an array."""
 
-    def even_sample(self, share: float) -> "Source":
-        """About this share of the rows, or as many as can be had without a pass."""
+    def even_sample(self, fraction: float) -> "Source":
+        """Sample about this fraction of the rows, or as many as can be had without a pass."""
 
-    def sample(self, chances: Callable[[Block], Floats]) -> "Source":
-        """Keep each row with its own chance, and reweight those kept to stand for them all."""
+    def sample(self, probabilities: Callable[[Block], Floats]) -> "Source":
+        """Draw a Poisson sample with these inclusion probabilities, weighted by their inverses."""
 
 
-def add_up(parts: Iterable[Sums]) -> Sums:
-    parts = iter(parts)
-    totals = list(next(parts))
-    for part in parts:
-        for index, value in enumerate(part):
+def add_up(terms: Iterable[Sums]) -> Sums:
+    terms = iter(terms)
+    totals = list(next(terms))
+    for term in terms:
+        for index, value in enumerate(term):
             totals[index] += value
     return totals
 
@@ -128,13 +128,13 @@ class ListedBlocks(Generic[Item]):
     def reduce(self, function: Callable[[Item], Sums]) -> Sums:
         if len(self.items) == 1:
             return function(self.items[0])
-        size = -(-len(self.items) // _STRIPES)
-        stripes = [self.items[start : start + size] for start in range(0, len(self.items), size)]
-        return add_up(in_parallel(lambda stripe: add_up(map(function, stripe)), stripes))
+        size = -(-len(self.items) // _N_CHUNKS)
+        chunks = [self.items[start : start + size] for start in range(0, len(self.items), size)]
+        return add_up(in_parallel(lambda chunk: add_up(map(function, chunk)), chunks))
 
 
-def draws(start: int, size: int) -> Floats:
-    """Seeded by position: a sample only steers the solver, and a fit must be repeatable."""
+def uniforms(start: int, size: int) -> Floats:
+    """Draw uniforms seeded by position. A sample only guides the solver, and fits must repeat."""
     return np.random.default_rng(start).random(size, dtype=np.float32)
 
 
@@ -145,10 +145,10 @@ class MemorySource:
         self.max_sample = n = self.shape[0]
         if is_small(self.shape):
             if not isinstance(matrix, CompactMatrix):
-                whole = Block(CompactMatrix(matrix), *whole._by_row())
+                whole = Block(CompactMatrix(matrix), *whole._row_arrays())
             self.compact, blocks = whole, [whole]
         elif n <= matrix.block_rows:
-            blocks = [whole := Block(matrix.loaded(), *whole._by_row())]
+            blocks = [whole := Block(matrix.loaded(), *whole._row_arrays())]
         elif (n_blocks := -(-n // max(matrix.block_rows, min_rows))) == 1:
             blocks = [whole]
         else:
@@ -204,20 +204,20 @@ class MemorySource:
             rows = rows[:: -(-len(rows) // size)]
         return matrix.take(rows).to_array()
 
-    def even_sample(self, share: float) -> "MemorySource":
-        """One row from each run, at a random place, since rows may repeat in a cycle."""
-        n, size = self.shape[0], int(share * self.shape[0]) + 1
-        rows = np.minimum((np.arange(size) + draws(0, size)) * n / size, n - 1).astype(np.intp)
+    def even_sample(self, fraction: float) -> "MemorySource":
+        """Draw one random row from each stretch, since the rows may follow a periodic pattern."""
+        n, size = self.shape[0], int(fraction * self.shape[0]) + 1
+        rows = np.minimum((np.arange(size) + uniforms(0, size)) * n / size, n - 1).astype(np.intp)
         return MemorySource(self.whole.take(rows))
 
-    def sample(self, chances: Callable[[Block], Floats]) -> "MemorySource":
+    def sample(self, probabilities: Callable[[Block], Floats]) -> "MemorySource":
         def choose(start: int, block: Block) -> tuple[Integers, Floats]:
-            chance = chances(block)
-            kept = np.flatnonzero(draws(start, len(chance)) < chance)
-            return start + kept, chance[kept]
+            probability = probabilities(block)
+            kept = np.flatnonzero(uniforms(start, len(probability)) < probability)
+            return start + kept, probability[kept]
 
         blocks = self._blocks.items
         starts = accumulate((len(block.y) for block in blocks[:-1]), initial=0)
         chosen = in_parallel(lambda pair: choose(*pair), zip(starts, blocks, strict=True))
-        rows, chance = map(np.concatenate, zip(*chosen, strict=True))
-        return MemorySource(self.whole.take(rows).standing_for(chance))
+        rows, probability = map(np.concatenate, zip(*chosen, strict=True))
+        return MemorySource(self.whole.take(rows).reweighted(probability))

@@ -1,4 +1,4 @@
-"""Row weights: which are valid, and whether they count observations or sample them."""
+"""Validation of row weights, and their two types: frequency weights and sampling weights."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal
@@ -29,14 +29,14 @@ class WeightType(ABC):
 
     @abstractmethod
     def counts(self, weights: Floats | None) -> Floats | None:
-        """The observations that each row stands for, or None for one each."""
+        """Return the number of observations that each row represents, or None for one each."""
 
     @abstractmethod
     def n_observations(self, total_weight: float, n_rows: int) -> float: ...
 
 
 class FrequencyWeights(WeightType):
-    """A row stands for that many identical rows. No weights at all are frequencies of 1."""
+    """A row of weight w represents w identical rows. Unweighted rows have frequencies of 1."""
 
     name, default_covariance, are_frequencies = "frequency", "model", True
 

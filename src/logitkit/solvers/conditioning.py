@@ -1,4 +1,4 @@
-"""Centre and scale the columns that would lose digits as they stand.
+"""Centre and scale those columns that would otherwise lose floating-point precision.
 
 Every method is invariant to such changes in exact arithmetic, so other columns are left alone and
 cost nothing.
@@ -16,9 +16,9 @@ Standard = tuple[Floats, Floats]  # Each column's centre and scale.
 
 _PROBE_ROWS = 64
 _PROBE_CELLS = 2**20
-# A column this many times further from zero than it is wide loses digits in the Hessian.
-_FAR_OFF = 30.0
-# Squares of sizes beyond this, either way, would strain single precision.
+# A column whose median is this many times its spread loses digits in the Hessian.
+_MAX_OFFSET = 30.0
+# The square of a size above this, or below its reciprocal, nears the limits of float32.
 _EXTREME = 1e10
 
 
@@ -48,8 +48,8 @@ class Conditioned:
         intercepts = parameters[..., :m] - self._shift(coef)
         return np.concatenate([intercepts, coef.reshape(*stacked, -1)], axis=-1)
 
-    def finished(self, solution: Solution, penalty: Penalty) -> Solution:
-        """The solution in the caller's coordinates."""
+    def restored(self, solution: Solution, penalty: Penalty) -> Solution:
+        """Convert a solution back to the original columns."""
         if self.standard is None and penalty.nonsmooth is None:
             return solution
         parameters = self.to_outer(solution.parameters).copy()
@@ -73,20 +73,20 @@ def condition(objective: Objective) -> Conditioned:
 
 
 def needed_standard(source: Source, may_centre: bool, l2: Floats | float = 0.0) -> Standard | None:
-    """Return None if all columns are fine. Order statistics keep outliers from deciding."""
+    """Return centres and scales, or None if none is needed. Quantiles make them robust."""
     size = min(_PROBE_ROWS, _PROBE_CELLS // (source.shape[1] + 1) + 8)
     probe = np.sort(source.probe(size), axis=0)
     trim = len(probe) // 16
     low = probe[trim]
-    middle = probe[len(probe) // 2]
+    median = probe[len(probe) // 2]
     high = probe[-1 - trim]
     spread = high - low
-    far_off = np.abs(middle) > _FAR_OFF * spread
-    if not np.count_nonzero(far_off | (spread > _EXTREME) | (spread < 1 / _EXTREME)):
+    off_centre = np.abs(median) > _MAX_OFFSET * spread
+    if not np.count_nonzero(off_centre | (spread > _EXTREME) | (spread < 1 / _EXTREME)):
         return None
 
-    # A flag that is nearly always 1 is harmless.
-    centre = np.where(far_off & (middle != 1) & may_centre, middle, 0.0)
+    # An indicator that is nearly always 1 is harmless.
+    centre = np.where(off_centre & (median != 1) & may_centre, median, 0.0)
     centre[source.n_centrable :] = 0.0
     sizes = np.maximum(centre - low, high - centre)
     # A tiny column is scaled up only as far as its penalty allows.

@@ -1,4 +1,4 @@
-"""The default solver: condition the columns, settle the precision, and follow the plan."""
+"""The default solver: condition the columns, set the tolerance, and follow the `SolverPlan`."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -20,13 +20,13 @@ from logitkit.solvers.hessians import (
     factor_preconditioner,
     gram_preconditioner,
 )
-from logitkit.solvers.newton import Newton, QuasiNewton, TruncatedNewton
+from logitkit.solvers.newton import Lbfgs, Newton, NewtonCG
 from logitkit.solvers.plan import SolverPlan, make_plan
 from logitkit.solvers.proximal.method import proximal_for
 from logitkit.solvers.proximal.working_set import solve_on_working_sets
 from logitkit.solvers.sampling import without_outliers
 
-# Problems of so few cells are solved until flat whatever the tolerance, since that takes no time.
+# Problems this small are solved to a gap of FLAT or less, since that takes almost no time.
 _SMALL_CELLS, _SMALL_PATH_CELLS, _SMALL_PATH_SIZE = 3.3e6, 3.5e5, 200
 
 
@@ -49,7 +49,7 @@ def solve_path(
     max_steps: int = MAX_STEPS,
     threads: int | None = None,
 ) -> list[Solution]:
-    """Solve at each penalty in turn, each time going on from the last. Put the strongest first."""
+    """Solve at each penalty in turn, warm-started from the one before. Put the strongest first."""
     with np.errstate(all="ignore"):
         conditioned = condition(objective.with_penalty(penalties[-1]))
         inner = conditioned.objective
@@ -57,34 +57,34 @@ def solve_path(
         announce(f"Solving by {plan}")
         rescaled = [conditioned.penalty(each) for each in penalties]
         start = None if start is None else conditioned.to_inner(start)
-        goals = _tolerances(objective, penalties, tolerance)
+        tolerances = _tolerances(objective, penalties, tolerance)
         with worker_threads(threads) if plan.uses_threads else nullcontext():
-            solutions = _follow(plan, inner, rescaled, start, goals, max_steps)
+            solutions = _run_plan(plan, inner, rescaled, start, tolerances, max_steps)
         for solution in solutions:
             solution.plan = plan
-        return list(map(conditioned.finished, solutions, penalties))
+        return list(map(conditioned.restored, solutions, penalties))
 
 
 def _tolerances(objective: Objective, penalties: Sequence[Penalty], asked: float) -> list[float]:
-    """They depend on the problem's shape alone, and not on how its rows are stored."""
+    """Choose each penalty's tolerance from the problem's shape, never from how rows are stored."""
     cells = objective.n_rows * objective.family.n_etas * (objective.n_columns + 20)
     is_small = cells <= _SMALL_CELLS
     if len(penalties) > 1:
         is_small = cells <= _SMALL_PATH_CELLS and objective.size <= _SMALL_PATH_SIZE
-    # Without a penalty, only a flat surface can tell an optimum from separated classes.
-    loose, flat = max(asked, FULL_PRECISION), max(min(asked, FLAT), FULL_PRECISION)
-    return [loose if each.is_everywhere and not is_small else flat for each in penalties]
+    # Without a penalty, only a tight tolerance can tell an optimum from separation.
+    loose, tight = max(asked, FULL_PRECISION), max(min(asked, FLAT), FULL_PRECISION)
+    return [loose if each.covers_all_columns and not is_small else tight for each in penalties]
 
 
-def _follow(
+def _run_plan(
     plan: SolverPlan,
     objective: Objective,
     penalties: Sequence[Penalty],
     start: Floats | None,
-    goals: Sequence[float],
+    tolerances: Sequence[float],
     max_steps: int,
 ) -> list[Solution]:
-    def new_route() -> Callable[[Objective, Floats | None, float, int], Solution]:
+    def new_minimiser() -> Callable[[Objective, Floats | None, float, int], Solution]:
         if plan.method in ("Newton", "Newton-CG"):
             return partial(minimise_smooth, plan)
         method = proximal_for(objective)
@@ -92,16 +92,14 @@ def _follow(
 
     solutions: list[Solution] = []
     if plan.uses_working_sets:
-        nonsmooth_penalties = [each for each in penalties if each.nonsmooth]
-        solutions, start = solve_on_working_sets(
-            objective, nonsmooth_penalties, goals, start, max_steps
-        )
-    route = new_route()
-    for penalty, goal in zip(penalties[len(solutions) :], goals[len(solutions) :], strict=True):
-        solution = route(objective.with_penalty(penalty), start, goal, max_steps)
+        nonsmooth = [each for each in penalties if each.nonsmooth]
+        solutions, start = solve_on_working_sets(objective, nonsmooth, tolerances, start, max_steps)
+    minimiser = new_minimiser()
+    for penalty, tolerance in list(zip(penalties, tolerances, strict=True))[len(solutions) :]:
+        solution = minimiser(objective.with_penalty(penalty), start, tolerance, max_steps)
         if start is not None and solution.status in (Status.STALLED, Status.NOT_FINITE):
-            route = new_route()  # The start may have been far off.
-            solution = route(objective.with_penalty(penalty), None, goal, max_steps)
+            minimiser = new_minimiser()  # The warm start may have been far off.
+            solution = minimiser(objective.with_penalty(penalty), None, tolerance, max_steps)
         start = solution.parameters
         solutions.append(solution)
     return solutions
@@ -118,29 +116,33 @@ def minimise_smooth(
         start = objective.null_parameters() if start is None else start
         inverse = _preconditioner(plan.preconditioner, objective, start)
     if inverse is not None and plan.lbfgs_passes:
-        quasi_newton = QuasiNewton(objective, inverse, tolerance, plan.lbfgs_passes)
-        solution = minimise(objective, quasi_newton, start, tolerance, max_steps)
+        lbfgs = Lbfgs(objective, inverse, tolerance, plan.lbfgs_passes)
+        solution = minimise(objective, lbfgs, start, tolerance, max_steps)
         done = solution.status is Status.CONVERGED and tolerance > FLAT
         if done or solution.status in (Status.NOT_FINITE, Status.OUT_OF_STEPS):
             return solution
         start, trace = solution.parameters, solution.trace
     method: StepRule = Newton(objective, tolerance)
     if plan.method == "Newton-CG":
-        method = TruncatedNewton(objective, partial(_for_cg, plan, objective), tolerance)
+        method = NewtonCG(objective, partial(_cg_preconditioner, plan, objective), tolerance)
     solution = minimise(objective, method, start, tolerance, max_steps - len(trace))
-    if isinstance(method, Newton) and method.has_doubted:
-        solution = _with_second_opinion(objective, solution, tolerance, max_steps)
+    if isinstance(method, Newton) and method.was_ill_conditioned:
+        solution = _retry_without_outliers(objective, solution, tolerance, max_steps)
     solution.trace = trace + solution.trace
     return solution
 
 
-def _with_second_opinion(
+def _retry_without_outliers(
     objective: Objective, solution: Solution, tolerance: float, max_steps: int
 ) -> Solution:
-    """If the other rows' fit puts the outliers on their own side, nothing is hidden there."""
-    if solution.status is Status.NOT_FINITE or (rest := without_outliers(objective)) is None:
+    """Restart from a fit without the extreme rows, if that gives a lower objective.
+
+    Such rows swamp the Hessian, and so can hide that the other rows are not yet fitted.
+    """
+    if solution.status is Status.NOT_FINITE or (inliers := without_outliers(objective)) is None:
         return solution
-    start = minimise(rest, Newton(rest, tolerance), rest.null_parameters(), tolerance, max_steps)
+    null = inliers.null_parameters()
+    start = minimise(inliers, Newton(inliers, tolerance), null, tolerance, max_steps)
     if not objective.evaluate(start.parameters).value < solution.value:
         return solution
     return minimise(objective, Newton(objective, tolerance), start.parameters, tolerance, max_steps)
@@ -153,23 +155,23 @@ def _preconditioner(kind: str | None, objective: Objective, at: Floats) -> Preco
     return None if kind is None else gram_preconditioner(rows, at)
 
 
-def _for_cg(plan: SolverPlan, objective: Objective, at: Floats) -> Preconditioner:
+def _cg_preconditioner(plan: SolverPlan, objective: Objective, at: Floats) -> Preconditioner:
     found = _preconditioner(plan.cg_preconditioner, objective, at)
     return found or diagonal_preconditioner(objective, at)
 
 
 def _fit_sample(objective: Objective, start: Floats | None) -> tuple[Floats, Newton] | None:
-    """Fit a sample as closely as its own noise deserves."""
+    """Fit a sample of the rows, to a tolerance that matches its sampling error."""
     if not sampling.suits_fit(objective):
         return None
-    sample, is_even = sampling.sample(objective)
+    sample, is_uniform = sampling.sample(objective)
     if not sample.class_totals.all():
         return None
     noise = sample.size / sample.n_rows
-    # A sample of the sample would lose the rows that stand out, and start far off because of it.
-    if start is None and is_even and (smaller := _fit_sample(sample, None)):
+    # A subsample would lose any high-leverage rows, and so give a poor start.
+    if start is None and is_uniform and (smaller := _fit_sample(sample, None)):
         start = smaller[0]
-        noise = 2 * noise / sampling.share(sample)
+        noise = 2 * noise / sampling.fraction(sample)
     tolerance = min(noise, 0.05)
     newton = Newton(sample, tolerance)
     start = sample.null_parameters() if start is None else start

@@ -1,4 +1,4 @@
-"""The Hessian of the loss, and two cheaper stand-ins for it, all in one form."""
+"""The Hessian of the loss, two cheaper approximations, and preconditioners built from them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,21 +10,19 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Integers
 from logitkit.core import Block, Cholesky, Objective, Sums
 
-# Centring subtracts large sums, so less than this share of what it started from is rounding error.
-_LOST = 1e-13
-_LOST_IN_FLOAT32 = 1e-6
+# Centring subtracts large sums, so a result below this fraction of them is rounding error.
+_ROUNDING, _ROUNDING_FLOAT32 = 1e-13, 1e-6
+# However correlated the columns, the Hessian is assumed to be at least this times its diagonal.
+_MIN_EIGENVALUE = 1e-4
 _NO_GRAM = np.empty((0, 0))
 LinearMap = Callable[[Floats], Floats]
-
-# Correlated columns are assumed to leave at least this share of a diagonal's curvature.
-_LEAST_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
 class Curvature:
-    """Columns are centred against the intercepts, which leaves two separate blocks.
+    """A Hessian with centred columns, so that intercepts and coefficients form separate blocks.
 
-    That of the coefficients is diag(`diagonal`) plus the Kronecker product of `pattern` and `gram`.
+    The coefficients' block is diag(`diagonal`) + kron(`eta_hessian`, `gram`).
     """
 
     intercept_hessian: Floats
@@ -32,20 +30,20 @@ class Curvature:
     shift: Floats
     means: Floats
     diagonal: Floats  # (k * p,)
-    pattern: Floats
+    eta_hessian: Floats
     gram: Floats
     is_float32: bool = False
 
     @cached_property
-    def quick_gram(self) -> Floats:
+    def fast_gram(self) -> Floats:
         return self.gram.astype(np.float32) if self.is_float32 else self.gram
 
     def coupling(self, indices: Integers) -> Floats:
-        """(m, places): how far a unit of each such coefficient moves the centred intercepts."""
+        """Return (m, indices): the centred intercepts' change per unit of each coefficient."""
         if self.means.shape[1] == len(self.diagonal):
             return self.shift @ self.means[:, indices]
-        eta, columns = np.divmod(indices, self.means.shape[1])
-        return self.shift[:, eta] * self.means[eta % len(self.means), columns]
+        equations, columns = np.divmod(indices, self.means.shape[1])
+        return self.shift[:, equations] * self.means[equations % len(self.means), columns]
 
 
 def exact_hessian(objective: Objective, parameters: Floats, float32: bool = False) -> Curvature:
@@ -54,7 +52,7 @@ def exact_hessian(objective: Objective, parameters: Floats, float32: bool = Fals
     assert hessian is not None
     corner, mixed = hessian[:m, :m].copy(), hessian[:m, m:]
     means = intercept_factor(objective, corner).inverse() @ mixed
-    floor = (_LOST_IN_FLOAT32 if float32 else _LOST) * hessian.diagonal()[m:]
+    floor = (_ROUNDING_FLOAT32 if float32 else _ROUNDING) * hessian.diagonal()[m:]
     gram = np.dot(mixed.T, -means)
     gram += hessian[m:, m:]
     return Curvature(corner, np.eye(m), means, floor, np.ones((1, 1)), gram, float32)
@@ -63,34 +61,34 @@ def exact_hessian(objective: Objective, parameters: Floats, float32: bool = Fals
 def shared_gram_hessian(
     objective: Objective, parameters: Floats, float32: bool = False
 ) -> Curvature:
-    """One p x p matrix for all scores, times the k x k pattern of their average curvature."""
+    """Approximate the Hessian as kron(mean k x k Hessian by eta, one p x p Gram matrix)."""
 
     def sums(block: Block) -> Sums:
         matrix, rows = objective.at_rows(block, parameters)
-        weights = rows.own_curvature().mean(axis=0)
-        firsts = matrix.rmatmul(weights[None])
+        weights = rows.diagonal_curvature().mean(axis=0)
+        column_sums = matrix.rmatmul(weights[None])
         gram = matrix.gram(weights, float32)
-        return rows.intercept_hessian(), weights.sum(), firsts, gram
+        return rows.intercept_hessian(), weights.sum(), column_sums, gram
 
-    corner, total, firsts, gram = objective.for_matrices.reduce(sums)
+    corner, total, column_sums, gram = objective.for_matrices.reduce(sums)
     shift = objective.family.intercept_map
-    means = _means(objective, firsts, total)
-    floor = np.tile(_LOST * gram.diagonal(), len(shift.T))
-    gram -= means.T * firsts
+    means = _means(objective, column_sums, total)
+    floor = np.tile(_ROUNDING * gram.diagonal(), len(shift.T))
+    gram -= means.T * column_sums
     return Curvature(corner, shift, means, floor, shift.T @ corner @ shift / total, gram)
 
 
 def diagonal_hessian(objective: Objective, parameters: Floats) -> Curvature:
     def sums(block: Block) -> Sums:
         matrix, rows = objective.at_rows(block, parameters)
-        weights = rows.own_curvature()
-        firsts = matrix.rmatmul(weights)
+        weights = rows.diagonal_curvature()
+        column_sums = matrix.rmatmul(weights)
         squares = matrix.squared().rmatmul(weights)
-        return rows.intercept_hessian(), weights.sum(axis=1, keepdims=True), firsts, squares
+        return rows.intercept_hessian(), weights.sum(axis=1, keepdims=True), column_sums, squares
 
-    corner, totals, firsts, squares = objective.source.reduce(sums)
-    means = _means(objective, firsts, totals)
-    centred = np.maximum(squares - means * firsts, _LOST * squares).ravel()
+    corner, totals, column_sums, squares = objective.source.reduce(sums)
+    means = _means(objective, column_sums, totals)
+    centred = np.maximum(squares - means * column_sums, _ROUNDING * squares).ravel()
     return Curvature(corner, objective.family.intercept_map, means, centred, _NO_GRAM, _NO_GRAM)
 
 
@@ -99,54 +97,54 @@ def intercept_factor(objective: Objective, intercept_hessian: Floats) -> Cholesk
     return Cholesky(intercept_hessian, free, tolerance=1e-12)
 
 
-def _means(objective: Objective, firsts: Floats, totals: Floats) -> Floats:
-    return firsts / np.where(objective.has_intercepts & (totals > 0), totals, np.inf)
+def _means(objective: Objective, column_sums: Floats, totals: Floats) -> Floats:
+    return column_sums / np.where(objective.has_intercepts & (totals > 0), totals, np.inf)
 
 
 class Preconditioner(NamedTuple):
     solve: LinearMap
-    # The same with the least curvature that the true Hessian may have.
-    solve_cautiously: LinearMap
+    # The same with the least curvature that the true Hessian may have, to bound the gap.
+    solve_worst_case: LinearMap
 
     def gap_bound(self, gradient: Floats) -> float:
-        return float(gradient.dot(self.solve_cautiously(gradient))) / 2
+        return float(gradient.dot(self.solve_worst_case(gradient))) / 2
 
 
 def factor_preconditioner(factor: Cholesky) -> Preconditioner | None:
-    """A factor that dropped a parameter would hide that part of the gap, so it is of no use."""
+    """Return None if the factor dropped a parameter, since it would hide that part of the gap."""
     return Preconditioner(factor.solve, factor.solve) if factor.is_complete else None
 
 
 def diagonal_preconditioner(objective: Objective, parameters: Floats) -> Preconditioner:
-    measured = diagonal_hessian(objective, parameters)
+    curvature = diagonal_hessian(objective, parameters)
 
-    def with_share(share: float) -> LinearMap:
-        total = share * measured.diagonal.reshape(measured.means.shape) + objective.penalty.l2
+    def scaled_by(multiple: float) -> LinearMap:
+        total = multiple * curvature.diagonal.reshape(curvature.means.shape) + objective.penalty.l2
         inverse = 1 / np.where(total > 0, total, np.inf)
-        return _centred(objective, measured, lambda gradient: gradient * inverse)
+        return _centred(objective, curvature, lambda gradient: gradient * inverse)
 
-    return Preconditioner(with_share(1.0), with_share(_LEAST_SHARE))
+    return Preconditioner(scaled_by(1.0), scaled_by(_MIN_EIGENVALUE))
 
 
 def gram_preconditioner(
     objective: Objective, parameters: Floats, float32: bool = True
 ) -> Preconditioner | None:
-    measured = shared_gram_hessian(objective, parameters, float32)
-    measured.gram[np.diag_indices_from(measured.gram)] += objective.penalty.l2
-    columns = Cholesky(measured.gram, float32=float32)
-    if float32 and not columns.tolerates_single_precision:
+    curvature = shared_gram_hessian(objective, parameters, float32)
+    curvature.gram[np.diag_indices_from(curvature.gram)] += objective.penalty.l2
+    factor = Cholesky(curvature.gram, float32=float32)
+    if float32 and not factor.tolerates_float32:
         return gram_preconditioner(objective, parameters, float32=False)
-    if not columns.is_complete:
+    if not factor.is_complete:
         return None
-    eta = np.linalg.pinv(measured.pattern, 1e-10, hermitian=True)
-    solve = _centred(objective, measured, lambda gradient: eta @ columns.solve(gradient))
+    by_eta = np.linalg.pinv(curvature.eta_hessian, 1e-10, hermitian=True)
+    solve = _centred(objective, curvature, lambda gradient: by_eta @ factor.solve(gradient))
     return Preconditioner(solve, solve)
 
 
-def _centred(objective: Objective, measured: Curvature, solve: LinearMap) -> LinearMap:
-    """Solve for intercepts and coefficients apart, which centred columns allow."""
-    intercept_inverse = intercept_factor(objective, measured.intercept_hessian).inverse()
-    shift, means, free = measured.shift, measured.means, objective.free
+def _centred(objective: Objective, curvature: Curvature, solve: LinearMap) -> LinearMap:
+    """Solve for the intercepts and the coefficients separately, which centred columns allow."""
+    intercept_inverse = intercept_factor(objective, curvature.intercept_hessian).inverse()
+    shift, means, free = curvature.shift, curvature.means, objective.free
 
     def apply(gradient: Floats) -> Floats:
         by_intercept, by_coef = objective.split(gradient if free is None else gradient * free)

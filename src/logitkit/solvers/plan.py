@@ -1,9 +1,12 @@
-"""Choose the solver's methods by their estimated cost. The precision never depends on it."""
+"""Choose the solver's methods and Hessian approximations by their estimated cost.
+
+Costs are in nanoseconds unless stated. The precision of a fit never depends on them.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from logitkit._utils.arrays import Floats
 from logitkit.core import MemorySource, Objective, Penalty
@@ -22,11 +25,11 @@ MAX_MATRIX_SIZE = 4096
 MAX_MATRIX_PASSES = 100
 
 _CALL = 20_000.0  # The interpreter's overhead for one sum, however few the rows.
-_LIKELIHOOD = 12.0  # For one score of one row.
-_FACTOR = 0.03  # Times the cube of the size.
-# The best rung that costs no more steps than this is the first.
+_LIKELIHOOD = 12.0  # For one linear predictor of one row.
+_FACTOR = 0.03  # A Cholesky factorisation costs this times the cube of the size.
+# The proximal method starts with the best approximation that costs at most this many steps.
 _FIRST_COST = 8.0
-# Nanoseconds of a step beside its pass: the interpreter, and the descent for each matrix entry.
+# A proximal step's cost beside its pass: the interpreter, and coordinate descent per matrix entry.
 _STEP = 300_000.0
 _DESCENT = 1.5
 # From this many columns, single precision about halves the time of a Hessian.
@@ -59,14 +62,14 @@ class Costs:
 
 @dataclass(frozen=True, slots=True)
 class SolverPlan:
-    """The methods of one solve, each going on from the last. One that fails is passed over."""
+    """The methods of one solve, each starting where the last ended. One that fails is skipped."""
 
     method: Literal["Newton", "Newton-CG", "proximal Newton", "coordinate descent"]
     uses_threads: bool
     uses_working_sets: bool = False
     starts_from_sample: bool = False
     lbfgs_passes: float = 0.0  # L-BFGS goes first, unless it would need more passes than these.
-    # For L-BFGS if no sample gives it a Hessian, and for conjugate gradients.
+    # Preconditioners for L-BFGS, if no sample gives it a Hessian, and for conjugate gradients.
     preconditioner: Literal["diagonal", "Gram matrix", "sampled Gram matrix"] | None = None
     cg_preconditioner: Literal["diagonal", "Gram matrix"] = "diagonal"
 
@@ -88,22 +91,20 @@ def make_plan(objective: Objective, penalties: Sequence[Penalty]) -> SolverPlan:
     reuse_pays = len(penalties) > 1 and uses_threads and objective.size <= _SOLVE_EACH_STEP
     if first.nonsmooth or (reuse_pays and not first.blocks):
         return SolverPlan(
-            "coordinate descent" if suits_columns(objective) else "proximal Newton",
+            "coordinate descent" if is_wide_sparse(objective) else "proximal Newton",
             uses_threads,
             bool(first.nonsmooth) and costs.newton > max(12 * costs.gradient, MILLISECOND),
             is_slow and sampling.suits_fit(objective),
         )
-    passes, has_hessian = (
-        costs.newton / costs.gradient,
-        costs.allow_matrix(objective.size, costs.newton),
-    )
+    passes = costs.newton / costs.gradient
+    has_hessian = costs.allow_matrix(objective.size, costs.newton)
     plan = SolverPlan("Newton" if has_hessian else "Newton-CG", uses_threads)
     if costs.allow_matrix(objective.n_columns, 10 * costs.shared_gram):
         plan = replace(plan, cg_preconditioner="Gram matrix")
     if not is_slow:
         return plan
     plan = replace(plan, starts_from_sample=passes < 12 and sampling.suits_fit(objective))
-    # Where a pass is mostly the fetching of rows, it may as well find the Hessian.
+    # Where fetching the rows dominates a pass, the Hessian is almost free, so skip L-BFGS.
     if not (has_hessian and passes < 1.5):
         plan = replace(plan, lbfgs_passes=3 * passes if has_hessian else MAX_MATRIX_PASSES)
     if passes < 4:
@@ -114,8 +115,8 @@ def make_plan(objective: Objective, penalties: Sequence[Penalty]) -> SolverPlan:
     return replace(plan, preconditioner="sampled Gram matrix" if is_sampled else "Gram matrix")
 
 
-def suits_columns(objective: Objective) -> bool:
-    """Whether a sparse matrix in memory is too wide for a Hessian."""
+def is_wide_sparse(objective: Objective) -> bool:
+    """Whether the matrix is sparse, in memory, and too wide for a Hessian."""
     source, costs = objective.source, Costs.of(objective)
     is_sparse = source.row_costs.products < dense_row_costs(objective.n_columns).products / 4
     has_hessian = costs.allow_matrix(objective.size, costs.newton)
@@ -123,58 +124,44 @@ def suits_columns(objective: Objective) -> bool:
 
 
 class HessianApproximation(NamedTuple):
-    measure: Callable[[Floats], Curvature]
-    steps: float  # Its cost.
+    compute: Callable[[Floats], Curvature]
+    cost: float  # In proximal steps.
     is_exact: bool = False
-    sample: Callable[[], Objective] | None = None  # If it is good enough to be fitted.
+    sample: Callable[[], Objective] | None = None  # Its sample, if large enough to fit.
 
 
 def diagonal_approximation(objective: Objective) -> HessianApproximation:
     return HessianApproximation(partial(diagonal_hessian, objective), 2.5)
 
 
-def hessian_options(objective: Objective) -> list[HessianApproximation]:
+def hessian_approximations(objective: Objective) -> list[HessianApproximation]:
+    """List the approximations that the proximal method may use, from the crudest to the best."""
     costs = Costs.of(objective)
-    has_classes = objective.family.n_etas > 1
+    is_multinomial = objective.family.n_etas > 1
     step = costs.gradient + _STEP + _DESCENT * min(objective.size, 1000) ** 2
     gram, hessian = costs.gram / step, costs.hessian / step
     sample = cache(lambda: sampling.sample(objective)[0])
     fitted = sample if sampling.suits_fit(objective) else None
 
-    approximations = [diagonal_approximation(objective)]
+    fraction, options = sampling.fraction(objective), [diagonal_approximation(objective)]
+
+    def add(*fields: Any, **named: Any) -> None:
+        options.append(HessianApproximation(*fields, **named))
+
     if objective.n_columns <= MAX_MATRIX_SIZE:
         if sampling.suits_gram(objective):
-            cost = 1 + sampling.share(objective) * gram
-            approximations.append(
-                HessianApproximation(
-                    lambda at: shared_gram_hessian(sample(), at), cost, False, fitted
-                )
-            )
-        if has_classes:
-            approximations.append(
-                HessianApproximation(partial(shared_gram_hessian, objective), gram)
-            )
+            add(lambda at: shared_gram_hessian(sample(), at), 1 + fraction * gram, sample=fitted)
+        if is_multinomial:
+            add(partial(shared_gram_hessian, objective), gram)
     if objective.size <= MAX_MATRIX_SIZE:
-        if has_classes and fitted:
-            cost = 1 + sampling.share(objective) * hessian
-            approximations.append(
-                HessianApproximation(lambda at: exact_hessian(sample(), at), cost, False, fitted)
-            )
-        if objective.n_columns >= _FLOAT32_FROM and not has_classes:
-            approximations.append(
-                HessianApproximation(partial(exact_hessian, objective, float32=True), hessian / 2)
-            )
-        approximations.append(
-            HessianApproximation(partial(exact_hessian, objective), hessian, is_exact=True)
-        )
+        if is_multinomial and fitted:
+            add(lambda at: exact_hessian(sample(), at), 1 + fraction * hessian, sample=fitted)
+        if objective.n_columns >= _FLOAT32_FROM and not is_multinomial:
+            add(partial(exact_hessian, objective, float32=True), hessian / 2)
+        add(partial(exact_hessian, objective), hessian, is_exact=True)
 
-    # Where a cheaper matrix is to be had, the exact Hessian waits until it is shown to be needed.
-    starters = (
-        approximations[:-1]
-        if len(approximations) > 2 and approximations[-1].is_exact and hessian > 2
-        else approximations
-    )
-    first = max(
-        index for index, approximation in enumerate(starters) if approximation.steps <= _FIRST_COST
-    )
-    return approximations[first:]
+    # Where a cheaper matrix is available, the exact Hessian waits until it is shown to be needed.
+    defers_exact = len(options) > 2 and options[-1].is_exact and hessian > 2
+    candidates = options[:-1] if defers_exact else options
+    first = max(index for index, option in enumerate(candidates) if option.cost <= _FIRST_COST)
+    return options[first:]

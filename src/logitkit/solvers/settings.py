@@ -1,4 +1,4 @@
-"""Run the solver that a user has chosen."""
+"""Dispatch to the solver that the user has chosen: the default one, or gradient descent."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,14 +25,14 @@ class SolverSettings(NamedTuple):
     def solve(
         self, objective: Objective, penalties: Sequence[Penalty], start: Floats | None = None
     ) -> list[Solution]:
-        """A textbook solver has its own limits, and starts afresh at each penalty."""
-        if (textbook := textbook_solver(self.solver)) is None:
+        """Solve at each penalty. Gradient descent has its own limits, and uses no warm starts."""
+        if (descent := textbook_solver(self.solver)) is None:
             return solve_path(objective, penalties, start, *self[1:4])
         with np.errstate(all="ignore"), worker_threads(self.threads):
             objectives = map(objective.with_penalty, penalties)
-            solutions = [descend(own, textbook, start, self.seed) for own in objectives]
+            solutions = [descend(each, descent, start, self.seed) for each in objectives]
         if any(solution.status is Status.BLOWN_UP for solution in solutions):
-            raise diverged(textbook.learning_rate)
+            raise diverged(descent.learning_rate)
         return solutions
 
 

@@ -1,4 +1,4 @@
-"""The model types: likelihoods with their derivatives, and compositions of binomial fits."""
+"""The model types: binomial, multinomial, ordinal, and compositions of binomial fits."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,8 @@ __all__ = ["Binomial", "Family", "Likelihood", "ModelType", "Multinomial", "Ordi
 
 # Each is called with the number of classes.
 MODEL_TYPES: dict[str, Callable[[int], ModelType]] = {
-    own.name: own for own in (Binomial, Multinomial, Ordinal, OneVsRest, Cascade)
+    model_type.name: model_type
+    for model_type in (Binomial, Multinomial, Ordinal, OneVsRest, Cascade)
 }
 
 

@@ -1,4 +1,4 @@
-"""What every model type can do. It knows linear predictors, never columns."""
+"""The interfaces of model types and likelihoods, in terms of the linear predictors, eta."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -15,33 +15,33 @@ class Likelihood(Protocol):
     """The weighted negative log-likelihood of some rows at one point, and its derivatives."""
 
     loss: float
-    residuals: Floats  # (k, n): the derivative by each row's scores
+    residuals: Floats  # (k, n): the derivative of the loss by each row's linear predictors.
 
     @property
     def intercept_gradient(self) -> Floats:
-        """(m,)"""
+        """The derivative (m,) of the loss by the intercepts."""
 
     def intercept_residuals(self) -> Floats:
-        """Each row's part (m, n) of `intercept_gradient`."""
+        """Return each row's contribution (m, n) to `intercept_gradient`."""
 
     def curvature(self, equation: int) -> Floats:
-        """Second derivatives (k, n) by this score and each score. Only its own is positive."""
+        """Second derivatives (k, n) by this eta and each eta. Only the diagonal is positive."""
 
-    def own_curvature(self) -> Floats:
-        """Second derivatives (k, n) by each score twice."""
+    def diagonal_curvature(self) -> Floats:
+        """Second derivatives (k, n) by each eta twice."""
 
     def mixed_curvature(self, equation: int) -> Floats:
-        """Second derivatives (m, n) by this score and each intercept."""
+        """Second derivatives (m, n) by this eta and each intercept."""
 
     def intercept_hessian(self) -> Floats:
         """Second derivatives (m, m) by the intercepts, summed over rows."""
 
     def gradient_change(self, eta: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
-        """How `residuals` and `intercept_gradient` change along a direction, to first order."""
+        """Return the directional derivatives of `residuals` and `intercept_gradient`."""
 
 
 Feature = Literal[
-    "odds ratios",  # The exponential of a coefficient is one.
+    "odds ratios",  # The exponential of a coefficient is an odds ratio.
     "no intercept",
     "leverage",  # Each linear predictor has an intercept, so rows have a hat matrix.
     "firth",  # Its likelihood has `curvature_slopes`.
@@ -68,10 +68,10 @@ class Algebra(Protocol[Term]):
     def softmax(self, values: list[Term]) -> list[Term]: ...
 
     def sigmoids(self, value: Term) -> list[Term]:
-        """Of the value's negative, and of the value."""
+        """Apply the function to -value and to value."""
 
     def log_sigmoids(self, value: Term) -> tuple[Term, Term]:
-        """Of the value's negative, and of the value."""
+        """Apply the function to -value and to value."""
 
 
 class ModelType(ABC):
@@ -97,7 +97,7 @@ class ModelType(ABC):
 
     @abstractmethod
     def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
-        """The first line of a summary. `reference` is the class that has no equation."""
+        """Return the first line of a summary. `reference` is the class that has no equation."""
 
     def intercept_names(self, classes: Sequence[object], has_intercept: bool) -> list[str]:
         return ["Intercept"] if has_intercept else []
@@ -108,7 +108,7 @@ class ModelType(ABC):
 
     @abstractmethod
     def subproblems(self, source: Source) -> list[tuple["Family", Source]]:
-        """The likelihoods that are maximised separately, each with its rows."""
+        """Return the likelihoods that are maximised separately, each with its rows."""
 
     @abstractmethod
     def log_probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
@@ -119,11 +119,11 @@ class ModelType(ABC):
         return np.exp(self.log_probabilities(eta, intercepts))
 
     def logits(self, eta: Floats, intercepts: Floats) -> Floats:
-        """Return (classes, n) values that rank the classes, or of two the log-odds (1, n)."""
+        """Return (classes, n) values that rank the classes, or for two the log-odds (1, n)."""
         return self.log_probabilities(eta, intercepts)
 
     def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
-        """`probabilities` for an export, written so that nothing overflows or cancels."""
+        """Express `probabilities` for an export, in a form that neither overflows nor cancels."""
         raise InputError(f"A {self.name} model cannot be exported.")
 
 
@@ -143,8 +143,8 @@ class Family(ModelType):
 
     @abstractmethod
     def margins(self, eta: Floats, intercepts: Floats, y: Integers) -> Floats:
-        """Linear forms (c, n) that all grow as a row's own class becomes certain, or are zero."""
+        """Return margins (c, n), each zero or growing as a row's observed class becomes certain."""
 
     @abstractmethod
     def null_intercepts(self, class_totals: Floats) -> Floats:
-        """The intercepts that fit best when all linear predictors are zero."""
+        """Return the maximum-likelihood intercepts when all linear predictors are zero."""

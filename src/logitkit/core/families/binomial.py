@@ -1,4 +1,4 @@
-"""Two classes: the log-odds of class 1 is the score plus an intercept."""
+"""The binomial model: the log-odds of class 1 is the linear predictor plus an intercept."""
 
 from collections.abc import Sequence
 from typing import get_args
@@ -14,14 +14,14 @@ _SIGNS = np.array([1.0, -1.0])
 
 
 def log_sigmoid(z: Floats, signs: Floats | None = None) -> Floats:
-    """Of z times each of `signs`, which all share one exponential."""
+    """Return log(sigmoid(z)), or that of z times each of `signs` from one shared exponential."""
     logs = np.minimum(z if signs is None else z * signs, 0.0)
     logs -= np.log1p(np.exp(-np.abs(z)))
     return logs
 
 
 class BinomialLikelihood:
-    """Everything comes from one exponential: the odds against each row's own label."""
+    """The loss and its derivatives need one exponential: the odds against the observed class."""
 
     def __init__(self, log_odds: Floats, y: Integers, weights: Floats | None) -> None:
         self._signs = signs = _SIGNS.take(y)
@@ -35,11 +35,11 @@ class BinomialLikelihood:
         self._one_plus_odds = odds + 1.0
         losses = np.log1p(odds[0])
         self.loss += float(losses.sum() if weights is None else losses.dot(weights))
-        self._miss = np.divide(odds, self._one_plus_odds, out=odds)
+        self._error = np.divide(odds, self._one_plus_odds, out=odds)
         if weights is not None:
-            self._miss *= weights
+            self._error *= weights
         self._curvature: Floats | None = None
-        self.residuals = self._miss * signs
+        self.residuals = self._error * signs
 
     @property
     def intercept_gradient(self) -> Floats:
@@ -48,26 +48,27 @@ class BinomialLikelihood:
     def intercept_residuals(self) -> Floats:
         return self.residuals
 
-    def own_curvature(self) -> Floats:
+    def diagonal_curvature(self) -> Floats:
         if self._curvature is None:
-            self._curvature = self._miss / self._one_plus_odds
+            self._curvature = self._error / self._one_plus_odds
         return self._curvature
 
     def curvature(self, equation: int) -> Floats:
-        return self.own_curvature()
+        return self.diagonal_curvature()
 
     mixed_curvature = curvature
 
-    def curvature_slopes(self, spreads: Floats) -> Floats:
-        """Differentiate the sum of curvatures times `spreads` (k, k, n) by each score: (k, n)."""
-        return spreads[0] * self.own_curvature() * self._signs * (2 / self._one_plus_odds - 1)
+    def curvature_slopes(self, covariances: Floats) -> Floats:
+        """Return the derivative (k, n) by eta of the sum of curvatures times `covariances`."""
+        weighted = covariances[0] * self.diagonal_curvature()
+        return weighted * self._signs * (2 / self._one_plus_odds - 1)
 
     def intercept_hessian(self) -> Floats:
-        return self.own_curvature().sum(axis=1, keepdims=True)
+        return self.diagonal_curvature().sum(axis=1, keepdims=True)
 
     def gradient_change(self, eta: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
         eta += intercepts
-        eta *= self.own_curvature()
+        eta *= self.diagonal_curvature()
         return eta, eta.sum(axis=1)
 
 

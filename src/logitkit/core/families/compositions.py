@@ -1,4 +1,4 @@
-"""Model types that make several classes out of separate binomial fits."""
+"""Multiclass models composed of separate binomial fits: one-vs-rest and the cascade."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -17,15 +17,15 @@ from logitkit.core.source import Block, Source
 class Composition(ModelType):
     @abstractmethod
     def binary_labels(self, index: int, y: Integers) -> tuple[Mask, Mask | None]:
-        """Which rows are this subproblem's events, and which take part if not all."""
+        """Return masks of this subproblem's events, and of the rows it includes if not all."""
 
     def subproblems(self, source: Source) -> list[tuple[Family, Source]]:
-        """Rows that a subproblem leaves out get no weight, so nothing is copied."""
+        """Rows that a subproblem excludes get zero weight, so nothing is copied."""
 
         def binary(index: int, block: Block) -> Block:
-            events, taking_part = self.binary_labels(index, block.y)
+            events, included = self.binary_labels(index, block.y)
             block = replace(block, y=events.view(np.int8))
-            return block if taking_part is None else block.times(taking_part)
+            return block if included is None else block.times(included)
 
         return [(Binomial(), source.changed(partial(binary, a))) for a in range(self.n_etas)]
 
@@ -40,8 +40,8 @@ class OneVsRest(Composition):
         super().__init__(n_classes, n_classes, n_classes)
 
     def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
-        meaning = "the odds of each class against all others"
-        return f"One-vs-rest logistic regression of {target}: {meaning}"
+        odds = "the odds of each class against all others"
+        return f"One-vs-rest logistic regression of {target}: {odds}"
 
     def binary_labels(self, index: int, y: Integers) -> tuple[Mask, Mask | None]:
         return y == index, None
@@ -54,11 +54,11 @@ class OneVsRest(Composition):
         return Multinomial(self.n_classes).log_probabilities(logs, np.zeros(self.n_classes))
 
     def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
-        return ops.softmax([ops.log_sigmoids(own)[1] for own in ops.linear_predictors(intercepts)])
+        return ops.softmax([ops.log_sigmoids(eta)[1] for eta in ops.linear_predictors(intercepts)])
 
 
 class Cascade(Composition):
-    """Equation a gives the log-odds of a later class against class a, given no earlier class."""
+    """Continuation ratios: equation a gives the log-odds of y > a against y = a."""
 
     name = "cascade"
     features = Binomial.features - {"contributions"}
@@ -68,8 +68,8 @@ class Cascade(Composition):
         super().__init__(n_classes, n_classes - 1, n_classes - 1)
 
     def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
-        meaning = "the odds of passing on to a later class"
-        return f"Cascade of logistic regressions of {target}: {meaning}"
+        odds = "the odds of passing on to a later class"
+        return f"Cascade of logistic regressions of {target}: {odds}"
 
     def binary_labels(self, index: int, y: Integers) -> tuple[Mask, Mask | None]:
         return y > index, y >= index if index else None
@@ -84,4 +84,4 @@ class Cascade(Composition):
     def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
         stops, passes = zip(*map(ops.log_sigmoids, ops.linear_predictors(intercepts)), strict=True)
         logs = [[*passes[:at], *stops[at : at + 1]] for at in range(self.n_classes)]
-        return [ops.exp(ops.total(own)) for own in logs]
+        return [ops.exp(ops.total(terms)) for terms in logs]

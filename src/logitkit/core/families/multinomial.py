@@ -1,4 +1,4 @@
-"""Unordered classes: a softmax of one score and one intercept for each class."""
+"""The multinomial model: a softmax of one linear predictor and one intercept for each class."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,21 +11,21 @@ from logitkit.core.families.base import Algebra, Family, Feature, Term
 
 
 class MultinomialLikelihood:
-    """Each row's own class is summed apart from the others, so that 1 - p never cancels."""
+    """Each row's observed class is summed apart from the others, so that 1 - p never cancels."""
 
     def __init__(self, logits: Floats, y: Integers, weights: Floats | None) -> None:
         n = len(y)
-        self._own = y.astype(np.intp) * n + np.arange(n)
+        self._observed = y.astype(np.intp) * n + np.arange(n)
         self._weights = weights
         logits -= logits.max(axis=0)
-        own_logit = logits.take(self._own)
-        shares = np.exp(logits, out=logits)
-        own_share = shares.take(self._own)
-        shares.put(self._own, 0.0)
-        others = shares.sum(axis=0)
-        losses = np.log1p(others + (own_share - 1.0)) - own_logit
-        shares.put(self._own, -others)
-        self._errors = np.multiply(shares, 1.0 / (others + own_share), out=shares)
+        observed_logit = logits.take(self._observed)
+        exps = np.exp(logits, out=logits)
+        observed_exp = exps.take(self._observed)
+        exps.put(self._observed, 0.0)
+        others = exps.sum(axis=0)
+        losses = np.log1p(others + (observed_exp - 1.0)) - observed_logit
+        exps.put(self._observed, -others)
+        self._errors = np.multiply(exps, 1.0 / (others + observed_exp), out=exps)
         self.loss = float(self._weighted(losses).sum())
         self.residuals = self._weighted(self._errors)
         self.intercept_gradient = self.residuals.sum(axis=1)
@@ -36,7 +36,7 @@ class MultinomialLikelihood:
     @cached_property
     def _probabilities(self) -> Floats:
         probabilities = self._errors.copy()
-        probabilities.put(self._own, np.maximum(1.0 + self._errors.take(self._own), 0.0))
+        probabilities.put(self._observed, np.maximum(1.0 + self._errors.take(self._observed), 0.0))
         return probabilities
 
     @cached_property
@@ -47,7 +47,7 @@ class MultinomialLikelihood:
     def intercept_residuals(self) -> Floats:
         return self.residuals
 
-    def own_curvature(self) -> Floats:
+    def diagonal_curvature(self) -> Floats:
         return self._variances
 
     def curvature(self, equation: int) -> Floats:
@@ -57,11 +57,11 @@ class MultinomialLikelihood:
 
     mixed_curvature = curvature
 
-    def curvature_slopes(self, spreads: Floats) -> Floats:
-        """Differentiate the sum of curvatures times `spreads` (k, k, n) by each score: (k, n)."""
-        chances = self._probabilities
-        terms = np.einsum("aan->an", spreads) - 2 * np.einsum("abn,bn->an", spreads, chances)
-        return self._weighted(chances * (terms - np.einsum("an,an->n", terms, chances)))
+    def curvature_slopes(self, covariances: Floats) -> Floats:
+        """Return the derivative (k, n) by eta of the sum of curvatures times `covariances`."""
+        p = self._probabilities
+        terms = np.einsum("aan->an", covariances) - 2 * np.einsum("abn,bn->an", covariances, p)
+        return self._weighted(p * (terms - np.einsum("an,an->n", terms, p)))
 
     def intercept_hessian(self) -> Floats:
         hessian = -(self._weighted(self._probabilities) @ self._probabilities.T)
@@ -76,7 +76,7 @@ class MultinomialLikelihood:
 
 
 class Multinomial(Family):
-    """Adding one number to every class's score changes nothing, so one class is redundant."""
+    """Adding a constant to every class's eta changes nothing, so one class is redundant."""
 
     name = "multinomial"
     features = frozenset(get_args(Feature))
@@ -116,14 +116,14 @@ class Multinomial(Family):
 
     def probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
         logits = self.logits(eta, intercepts)
-        shares = np.exp(logits - logits.max(axis=0))
-        shares /= shares.sum(axis=0)
-        return shares
+        exps = np.exp(logits - logits.max(axis=0))
+        exps /= exps.sum(axis=0)
+        return exps
 
     def log_probabilities(self, eta: Floats, intercepts: Floats) -> Floats:
         eta += intercepts[:, None]
         eta -= eta.max(axis=0)
-        is_top = eta == 0
-        beyond_one = (np.exp(eta) * ~is_top).sum(axis=0) + (is_top.sum(axis=0) - 1)
+        is_max = eta == 0
+        beyond_one = (np.exp(eta) * ~is_max).sum(axis=0) + (is_max.sum(axis=0) - 1)
         eta -= np.log1p(beyond_one)
         return eta

@@ -1,8 +1,8 @@
-"""Ordered classes with proportional odds: logit P(y <= j) = threshold[j] - score.
+"""The ordinal model with proportional odds: logit P(y <= j) = threshold[j] - eta.
 
-With gap = threshold[y] - threshold[y - 1], the probability of class y factorises as
+With width = threshold[y] - threshold[y - 1], the probability of class y factorises as
 
-    sigmoid(threshold[y] - score) * sigmoid(score - threshold[y - 1]) * (1 - exp(-gap))
+    sigmoid(threshold[y] - eta) * sigmoid(eta - threshold[y - 1]) * (1 - exp(-width))
 
 so the loss is two binomial losses and a term in the thresholds alone, and nothing cancels.
 """
@@ -17,8 +17,8 @@ from logitkit.core.families.base import Algebra, Family, Term
 from logitkit.core.families.binomial import BinomialLikelihood, log_sigmoid
 
 
-def _log_gap_factors(thresholds: Floats) -> Floats:
-    """One for each inner class. Thresholds out of order give NaN, which a line search rejects."""
+def _log_width_factors(thresholds: Floats) -> Floats:
+    """Return one per inner class. Unordered thresholds give NaN, which a line search rejects."""
     return np.log(-np.expm1(-np.diff(thresholds)))
 
 
@@ -39,10 +39,10 @@ class OrdinalLikelihood:
         self._differences = np.diff(np.eye(len(thresholds)), axis=0)
         self._weights = weights
         self._slopes = slopes = 1.0 / np.expm1(np.diff(thresholds))
-        self._gap_curvature = inner_totals * slopes * (1.0 + slopes)
+        self._width_curvature = inner_totals * slopes * (1.0 + slopes)
 
-        gap_loss = -float(inner_totals @ _log_gap_factors(thresholds))
-        self.loss = self._over.loss + self._under.loss + gap_loss
+        width_loss = -float(inner_totals @ _log_width_factors(thresholds))
+        self.loss = self._over.loss + self._under.loss + width_loss
         self.residuals: Floats = self._over.residuals + self._under.residuals
         self.intercept_gradient: Floats = (
             -self._by_threshold(self._over.residuals, self._under.residuals)
@@ -54,7 +54,7 @@ class OrdinalLikelihood:
         upper = np.bincount(self._above, at_upper_edge[0], self._n_edges)
         return np.add(lower, upper, dtype=np.float64)[1:-1]
 
-    def _spread(self, at_lower_edge: Floats, at_upper_edge: Floats) -> Floats:
+    def _scatter(self, at_lower_edge: Floats, at_upper_edge: Floats) -> Floats:
         rows = np.arange(len(self._below))
         by_edge = np.zeros((self._n_edges, len(rows)))
         by_edge[self._below, rows], by_edge[self._above, rows] = at_lower_edge, at_upper_edge
@@ -63,29 +63,29 @@ class OrdinalLikelihood:
     def intercept_residuals(self) -> Floats:
         slopes = np.pad(self._slopes, 1)[self._below]
         slopes *= 1.0 if self._weights is None else self._weights
-        return self._spread(slopes - self._over.residuals, -slopes - self._under.residuals)
+        return self._scatter(slopes - self._over.residuals, -slopes - self._under.residuals)
 
-    def _gap_hessian(self) -> Floats:
-        return (self._differences.T * self._gap_curvature) @ self._differences
+    def _width_hessian(self) -> Floats:
+        return (self._differences.T * self._width_curvature) @ self._differences
 
-    def own_curvature(self) -> Floats:
-        return self._over.own_curvature() + self._under.own_curvature()
+    def diagonal_curvature(self) -> Floats:
+        return self._over.diagonal_curvature() + self._under.diagonal_curvature()
 
     def curvature(self, equation: int) -> Floats:
-        return self.own_curvature()
+        return self.diagonal_curvature()
 
     def mixed_curvature(self, equation: int) -> Floats:
-        return -self._spread(self._over.own_curvature(), self._under.own_curvature())
+        return -self._scatter(self._over.diagonal_curvature(), self._under.diagonal_curvature())
 
     def intercept_hessian(self) -> Floats:
-        diagonal = self._by_threshold(self._over.own_curvature(), self._under.own_curvature())
-        return np.diag(diagonal) + self._gap_hessian()
+        over, under = self._over.diagonal_curvature(), self._under.diagonal_curvature()
+        return np.diag(self._by_threshold(over, under)) + self._width_hessian()
 
     def gradient_change(self, eta: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
         edges = np.pad(intercepts, 1)
-        over = (eta - edges[self._below]) * self._over.own_curvature()
-        under = (eta - edges[self._above]) * self._under.own_curvature()
-        return over + under, self._gap_hessian() @ intercepts - self._by_threshold(over, under)
+        over = (eta - edges[self._below]) * self._over.diagonal_curvature()
+        under = (eta - edges[self._above]) * self._under.diagonal_curvature()
+        return over + under, self._width_hessian() @ intercepts - self._by_threshold(over, under)
 
 
 class Ordinal(Family):
@@ -104,12 +104,12 @@ class Ordinal(Family):
         return [f"{low}|{high}" for low, high in pairwise(classes)]
 
     def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
-        (equation,) = ops.linear_predictors(np.zeros(1))
-        margins = (ops.named("margin", ops.call("-", equation, at)) for at in intercepts.tolist())
+        (eta,) = ops.linear_predictors(np.zeros(1))
+        margins = (ops.named("margin", ops.call("-", eta, at)) for at in intercepts.tolist())
         under, over = zip(*map(ops.log_sigmoids, margins), strict=True)
-        sides = zip(over, under[1:], _log_gap_factors(intercepts).tolist(), strict=False)
-        inner = [ops.call("+", ops.call("+", above, below), gap) for above, below, gap in sides]
-        return [ops.exp(own) for own in (under[0], *inner, over[-1])]
+        sides = zip(over, under[1:], _log_width_factors(intercepts).tolist(), strict=False)
+        inner = [ops.call("+", ops.call("+", above, below), width) for above, below, width in sides]
+        return [ops.exp(log) for log in (under[0], *inner, over[-1])]
 
     def null_intercepts(self, class_totals: Floats) -> Floats:
         return np.log(np.cumsum(class_totals)[:-1] / np.cumsum(class_totals[::-1])[-2::-1])
@@ -129,5 +129,5 @@ class Ordinal(Family):
         logs = np.zeros((self.n_classes, eta.shape[1]))
         logs[:-1] += log_sigmoid(at_most)
         logs[1:] += log_sigmoid(-at_most)
-        logs[1:-1] += _log_gap_factors(intercepts)[:, None]
+        logs[1:-1] += _log_width_factors(intercepts)[:, None]
         return logs

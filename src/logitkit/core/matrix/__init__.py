@@ -1,4 +1,4 @@
-"""Blocks of rows and their products. `matrix.sparse` loads Numba, so it is imported by name."""
+"""Design matrices. `matrix.sparse` loads Numba, so it is not imported here."""
 
 from logitkit.core.matrix.base import Matrix, RowCosts
 from logitkit.core.matrix.coded import CodedColumns, CodedMatrix

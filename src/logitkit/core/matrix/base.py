@@ -1,4 +1,4 @@
-"""What every kind of design matrix can do."""
+"""The protocol that every kind of design matrix implements."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -10,7 +10,7 @@ BLOCK_BYTES = 2**21
 
 
 class RowCosts(NamedTuple):
-    """Rough nanoseconds per row on one core. They choose between methods, and nothing else."""
+    """Approximate nanoseconds per row on one core, used only to choose between methods."""
 
     products: float  # `matmul` and `rmatmul` together
     gram: float
@@ -24,26 +24,26 @@ class Matrix(Protocol):
 
     @property
     def block_rows(self) -> int:
-        """How many rows are best worked on at once."""
+        """The number of rows that are best processed at once."""
 
     @property
     def row_costs(self) -> RowCosts: ...
 
     @property
     def n_centrable(self) -> int:
-        """How many of the first columns `standardised` can give a centre."""
+        """The number of leading columns that `standardised` can centre."""
 
     def take(self, rows: Rows) -> "Matrix":
         """Select rows. A slice shares memory."""
 
-    def followed_by(self, others: Sequence[Any]) -> "Matrix":
-        """These rows, then those of other matrices that differ from this one in nothing else."""
+    def concatenated(self, others: Sequence[Any]) -> "Matrix":
+        """Concatenate the rows of matrices that differ from this one only in their rows."""
 
     def columns(self, chosen: Integers) -> "Matrix":
         """Select columns, given in ascending order."""
 
     def loaded(self) -> "Matrix":
-        """Do now any conversion that each product would otherwise repeat."""
+        """Apply now any conversion that each product would otherwise repeat."""
 
     def standardised(self, centre: Floats, scale: Floats) -> "Matrix":
         """Return (X - centre) / scale, leaving the caller's data untouched."""
@@ -54,10 +54,10 @@ class Matrix(Protocol):
     def to_array(self) -> Floats: ...
 
     def to_sparse(self) -> Any:
-        """Return SciPy's compressed rows, which may share memory."""
+        """Return a SciPy CSR array, which may share memory."""
 
     def matmul(self, coef: Floats) -> Floats:
-        """Return a new array of scores (k, n) from coefficients (k, p)."""
+        """Return a new array of linear predictors (k, n) from coefficients (k, p)."""
 
     def rmatmul(self, values: Floats) -> Floats:
         """Return values (k, n) times X, as (k, p)."""
@@ -66,4 +66,4 @@ class Matrix(Protocol):
         """Return X' diag(weights) X for weights >= 0. `float32` allows single precision."""
 
     def row_forms(self, square: Floats) -> Floats:
-        """Return x @ square @ x for each row x."""
+        """Return the quadratic form x @ square @ x for each row x."""

@@ -1,4 +1,4 @@
-"""Numeric columns beside category codes, with products that never expand many levels."""
+"""A matrix of numeric columns and category codes, whose products avoid forming dummy columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Integers, Rows
 from logitkit.core.matrix.base import Matrix, RowCosts
 
-# Up to this width, one product with the full columns beats a weighted count for each row.
+# Up to this width, one product with the dummy columns is faster than a bincount for each vector.
 _NARROW = 8
 
 
@@ -22,13 +22,13 @@ class CodedColumns:
 
     codes: Integers
     width: int
-    values: Floats | None = None  # None stands for ones
+    values: Floats | None = None  # None means all ones.
 
     @staticmethod
-    def joined(parts: Sequence["CodedColumns"]) -> "CodedColumns":
-        values = [part.values for part in parts if part.values is not None]
-        codes = np.concatenate([part.codes for part in parts])
-        return CodedColumns(codes, parts[0].width, np.concatenate(values) if values else None)
+    def joined(groups: Sequence["CodedColumns"]) -> "CodedColumns":
+        values = [group.values for group in groups if group.values is not None]
+        codes = np.concatenate([group.codes for group in groups])
+        return CodedColumns(codes, groups[0].width, np.concatenate(values) if values else None)
 
     def take(self, rows: Rows) -> "CodedColumns":
         values = None if self.values is None else self.values[rows]
@@ -46,13 +46,13 @@ class CodedColumns:
         return np.bincount(self.codes, self.times(factors), self.width + 1)[1:].astype(np.float64)
 
     def expanded(self) -> Floats:
-        """The columns in full, one to a row."""
+        """Return the dummy columns, transposed: (width, n)."""
         return self.times((np.arange(1, self.width + 1)[:, None] == self.codes).astype(np.float64))
 
-    def totals_by_row(self, rows: Floats) -> Floats:
-        if self.width <= min(len(rows), _NARROW) and len(rows) > 2:
-            return rows @ self.expanded().T
-        return np.array([self.totals(row) for row in rows]).reshape(len(rows), self.width)
+    def rmatmul(self, vectors: Floats) -> Floats:
+        if self.width <= min(len(vectors), _NARROW) and len(vectors) > 2:
+            return vectors @ self.expanded().T
+        return np.array([self.totals(v) for v in vectors]).reshape(len(vectors), self.width)
 
     def cross(self, other: "CodedColumns", weights: Floats) -> Floats:
         """Return self' diag(weights) other: a weighted two-way table."""
@@ -91,9 +91,9 @@ class CodedMatrix:
     def take(self, rows: Rows) -> "CodedMatrix":
         return CodedMatrix(self.numeric.take(rows), tuple(g.take(rows) for g in self.groups))
 
-    def followed_by(self, others: Sequence["CodedMatrix"]) -> "CodedMatrix":
+    def concatenated(self, others: Sequence["CodedMatrix"]) -> "CodedMatrix":
         groups = zip(self.groups, *(other.groups for other in others), strict=True)
-        numeric = self.numeric.followed_by([other.numeric for other in others])
+        numeric = self.numeric.concatenated([other.numeric for other in others])
         return CodedMatrix(numeric, tuple(map(CodedColumns.joined, groups)))
 
     def columns(self, chosen: Integers) -> "CodedMatrix":
@@ -128,11 +128,11 @@ class CodedMatrix:
     def to_sparse(self) -> Any:
         from scipy import sparse
 
-        n, parts = self.shape[0], [self.numeric.to_sparse()]
+        n, blocks = self.shape[0], [self.numeric.to_sparse()]
         for group in self.groups:
             entries = group.times(np.ones(n)), group.codes, np.arange(n + 1)
-            parts.append(sparse.csr_array(entries, (n, group.width + 1))[:, 1:])
-        return sparse.hstack(parts, format="csr")
+            blocks.append(sparse.csr_array(entries, (n, group.width + 1))[:, 1:])
+        return sparse.hstack(blocks, format="csr")
 
     def matmul(self, coef: Floats) -> Floats:
         eta = self.numeric.matmul(coef[:, : self.numeric.shape[1]])
@@ -143,7 +143,7 @@ class CodedMatrix:
         return eta
 
     def rmatmul(self, values: Floats) -> Floats:
-        coded = [group.totals_by_row(values) for group in self.groups]
+        coded = [group.rmatmul(values) for group in self.groups]
         return np.hstack([self.numeric.rmatmul(values), *coded])
 
     def gram(self, weights: Floats, float32: bool = False) -> Floats:
@@ -155,7 +155,7 @@ class CodedMatrix:
         spans = matrix._spans()
         for index, (group, columns) in enumerate(spans):
             np.fill_diagonal(gram[columns, columns], group.totals(group.times(weights)))
-            gram[:q, columns] = table = group.totals_by_row(weighted)
+            gram[:q, columns] = table = group.rmatmul(weighted)
             gram[columns, :q] = table.T
             for earlier, earlier_columns in spans[:index]:
                 gram[earlier_columns, columns] = table = earlier.cross(group, weights)
@@ -166,13 +166,13 @@ class CodedMatrix:
         matrix, q = self.loaded(), self.numeric.shape[1]
         numeric = matrix.numeric.to_array()
         forms = matrix.numeric.row_forms(square[:q, :q])
-        # The reference level borrows some other column's place, and an entry of zero.
-        parts = [
+        # The reference level has no column, so it gets a neighbour's index and an entry of zero.
+        nonzeros = [
             (span.start - 1 + g.codes, g.times(1.0 * (g.codes > 0))) for g, span in matrix._spans()
         ]
         mixed = square[:, :q] + square[:q].T
-        for indices, entries in parts:
-            with_coded = sum(square[indices, others] * values for others, values in parts)
+        for indices, entries in nonzeros:
+            with_coded = sum(square[indices, others] * values for others, values in nonzeros)
             forms += entries * (np.vecdot(mixed[indices], numeric) + with_coded)
         return forms
 

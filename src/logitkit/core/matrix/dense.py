@@ -1,4 +1,4 @@
-"""A NumPy array of any layout and number type."""
+"""Dense design matrices: a NumPy array of any layout and dtype, and a form for small data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,11 +14,10 @@ from logitkit.core.matrix.base import BLOCK_BYTES, Matrix, RowCosts
 _MAX_BLOCK_ROWS = 32_768
 # From this many columns, it pays to look for coefficients that are mostly zero.
 _WIDE = 2048
-# The weighted copy that a Gram matrix needs is made in pieces that fit the core's own cache.
-_GRAM_PIECE_BYTES = 2**20
-_MAX_CELLS = 2**17
-# Beyond this, category codes are quicker than the columns that they stand for.
-_MAX_COLUMNS = 48
+# The weighted copy that a Gram matrix needs is made in chunks that fit one core's cache.
+_GRAM_CHUNK_BYTES = 2**20
+# The limits of a CompactMatrix. With more columns, category codes are faster than dummy columns.
+_MAX_CELLS, _MAX_COLUMNS = 2**17, 48
 
 
 def dense_block_rows(n: int, p: int, is_copied: bool) -> int:
@@ -50,7 +49,7 @@ class DenseMatrix:
 
     @property
     def is_plain(self) -> bool:
-        """Whether any run of rows can be used just as it lies in memory."""
+        """Whether any slice of rows can be used in place, with no conversion."""
         is_changed = self.standard is not None or self.chosen is not None
         return not is_changed and self.values.dtype == np.float64 and self.values.flags.c_contiguous
 
@@ -70,17 +69,17 @@ class DenseMatrix:
             return DenseMatrix(self.values[rows], self.standard, self.chosen)
         taken = np.empty((len(rows), self.values.shape[1]), self.values.dtype)
 
-        def training_data(start: int) -> None:
-            part = slice(start, start + step)
+        def copy_chunk(start: int) -> None:
+            chunk = slice(start, start + step)
             if self.values.flags.c_contiguous:
-                self.values.take(rows[part], axis=0, out=taken[part], mode="clip")
+                self.values.take(rows[chunk], axis=0, out=taken[chunk], mode="clip")
             else:  # `take` would copy the whole array first.
-                taken[part] = self.values[rows[part]]
+                taken[chunk] = self.values[rows[chunk]]
 
-        list(in_parallel(training_data, range(0, len(rows), step)))
+        list(in_parallel(copy_chunk, range(0, len(rows), step)))
         return DenseMatrix(taken, self.standard, self.chosen)
 
-    def followed_by(self, others: Sequence["DenseMatrix"]) -> "DenseMatrix":
+    def concatenated(self, others: Sequence["DenseMatrix"]) -> "DenseMatrix":
         return DenseMatrix(np.concatenate([each.to_array() for each in (self, *others)]))
 
     def columns(self, chosen: Integers) -> "DenseMatrix":
@@ -99,8 +98,8 @@ class DenseMatrix:
         return self if values is self.values else DenseMatrix(values)
 
     def standardised(self, centre: Floats, scale: Floats) -> "DenseMatrix":
-        own_centre, own_scale = self.standard or (0.0, 1.0)
-        standard = own_centre + centre * own_scale, own_scale * scale
+        old_centre, old_scale = self.standard or (0.0, 1.0)
+        standard = old_centre + centre * old_scale, old_scale * scale
         return DenseMatrix(self.values, standard, self.chosen)
 
     def squared(self) -> "DenseMatrix":
@@ -109,8 +108,8 @@ class DenseMatrix:
     def to_array(self) -> Floats:
         values = self.values
         if self.chosen is not None:
-            is_plain = values.flags.c_contiguous
-            values = values.take(self.chosen, axis=1) if is_plain else values[:, self.chosen]
+            is_c_order = values.flags.c_contiguous
+            values = values.take(self.chosen, axis=1) if is_c_order else values[:, self.chosen]
         if self.standard is not None:
             centre, scale = self.standard
             values = np.subtract(values, centre, dtype=np.float64)
@@ -128,10 +127,8 @@ class DenseMatrix:
     # `np.dot` always releases the interpreter lock; `@` keeps it when its result is small.
 
     def matmul(self, coef: Floats) -> Floats:
-        if (
-            coef.shape[1] >= _WIDE
-            and 16 * len(used := np.flatnonzero(coef.any(axis=0))) < coef.shape[1]
-        ):
+        p = coef.shape[1]
+        if p >= _WIDE and 16 * len(used := np.flatnonzero(coef.any(axis=0))) < p:
             return np.dot(coef[:, used], self.to_array()[:, used].T)
         return np.dot(coef, self.to_array().T)
 
@@ -141,12 +138,11 @@ class DenseMatrix:
     def gram(self, weights: Floats, float32: bool = False) -> Floats:
         values, roots = self.to_array(), np.sqrt(weights)[:, None]
         n, p = values.shape
-        step = max(_GRAM_PIECE_BYTES // (8 * p + 8), 4 * p)
+        step = max(_GRAM_CHUNK_BYTES // (8 * p + 8), 4 * p)
         total = _scaled_gram(values[:step], roots[:step], float32).astype(np.float64, copy=False)
         for start in range(step, n, step):
-            total += _scaled_gram(
-                values[start : start + step], roots[start : start + step], float32
-            )
+            rows = slice(start, start + step)
+            total += _scaled_gram(values[rows], roots[rows], float32)
         return total
 
     def row_forms(self, square: Floats) -> Floats:
@@ -168,7 +164,7 @@ def is_small(shape: tuple[int, int]) -> bool:
 
 
 class CompactMatrix(DenseMatrix):
-    """`with_ones` is (1 + p, n): a row of ones, then each column. One product serves them all."""
+    """A small matrix, copied as `with_ones` (1 + p, n) so that products include the intercept."""
 
     __slots__ = "_n_centrable", "with_ones"
 

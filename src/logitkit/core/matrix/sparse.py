@@ -1,4 +1,4 @@
-"""Compressed sparse rows."""
+"""A design matrix in compressed sparse row (CSR) form, with its compiled kernels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from logitkit.core.matrix.base import BLOCK_BYTES, RowCosts
 
 @dataclass(frozen=True, slots=True)
 class SparseMatrix:
-    """A run of rows shares the whole matrix's entries and holds only its own `starts`."""
+    """A slice of rows shares the whole matrix's entries, and holds only its own `starts`."""
 
     starts: Integers
     indices: Integers
@@ -57,16 +57,16 @@ class SparseMatrix:
             return replace(self, starts=self.starts[start : stop + 1])
         return SparseMatrix.from_scipy(self.to_sparse()[rows])
 
-    def followed_by(self, others: Sequence["SparseMatrix"]) -> "SparseMatrix":
+    def concatenated(self, others: Sequence["SparseMatrix"]) -> "SparseMatrix":
         return SparseMatrix.from_scipy(sparse.vstack([m.to_sparse() for m in (self, *others)]))
 
     def columns(self, chosen: Integers) -> "SparseMatrix":
-        places = np.full(self.n_columns, -1, dtype=np.int32)
-        places[chosen] = np.arange(len(chosen))
-        own = self._own_entries
-        indices, entries = np.empty_like(self.indices[own]), np.empty_like(self.entries[own])
+        lookup = np.full(self.n_columns, -1, dtype=np.int32)
+        lookup[chosen] = np.arange(len(chosen))
+        span = self._entry_span
+        indices, entries = np.empty_like(self.indices[span]), np.empty_like(self.entries[span])
         starts = np.zeros_like(self.starts)
-        keep_columns(self.starts, self.indices, self.entries, places, starts, indices, entries)
+        keep_columns(self.starts, self.indices, self.entries, lookup, starts, indices, entries)
         return SparseMatrix(starts, indices[: starts[-1]], entries[: starts[-1]], len(chosen))
 
     def loaded(self) -> "SparseMatrix":
@@ -78,10 +78,10 @@ class SparseMatrix:
         return SparseMatrix.from_scipy((self.to_sparse() - centres) @ sparse.diags_array(1 / scale))
 
     def squared(self) -> "SparseMatrix":
-        own = self._own_entries
-        squares = np.square(self.entries[own], dtype=np.float64)
+        span = self._entry_span
+        squares = np.square(self.entries[span], dtype=np.float64)
         return SparseMatrix(
-            self.starts - self.starts[0], self.indices[own], squares, self.n_columns
+            self.starts - self.starts[0], self.indices[span], squares, self.n_columns
         )
 
     def to_array(self) -> Floats:
@@ -109,14 +109,14 @@ class SparseMatrix:
         return np.asarray(rows.multiply(rows @ square).sum(axis=1), dtype=np.float64)
 
     @property
-    def _own_entries(self) -> slice:
+    def _entry_span(self) -> slice:
         return slice(int(self.starts[0]), int(self.starts[-1]))
 
     def to_sparse(self) -> Any:
-        own = self._own_entries
-        columns = self.indices[own].view(f"i{self.indices.itemsize}")
+        span = self._entry_span
+        columns = self.indices[span].view(f"i{self.indices.itemsize}")
         starts = (self.starts - self.starts[0]).astype(columns.dtype)
-        return sparse.csr_array((self.entries[own], columns, starts), shape=self.shape)
+        return sparse.csr_array((self.entries[span], columns, starts), shape=self.shape)
 
 
 @kernel
@@ -142,7 +142,7 @@ def add_column_sums(
 def add_half_gram(
     starts: Integers, columns: Integers, entries: Floats, weights: Floats, out: Floats
 ) -> None:
-    """Add a matrix that gives X'DX with its transpose. Entries may be unsorted or repeated."""
+    """Add H, where H + H' is the Gram matrix X'WX. Entries may be unsorted or repeated."""
     for i in range(len(weights)):
         for e in range(starts[i], starts[i + 1]):
             term, row = weights[i] * entries[e], out[columns[e]]
@@ -156,16 +156,16 @@ def keep_columns(
     starts: Integers,
     columns: Integers,
     entries: Floats,
-    indices: Integers,
+    new_indices: Integers,
     out_starts: Integers,
     out_columns: Integers,
     out_entries: Floats,
 ) -> None:
-    """`indices` gives each column's new number, or -1. Writing every entry avoids a branch."""
+    """`new_indices` maps each column to its index, or -1. Writing every entry avoids a branch."""
     count = 0
     for i in range(len(starts) - 1):
         for e in range(starts[i], starts[i + 1]):
-            index = indices[columns[e]]
+            index = new_indices[columns[e]]
             out_columns[count], out_entries[count] = index, entries[e]
             count += index >= 0
         out_starts[i + 1] = count

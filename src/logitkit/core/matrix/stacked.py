@@ -1,4 +1,4 @@
-"""Columns that lie apart in memory, as a frame's do."""
+"""A design matrix whose columns are separate arrays, as those of a data frame are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from logitkit.core.matrix.dense import DenseMatrix, dense_block_rows, dense_row_
 
 @dataclass(frozen=True, slots=True)
 class StackedMatrix:
-    """(columns - centre) / scale. They are stacked a block at a time, never copied whole."""
+    """The matrix (arrays - centre) / scale, stacked a block at a time and never copied whole."""
 
     n_rows: int
     arrays: list[NDArray[Any]]
@@ -47,7 +47,7 @@ class StackedMatrix:
             arrays = list(in_parallel(lambda c: c[rows], self.arrays))
         return replace(self, n_rows=n_rows, arrays=arrays)
 
-    def followed_by(self, others: Sequence["StackedMatrix"]) -> "StackedMatrix":
+    def concatenated(self, others: Sequence["StackedMatrix"]) -> "StackedMatrix":
         arrays = map(np.concatenate, zip(self.arrays, *(m.arrays for m in others), strict=True))
         return replace(self, n_rows=sum(m.n_rows for m in (self, *others)), arrays=list(arrays))
 

@@ -1,1 +1,1 @@
-"""The textbook methods: gradient descent, on all rows or stochastic."""
+"""Gradient descent: full-batch, mini-batch and stochastic."""

@@ -1,4 +1,4 @@
-"""One pass of per-row descent over rows in memory."""
+"""Epochs of stochastic gradient descent: shuffle the rows in memory and call the kernel."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -41,31 +41,24 @@ class Epochs:
         self._step_penalty = lru_cache(1)(self._penalty_at)
 
     def run(self, parameters: Floats, rate: float, max_steps: int) -> tuple[Floats, int, bool]:
-        """Return the parameters, the steps taken, and whether a step's own gradient ended it."""
+        """Run one epoch. Return the parameters, the steps taken, and whether a step met `tol`."""
         objective, solver = self._objective, self._solver
-        rows, located = next(self._upcoming)
-        self._upcoming = (
-            in_parallel(self._order, [None]) if self._in_place else map(self._order, [None])
-        )
+        rows, arguments = next(self._upcoming)
+        self._upcoming = (in_parallel if self._in_place else map)(self._order, [None])
         if (limit := max_steps * self.batch_size) < len(rows):
-            rows, located = rows[:limit], None
+            rows, arguments = rows[:limit], None
         intercepts, coef = objective.split(parameters := parameters.copy())
         penalty, is_uniform = self._step_penalty(rate)
         if not (penalty[:, 0] > 0).all():  # The penalty alone would overshoot zero.
             return parameters * np.nan, 0, False
-        least_norm = float(solver.tol if solver.stop == "step" else 0)
-        mode = _FAMILIES[type(objective.family)], int(self.batch_size), is_uniform, least_norm
+        min_norm = float(solver.tol if solver.stop == "step" else 0)
+        mode = _FAMILIES[type(objective.family)], int(self.batch_size), is_uniform, min_norm
         rates = float(rate), float(rate * objective.has_intercepts)
-        settings: Any = (
-            intercepts,
-            coef,
-            penalty,
-            *rates,
-            None if mode == row_kernel.USUAL_MODE else mode,
-        )
+        special_mode = None if mode == row_kernel.USUAL_MODE else mode
+        settings: Any = intercepts, coef, penalty, *rates, special_mode
         steps = 0
         for first in range(0, len(rows), self._chunk):
-            chunk = located or self._located(rows[first : first + self._chunk])
+            chunk = arguments or self._row_arguments(rows[first : first + self._chunk])
             taken, stopped = row_kernel.descend_rows(*chunk, *settings)
             steps += taken
             if stopped:
@@ -73,29 +66,27 @@ class Epochs:
         return parameters, steps, stopped
 
     def _order(self, _: None) -> tuple[Integers, Any]:
-        """The rows of a pass. Another thread can get them ready during the pass before."""
+        """Order the rows of an epoch. Another thread can do this during the epoch before."""
         rows = self._random.permutation(self._rows) if self._solver.shuffle else self._rows
-        return rows, self._located(rows) if self._in_place else None
+        return rows, self._row_arguments(rows) if self._in_place else None
 
     def _penalty_at(self, rate: float) -> tuple[Floats, bool]:
         objective, l2 = self._objective, self._objective.penalty.l2
-        share = rate / objective.class_totals.sum()
+        step_size = rate / objective.class_totals.sum()
         nonsmooth = objective.penalty.nonsmooth
         penalty = np.empty((len(l2), 4))
-        penalty[:, 0] = 1 - share * l2
+        penalty[:, 0] = 1 - step_size * l2
         penalty[:, 1:] = 0, -np.inf, np.inf
         if nonsmooth is not None:
-            penalty[:, 1:] = np.transpose(nonsmooth) * [share, 1, 1]
-        held = (
-            np.zeros(0, bool) if objective.free is None else ~objective.split(objective.free)[1][0]
-        )
-        penalty[np.flatnonzero(held), 2:] = 0
-        return penalty, nonsmooth is None and not held.any() and len(l2) > 0 and bool(
-            np.ptp(l2) == 0
-        )
+            penalty[:, 1:] = np.transpose(nonsmooth) * [step_size, 1, 1]
+        free = objective.free
+        fixed = np.zeros(0, bool) if free is None else ~objective.split(free)[1][0]
+        penalty[np.flatnonzero(fixed), 2:] = 0
+        is_plain_ridge = nonsmooth is None and not fixed.any()
+        return penalty, is_plain_ridge and len(l2) > 0 and bool(np.ptp(l2) == 0)
 
-    def _located(self, rows: Integers) -> tuple[Any, ...]:
-        """The kernel's first arguments: where these rows' entries lie, and what goes with them."""
+    def _row_arguments(self, rows: Integers) -> tuple[Any, ...]:
+        """Return the kernel's first arguments: these rows' entries, y, weights and offsets."""
         whole, n = self._whole, len(rows)
         # Weights of mean 1 leave a step as long as it would be without them.
         mean_weight = self._objective.class_totals.sum() / len(self._rows)
@@ -104,13 +95,8 @@ class Epochs:
         by_row = (whole.y[rows].astype(np.intp), weights, offsets)
         matrix = whole.matrix
         if isinstance(matrix, SparseMatrix):
-            return (
-                matrix.entries,
-                matrix.indices,
-                matrix.starts[rows],
-                matrix.starts[1:][rows],
-                *by_row,
-            )
+            starts, stops = matrix.starts[rows], matrix.starts[1:][rows]
+            return matrix.entries, matrix.indices, starts, stops, *by_row
         if not self._in_place:
             matrix, rows = matrix.take(rows), np.arange(n)
         starts = (rows * matrix.shape[1]).view(np.uint64)

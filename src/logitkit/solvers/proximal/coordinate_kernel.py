@@ -1,21 +1,21 @@
-"""Coordinate descent on a quadratic with kinks, given as a matrix or by sparse columns."""
+"""Compiled coordinate descent on a penalised quadratic, given as a matrix or by sparse columns."""
 
 from logitkit._utils.arrays import Floats, Integers
 from logitkit._utils.compiling import kernel
 
 
 @kernel
-def _improved(
+def _coordinate_minimum(
     old: float, slope: float, curvature: float, nonsmooth: Floats, i: int
 ) -> tuple[float, float]:
-    """The best value of one coordinate, and the gain."""
+    """Minimise over one coordinate by soft thresholding. Return its value and the decrease."""
     l1, lower, upper = nonsmooth[0, i], nonsmooth[1, i], nonsmooth[2, i]
-    pull = curvature * old - slope
+    target = curvature * old - slope
     new = 0.0
-    if pull > l1:
-        new = (pull - l1) / curvature
-    elif pull < -l1:
-        new = (pull + l1) / curvature
+    if target > l1:
+        new = (target - l1) / curvature
+    elif target < -l1:
+        new = (target + l1) / curvature
     new = lower if new < lower else upper if new > upper else new
     change = new - old
     return new, -change * (slope + curvature * change / 2) - l1 * (abs(new) - abs(old))
@@ -29,53 +29,53 @@ def descend(
     nonsmooth: Floats,
     curvatures: Floats,
     diagonal: Floats,
-    pattern: Floats,
+    eta_hessian: Floats,
     gram: Floats,
-    cells: Integers,
+    kron_indices: Integers,
     by_gram: Floats,
     rows: Floats,
     signs: Floats,
     by_rows: Floats,
     max_sweeps: int,
     may_give_up: bool,
-    share: float,
-    gain: float,
+    tolerance: float,
+    decrease: float,
 ) -> bool:
-    """Improve `values` in place, and return whether the gain has settled to within `share`.
+    """Improve `values` in place. Return whether the decrease has converged to within `tolerance`.
 
-    The matrix is diag(`diagonal`) + kron(`pattern`, `gram`) + `rows` diag(`signs`) `rows`', with
-    `curvatures` on its diagonal. `cells` holds each value's place in pattern and in gram, or -1.
-    `by_gram` and `by_rows` hold the step so far times `gram` and times `rows` and `signs`.
-    With `may_give_up`, it stops as soon as it seems too slow to settle in `max_sweeps`.
+    The matrix is diag(`diagonal`) + kron(`eta_hessian`, `gram`) + `rows` diag(`signs`) `rows`',
+    with `curvatures` on its diagonal. `kron_indices` holds each value's index in the two Kronecker
+    factors, or -1. `by_gram` and `by_rows` hold the step so far times `gram`, and times `rows` and
+    `signs`. With `may_give_up`, descent stops once it seems too slow to converge in `max_sweeps`.
     """
     latest = 0.0
     for sweep in range(1, max_sweeps + 1):
         previous, latest = latest, 0.0
         for i in range(len(values)):
-            old, equation, column = values[i], cells[0, i], cells[1, i]
+            old, equation, column = values[i], kron_indices[0, i], kron_indices[1, i]
             slope = gradient[i] + diagonal[i] * (old - start[i])
             if equation >= 0:
-                for other in range(len(pattern)):
-                    slope += pattern[equation, other] * by_gram[other, column]
+                for other in range(len(eta_hessian)):
+                    slope += eta_hessian[equation, other] * by_gram[other, column]
             for r in range(len(signs)):
                 slope += rows[i, r] * by_rows[r]
 
-            values[i], more = _improved(old, slope, curvatures[i], nonsmooth, i)
+            values[i], extra = _coordinate_minimum(old, slope, curvatures[i], nonsmooth, i)
             change = values[i] - old
             if change == 0:
                 continue
 
-            latest += more
+            latest += extra
             if equation >= 0:
                 for j in range(len(gram)):
                     by_gram[equation, j] += change * gram[column, j]
             for r in range(len(signs)):
                 by_rows[r] += change * signs[r] * rows[i, r]
-        gain += latest
-        if sweep * latest <= share * gain:
+        decrease += latest
+        if sweep * latest <= tolerance * decrease:
             return True
-        foreseen = latest * min(latest / previous, 1.0) ** float(max_sweeps - sweep)
-        if may_give_up and sweep >= 4 and max_sweeps * foreseen > share * gain:
+        predicted = latest * min(latest / previous, 1.0) ** float(max_sweeps - sweep)
+        if may_give_up and sweep >= 4 and max_sweeps * predicted > tolerance * decrease:
             break
     return False
 
@@ -91,31 +91,31 @@ def sweep_columns(
     weights: Floats,
     means: Floats,
     squares: Floats,
-    stiffness: Floats,
-    tilts: Floats,
+    ridge: Floats,
+    linear: Floats,
     nonsmooth: Floats,
     n_sweeps: int,
 ) -> tuple[float, float]:
-    """Improve `values` in place, as if each column had its mean taken from it.
+    """Improve `values` in place, centring each sparse column implicitly.
 
-    `residuals` and `weights` are each row's slope and curvature, and `squares` each centred
-    column's curvature. A value's own penalty has the slope `tilts + stiffness * value`.
-    Return how far the centring has lowered every score, and the gain.
+    `residuals` and `weights` are each row's first and second derivatives, and `squares` is each
+    centred column's curvature. A value's smooth penalty has derivative `linear + ridge * value`.
+    Return how far the centring has lowered every linear predictor, and the objective's decrease.
     """
     total, weight = 0.0, 0.0
     for i in range(len(residuals)):
         total += residuals[i]
         weight += weights[i]
-    shift, gain = 0.0, 0.0
+    shift, decrease = 0.0, 0.0
     for _ in range(n_sweeps):
         for j in movable:
-            old, curvature = values[j], squares[j] + stiffness[j]
+            old, curvature = values[j], squares[j] + ridge[j]
             if not curvature > 0:
                 continue
-            slope = tilts[j] + stiffness[j] * old - means[j] * (total + weight * shift)
+            slope = linear[j] + ridge[j] * old - means[j] * (total + weight * shift)
             for e in range(starts[j], starts[j + 1]):
                 slope += entries[e] * residuals[rows[e]]
-            values[j], more = _improved(old, slope, curvature, nonsmooth, j)
+            values[j], extra = _coordinate_minimum(old, slope, curvature, nonsmooth, j)
             change = values[j] - old
             if change == 0:
                 continue
@@ -123,5 +123,5 @@ def sweep_columns(
             for e in range(starts[j], starts[j + 1]):
                 residuals[rows[e]] += change * entries[e] * weights[rows[e]]
             shift += change * means[j]
-            gain += more
-    return shift, gain
+            decrease += extra
+    return shift, decrease
