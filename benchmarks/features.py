@@ -25,7 +25,7 @@ from benchmarks.timing import compile_bytecode
 from benchmarks.workloads import correlated
 
 SIZES = 300, 50_000, 500_000
-_COLUMNS = [f"x{index}" for index in range(12)]
+_COLUMNS = [f"x{place}" for place in range(12)]
 _TERMS = " + ".join(_COLUMNS)
 _ENOUGH_SECONDS = 0.3
 

@@ -46,8 +46,8 @@ def draw(results, path):
         color=["#2b6cb0" if ratio >= 1 else "#c05621" for ratio in ratios],
     )
     for bar, each in zip(bars, results, strict=True):
-        index = max(each.ratio, 1) * 1.04, bar.get_center()[1]
-        ax.annotate(f"{each.ratio:.1f}  {each.peer}", index, va="center", fontsize=7.5)
+        place = max(each.ratio, 1) * 1.04, bar.get_center()[1]
+        ax.annotate(f"{each.ratio:.1f}  {each.peer}", place, va="center", fontsize=7.5)
     ticks = [0.5, 1, 2, 5, 10, 20, 50]
     ax.set(xscale="log", xlim=(0.5, max(ratios) * 6), ylim=(-0.7, len(results) - 0.3))
     ax.set_xticks(ticks, map("{:g}".format, ticks))

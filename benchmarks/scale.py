@@ -53,13 +53,13 @@ def stream(path, limit):
     _, status, usage = os.wait4(process.pid, 0)
     seconds = perf_counter() - start
     assert status == 0, lines[-1]
-    fitting = next(index for index, (line, _) in enumerate(lines) if line == "Fitting")
+    fitting = next(place for place, (line, _) in enumerate(lines) if line == "Fitting")
     passes = {found for line, _ in lines[fitting:] for found in re.findall(r"pass (\d+)", line)}
     peak = usage.ru_maxrss * 1024 / 1e6
     return f"{seconds:.1f} s | {lines[fitting][1]:.1f} s | {len(passes)} | {peak:.0f} MB"
 
 
-def traffic(n_partitions, part_rows=250_000):
+def traffic(n_parts, part_rows=250_000):
     """The bytes that cross the loopback in each pass of a fit: tasks, sums and Dask's own."""
     import dask.dataframe as dd
     import psutil
@@ -75,11 +75,11 @@ def traffic(n_partitions, part_rows=250_000):
     dask_client()
     marks, start = [], perf_counter()
     frame = dd.from_map(
-        lambda seed: draw(np.random.default_rng(seed), part_rows).to_pandas(), range(n_partitions)
+        lambda seed: draw(np.random.default_rng(seed), part_rows).to_pandas(), range(n_parts)
     )
     with announcing_to(note):
         logitkit.fit(frame, target="y")
-    print(f"\nA Dask frame of {n_partitions} partitions. Preparation: {marks[0][0] - start:.1f} s")
+    print(f"\nA Dask frame of {n_parts} partitions. Preparation: {marks[0][0] - start:.1f} s")
     for seconds, sent in np.diff(marks, axis=0):
         print(f"  A pass: {seconds:.2f} s, {sent / 1e3:,.0f} KB")
 

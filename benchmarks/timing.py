@@ -65,11 +65,11 @@ def measure(problem, optimum, name, seconds_allowed):
         return run, seconds, float(np.max(np.abs(gaps)) * np.sign(np.mean(gaps)))
 
     # Every second tolerance is tried, then the one before the first that serves.
-    for index in range(0, len(tolerances), 2):
-        run, seconds, gap = attempt(tolerance := tolerances[index])
+    for place in range(0, len(tolerances), 2):
+        run, seconds, gap = attempt(tolerance := tolerances[place])
         if abs(gap) <= GAP:
-            if index and abs((looser := attempt(tolerances[index - 1]))[2]) <= GAP:
-                (run, seconds, gap), tolerance = looser, tolerances[index - 1]
+            if place and abs((looser := attempt(tolerances[place - 1]))[2]) <= GAP:
+                (run, seconds, gap), tolerance = looser, tolerances[place - 1]
             return {"seconds": best_time(run, seconds), "tolerance": tolerance, "gap": gap}
     return {"failure": f"stops at a gap of {gap:.0e}"}
 

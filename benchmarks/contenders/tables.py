@@ -9,46 +9,46 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 
-def logitkit(subproblem, tol):
+def logitkit(problem, tol):
     import logitkit
 
     def run():
-        model = logitkit.fit(subproblem.frame, target="y")
+        model = logitkit.fit(problem.frame, target="y")
         model.coefficients()
-        return lambda: subproblem.loss(model.predict_proba(subproblem.frame)[:, 1])
+        return lambda: problem.loss(model.predict_proba(problem.frame)[:, 1])
 
     return run
 
 
-def glum(subproblem, tol):
+def glum(problem, tol):
     from glum import GeneralizedLinearRegressor
 
-    X, y = subproblem.frame.drop(columns="y"), subproblem.frame["y"]
+    X, y = problem.frame.drop(columns="y"), problem.frame["y"]
 
     def run():
         model = GeneralizedLinearRegressor(
             family="binomial", alpha=0, drop_first=True, gradient_tol=tol
         )
         model.fit(X, y).std_errors(X, y, robust=False, dispersion=1)
-        return lambda: subproblem.loss(model.predict(X))
+        return lambda: problem.loss(model.predict(X))
 
     return run
 
 
-def statsmodels(subproblem, tol):
+def statsmodels(problem, tol):
     import pandas as pd
     from statsmodels.api import Logit, add_constant
 
     def run():
-        X = add_constant(pd.get_dummies(subproblem.frame.drop(columns="y"), drop_first=True) * 1.0)
-        result = Logit(subproblem.frame["y"], X, check_rank=False).fit(tol=tol, disp=False)
+        X = add_constant(pd.get_dummies(problem.frame.drop(columns="y"), drop_first=True) * 1.0)
+        result = Logit(problem.frame["y"], X, check_rank=False).fit(tol=tol, disp=False)
         result.bse  # noqa: B018
         return lambda: -result.llf
 
     return run
 
 
-def in_memory(subproblem):
+def in_memory(problem):
     return {"logitkit": logitkit, "glum": glum, "statsmodels": statsmodels}
 
 
@@ -71,10 +71,10 @@ def _folder():
     return Path(folder.name)
 
 
-def saved(subproblem):
-    path = _folder() / f"{len(subproblem.frame)}.csv"
+def saved(problem):
+    path = _folder() / f"{len(problem.frame)}.csv"
     if not path.exists():
-        subproblem.frame.to_csv(path, index=False)
+        problem.frame.to_csv(path, index=False)
     return str(path)
 
 
@@ -86,44 +86,44 @@ def _process(*arguments):
     return run
 
 
-def logitkit_command(subproblem, tol):
-    flags = "--target", "y", "--categorical", ",".join(subproblem.categories)
-    return _process("-m", "logitkit", "fit", saved(subproblem), *flags)
+def logitkit_command(problem, tol):
+    flags = "--target", "y", "--categorical", ",".join(problem.categories)
+    return _process("-m", "logitkit", "fit", saved(problem), *flags)
 
 
-def glum_script(subproblem, tol):
-    script = _GLUM_SCRIPT.format(path=saved(subproblem), categories=subproblem.categories, tol=tol)
+def glum_script(problem, tol):
+    script = _GLUM_SCRIPT.format(path=saved(problem), categories=problem.categories, tol=tol)
     return _process("-c", script)
 
 
-def as_commands(subproblem):
+def as_commands(problem):
     return {"logitkit": logitkit_command, "pandas + glum": glum_script}
 
 
-def _pipeline(subproblem):
+def _pipeline(problem):
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder
 
-    X = subproblem.frame.drop(columns="y")
+    X = problem.frame.drop(columns="y")
     columns = make_column_transformer(
         (SimpleImputer(strategy="median"), list(X.select_dtypes("number"))),
-        (OneHotEncoder(drop="first"), subproblem.categories),
+        (OneHotEncoder(drop="first"), problem.categories),
     )
     model = LogisticRegression(C=float("inf"), solver="newton-cholesky", tol=1e-10)
-    return make_pipeline(columns, model).fit(X, subproblem.frame["y"])
+    return make_pipeline(columns, model).fit(X, problem.frame["y"])
 
 
-def _model(subproblem):
+def _model(problem):
     import logitkit
 
-    return logitkit.fit(subproblem.frame, target="y")
+    return logitkit.fit(problem.frame, target="y")
 
 
-def _scoring(fit, subproblem, tol):
-    model, rows = fit(subproblem), subproblem.rows
+def _scoring(fit, problem, tol):
+    model, rows = fit(problem), problem.rows
 
     def run():
         return model.predict_proba(rows)[:, 1].sum
@@ -131,30 +131,30 @@ def _scoring(fit, subproblem, tol):
     return run
 
 
-def scoring(subproblem):
+def scoring(problem):
     return {
         "logitkit": partial(_scoring, _model),
         "scikit-learn pipeline": partial(_scoring, _pipeline),
     }
 
 
-def logitkit_reading(subproblem, tol):
+def logitkit_reading(problem, tol):
     from logitkit.io.formats import open_table
     from logitkit.options import ReadOptions
 
     def run():
-        table = open_table(saved(subproblem), ReadOptions())
+        table = open_table(saved(problem), ReadOptions())
         n_rows, _ = table.read(table.names)
         return lambda: n_rows
 
     return run
 
 
-def polars_reading(subproblem, tol):
+def polars_reading(problem, tol):
     import polars
 
-    return lambda: polars.read_csv(saved(subproblem)).__len__
+    return lambda: polars.read_csv(saved(problem)).__len__
 
 
-def reading(subproblem):
+def reading(problem):
     return {"logitkit": logitkit_reading, "polars.read_csv": polars_reading}

@@ -326,7 +326,7 @@ def test_the_command(tmp_path):
 )
 def test_every_training_label_is_matched(score, labels, options):
     values = np.random.default_rng(0).choice(len(labels), 900)
-    rows = training().with_columns(c=pl.Series(labels).training_data(values))
+    rows = training().with_columns(c=pl.Series(labels).gather(values))
     rows = pl.concat([rows, rows[:1].with_columns(c=pl.lit(None, rows["c"].dtype))])
     assert_agrees(score, logitkit.fit(rows, "grade ~ C(c) + C(c):flag", C=1, **options), rows)
 

@@ -96,7 +96,7 @@ def assert_same_model(found, expected):
     for name in "estimate", "std_error", "ci_low":
         assert_allclose(table[name].to_numpy(), other[name].to_numpy(), rtol=1e-7, atol=1e-10)
     assert_same_figures(found.statistics(), expected.statistics(), 1e-9)
-    assert found.record.recipe.numbers == expected.record.recipe.numbers
+    assert found.record.spec.numbers == expected.record.spec.numbers
     assert found.record.notes == expected.record.notes
     assert found.record.left_out == expected.record.left_out
 

@@ -75,7 +75,7 @@ def test_categories_that_differ_between_partitions(client, frame):
 
 @pytest.mark.parametrize("file", ["all.csv", "all.parquet"])
 def test_files(cluster, folder, file, monkeypatch):
-    monkeypatch.setattr("logitkit.backends.distributed._PART_BYTES", (2e5, 2e5))
+    monkeypatch.setattr("logitkit.backends.distributed._PARTITION_BYTES", (2e5, 2e5))
     data, address = folder / file, cluster.scheduler_address
     model = logitkit.fit(data, FORMULA, scheduler=address)
     assert_same_model(model, logitkit.fit(data, FORMULA))

@@ -187,7 +187,7 @@ def test_selection_keeps_the_same_rows_and_forgets_dropped_columns(loans):
         ({"cov": "cluster"}, "go together"),
         ({"cluster": "shop", "ci": "profile"}, "Profile intervals trust"),
         ({"weights": "income", "select": "both"}, "mislead with clusters or with sampling weights"),
-        ({"multiclass": "ordinal", "method": "firth"}, "cannot serve an ordinal"),
+        ({"multiclass": "ordinal", "method": "firth"}, "cannot serve the ordinal"),
         ({"multiclass": "ordinal", "cov": "HC3"}, "HC3 needs leverages"),
         ({"trials": "late"}, "must count events"),
     ],
