@@ -14,15 +14,17 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sp
 exclude_patterns = ["_build"]
 templates_path = ["_templates"]
 default_role = "literal"
-smartquotes = False
+smartquotes_action = "D"  # Dashes only: quotation marks in docstrings are Python's.
+toc_object_entries_show_parents = "hide"
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 
 autodoc_typehints = "none"
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
+strip_signature_backslash = True  # Keeps the last underscore of names like coef_.
 
 html_theme = "furo"
 html_title = f"logitkit {release}"
