@@ -123,7 +123,7 @@ def _estimate(training: TrainingData, options: FitOptions, refit: Refit | None) 
             )
         problem = Problem(spec.with_terms(kept), rows, options, reference, intercepts)
     begin("Fitting")
-    method = choose_method(problem, plan, refit, cases.why_filled)
+    method = choose_method(problem, plan, refit, cases.why_imputed)
     fits = method.fit(problem)
     fitted = build_record(training, cases, problem, method, fits, selection)
     if refit is None:

@@ -94,4 +94,4 @@ def test_choosing_columns(subset):
 def test_row_forms(subset):
     matrix, array = subset
     square = RNG.normal(size=(array.shape[1],) * 2)
-    assert_allclose(matrix.row_forms(square), np.diag(array @ square @ array.T), atol=1e-13)
+    assert_allclose(matrix.quadratic_forms(square), np.diag(array @ square @ array.T), atol=1e-13)

@@ -187,7 +187,9 @@ def test_a_quadratic_block_is_a_ridge_on_transformed_columns(family, n_rows):
 
     def coefficients(X, penalty):
         objective = Objective(MemorySource(Block(DenseMatrix(X), y)), family, penalty)
-        return objective.split(objective.balanced(solve(objective, tolerance=1e-14).parameters))[1]
+        return objective.split(objective.sum_to_zero(solve(objective, tolerance=1e-14).parameters))[
+            1
+        ]
 
     found = coefficients(X, Penalty(np.zeros(6), blocks=(QuadraticBlock(columns, root.T @ root),)))
     by_ridge = coefficients(X @ change, Penalty(1.0 * np.isin(np.arange(6), columns)))

@@ -153,9 +153,7 @@ def test_columns_are_judged_by_all_their_rows(frame, tmp_path):
 def test_types_that_differ_between_files(frame, tmp_path):
     ranked = pl.Enum(["low", "mid", "high"])
     whole = pl.from_pandas(frame).with_columns(
-        rank=pl.Series(["low", "mid", "high"], dtype=ranked).gather(
-            frame["grade"].to_numpy()
-        )
+        rank=pl.Series(["low", "mid", "high"], dtype=ranked).gather(frame["grade"].to_numpy())
     )
     whole[:3000].write_parquet(tmp_path / "a.parquet")
     whole[3000:].cast({"age": pl.Float64, "year": pl.Int16}).write_parquet(tmp_path / "b.parquet")

@@ -123,9 +123,12 @@ class DiskBackend:
 
     nanoseconds_per_byte = 1.0
 
-    def __init__(self, room: float) -> None:
-        self.room, self.partition_bytes = room, room / _COPIES / (_MAX_OPEN + 1)
-        self.sample_bytes = min(room / _COPIES, _AMPLE_SAMPLE)
+    def __init__(self, memory_budget: float) -> None:
+        self.memory_budget, self.partition_bytes = (
+            memory_budget,
+            memory_budget / _COPIES / (_MAX_OPEN + 1),
+        )
+        self.sample_bytes = min(memory_budget / _COPIES, _AMPLE_SAMPLE)
         self._files = weakref.WeakSet[_File]()
 
     def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:

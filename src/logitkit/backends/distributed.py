@@ -73,7 +73,7 @@ def _merged(branches: list[Sums]) -> Sums:
 
 
 class DaskBackend:
-    room, sample_bytes, nanoseconds_per_byte = 1e9, 16e6, 0.05
+    memory_budget, sample_bytes, nanoseconds_per_byte = 1e9, 16e6, 0.05
 
     def __init__(self, client: Any) -> None:
         self.client = client

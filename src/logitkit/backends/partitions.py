@@ -24,7 +24,7 @@ _SMALL = 2**14
 class Backend(Protocol):
     """Stores partitions and runs a task on each. A handle is its reference to a partition."""
 
-    room: float  # The bytes that this process may hold at once.
+    memory_budget: float  # The bytes that this process may hold at once.
     partition_bytes: float  # The target size of a partition.
     sample_bytes: float  # The most that a sample of the rows may take.
     nanoseconds_per_byte: float  # The approximate cost of fetching a partition.
@@ -37,7 +37,7 @@ class Backend(Protocol):
 
 
 class _MemoryBackend:
-    room, partition_bytes, sample_bytes, nanoseconds_per_byte = inf, inf, inf, 0.0
+    memory_budget, partition_bytes, sample_bytes, nanoseconds_per_byte = inf, inf, inf, 0.0
 
     def each(self, handles: Iterable[Any], task: Task[Result]) -> Iterator[Result]:
         return (task(*pair) for pair in enumerate(handles))
@@ -102,10 +102,10 @@ class Partitions(LocalOnly, Generic[Item]):
             lambda i, partition: split(transform(i // n_splits, partition), i % n_splits),
         )
 
-    def kept(self) -> "Partitions[Item]":
+    def persisted(self) -> "Partitions[Item]":
         return Partitions(self.backend, self.backend.keep(self._handles, self._transform))
 
-    def kept_unless_empty(
+    def persisted_nonempty(
         self, size: Callable[[Item], int]
     ) -> tuple["Partitions[Item]", Sequence[int]]:
         """Store the partitions that are not empty, and also return their sizes."""

@@ -51,7 +51,7 @@ def locate(
     searches = [_Search(at, whole := _Range(i, -inf, inf, n_rows), whole) for i, at in wanted]
     rounds = 0
     while ranges := list(dict.fromkeys(s.trial for s in searches if s.found is None)):
-        budget = min(_MAX_VALUES, partitions.backend.room / 128)
+        budget = min(_MAX_VALUES, partitions.backend.memory_budget / 128)
         n_sampled = np.clip(budget / len(ranges), *_VALUES_PER_RANGE)
         rates = [min(n_sampled / max(span.size, 1), 1.0) for span in ranges]
         summaries = _summarise_ranges(partitions, ranges, rates, rounds := rounds + 1)

@@ -32,7 +32,7 @@ def likely_leaks(record: Record, rows: Dataset) -> Iterator[Check]:
     if rows.n_classes > _MAX_CLASSES or is_too_rare:
         return
     y, weights, *values = _sample_of_each_class(rows)
-    for column, sample in zip(rows.outline.columns.all(), values, strict=True):
+    for column, sample in zip(rows.template.columns.all(), values, strict=True):
         if column.name not in record.spec.value_columns:
             continue
         bins = sample + 1 if isinstance(column, CategoricalColumn) else _binned(sample)

@@ -44,7 +44,9 @@ def no_complete_row(
     spec, messages = record.spec, []
     for known in spec.categoricals if rows is not training.rows else ():
         name, kept = known.column, {*known.levels, *known.pooled}
-        lost = [each for each in rows.outline.columns.categoricals[name].levels if each not in kept]
+        lost = [
+            each for each in rows.template.columns.categoricals[name].levels if each not in kept
+        ]
         if lost and name in spec.value_columns:
             text = (
                 f"No complete row has {listing(lost, 4)} in {name}, so the estimates say "

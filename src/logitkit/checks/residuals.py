@@ -10,7 +10,7 @@ from logitkit.checks.sizes import effective_counts
 from logitkit.core import Block, Objective, Sums, WeightType
 from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.spec.terms import Numeric
-from logitkit.inference.leverage import SURE_LEVERAGE, rows_of
+from logitkit.inference.leverage import MAX_LEVERAGE, rows_of
 from logitkit.inference.results import FitResult
 from logitkit.model.record import Check, Record
 from logitkit.model.scoring import Scorer
@@ -25,7 +25,7 @@ def overdispersion(record: Record, rows: Dataset) -> Iterator[Check]:
     """Compare Pearson's chi-square with its mean and variance for these numbers of trials."""
     df = rows.n_observations - record.statistics.n_parameters
     is_trusted = record.statistics.cov in ("model", None) and rows.weight_type.are_frequencies
-    if rows.outline.trials is None or df < 1 or not is_trusted:
+    if rows.template.trials is None or df < 1 or not is_trusted:
         return
     scorer = Scorer(record)
 
@@ -56,7 +56,7 @@ def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iter
     """Check the DFBETAS of numeric terms. `sparse_levels` finds a level that one row determines."""
     subproblem, point, fit = estimates.subproblem, estimates.solution.last, record.statistics
     is_composite = subproblem.family.n_classes < rows.n_classes
-    if fit.cov is None or fit.separation or is_composite or rows.outline.trials:
+    if fit.cov is None or fit.separation or is_composite or rows.template.trials:
         return
     if point is None or point.hessian is None or not (terms := _numeric_terms(record, rows)):
         return
@@ -106,10 +106,10 @@ def _left_out_residuals(
     """Return leave-one-out residuals by intercept and by eta. Ordinal rows have no leverage."""
     frequencies = 1.0 if (counts := weight_type.counts(block.weights)) is None else counts
     if not objective.family.supports("leverage"):
-        likelihood = objective.at_rows(block, parameters)[1]
+        likelihood = objective.block_likelihood(block, parameters)[1]
         return likelihood.intercept_residuals() / frequencies, likelihood.residuals / frequencies
     rows = rows_of(objective, parameters, inverse, block)
-    has_leverage_one = np.einsum("naa->n", rows.hats()) / frequencies > SURE_LEVERAGE
+    has_leverage_one = np.einsum("naa->n", rows.hats()) / frequencies > MAX_LEVERAGE
     residuals = (
         rows.left_out_residuals(np.where(has_leverage_one, np.inf, frequencies)) / frequencies
     )

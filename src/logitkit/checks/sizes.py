@@ -114,7 +114,7 @@ def level_names(spec: DesignSpec, rows: Dataset) -> dict[str, tuple[list[str], f
     for factor in (each.factors[0] for each in spec.products if len(each.factors) == 1):
         if isinstance(factor, Categorical):
             pooled = set(spec.categorical_inputs[factor.column].pooled)
-            levels = rows.outline.columns.categoricals[factor.column].levels
+            levels = rows.template.columns.categoricals[factor.column].levels
             found[factor.column] = ["" if level in pooled else level for level in levels], None
     for known in (spec.numeric_inputs[name] for name in spec.plain_columns):
         if known.has_two_values and known.limits:

@@ -141,7 +141,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score a model on a table that has the outcomes."""
-    from logitkit.metrics.evaluation import judge, score_sections, scores_and_notices
+    from logitkit.metrics.evaluation import evaluate_rows, score_sections, scores_and_notices
     from logitkit.model.layout import as_text
 
     check_suffix(report, ".html", ".htm")
@@ -151,7 +151,7 @@ def evaluate(
         if report is None:
             scores, notices = scores_and_notices(model, data, **options)
         else:
-            judged = judge(model, data, **options)
+            judged = evaluate_rows(model, data, **options)
             scores, notices = judged.scores, judged.notices
             logitkit.report(model, judged, report)
     if as_json:

@@ -120,7 +120,7 @@ class Cholesky:
         return factor
 
     @property
-    def is_doubtful(self) -> bool:
+    def is_ill_conditioned(self) -> bool:
         """Whether the matrix is so ill-conditioned that `checked` might give another answer."""
         lost = self.dropped & (self._scales > 0)
         return bool(lost.any() or self._norms.max(initial=0.0) * _SMALL_PIVOT > 1)

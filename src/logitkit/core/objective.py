@@ -100,7 +100,7 @@ class Objective:
         return self.ridge + (0 if self.nonsmooth is None else self.nonsmooth.l1) == 0
 
     @cached_property
-    def for_matrices(self) -> Source:
+    def hessian_source(self) -> Source:
         """The source in few blocks, as each costs a p x p matrix, but two at least for threads."""
         worth_merging = int(20 * self.n_columns**2 / (self.source.row_costs.gram + 1))
         rows = min(max(2 * self.n_columns, worth_merging), max(self.n_rows // 2 + 1, 256))
@@ -136,7 +136,7 @@ class Objective:
         coef[0] &= ~coef.all(axis=0) | is_penalised
         return identified
 
-    def balanced(self, parameters: Floats) -> Floats:
+    def sum_to_zero(self, parameters: Floats) -> Floats:
         """Return the equivalent multinomial parameters that sum to zero over the classes."""
         if self.family.n_etas == 1:
             return parameters
@@ -174,7 +174,7 @@ class Objective:
                 )
         return self.feasible(parameters)
 
-    def at_rows(self, block: Block, parameters: Floats) -> tuple[Matrix, Likelihood]:
+    def block_likelihood(self, block: Block, parameters: Floats) -> tuple[Matrix, Likelihood]:
         intercepts, coef = self.split(parameters)
         matrix = block.matrix.loaded()
         eta = matrix.matmul(coef)
@@ -209,12 +209,12 @@ class Objective:
         """Find the value, the gradient and, on request, the Hessian in one pass over the rows."""
         if self._compact is not None:
             return _compact_loss(self._compact, parameters, hessian)
-        source = self.for_matrices if hessian else self.source
+        source = self.hessian_source if hessian else self.source
         sums = source.reduce(lambda block: self.block_loss(block, parameters, hessian, float32))
         return Point(parameters, *sums)
 
     def block_loss(self, block: Block, at: Floats, hessian: bool, float32: bool = False) -> Sums:
-        matrix, rows = self.at_rows(block, at)
+        matrix, rows = self.block_likelihood(block, at)
         gradient = self.join(rows.intercept_gradient, matrix.rmatmul(rows.residuals))
         if hessian:
             return rows.loss, gradient, self._block_hessian(matrix, rows, float32)
@@ -259,9 +259,9 @@ class Objective:
 
     def _block_hessian(self, matrix: Matrix, rows: Likelihood, float32: bool) -> Floats:
         by_eta = ((rows.mixed_curvature(a), rows.curvature(a)) for a in range(self.family.n_etas))
-        return self.chained(matrix, rows.intercept_hessian(), by_eta, float32)
+        return self.assemble_hessian(matrix, rows.intercept_hessian(), by_eta, float32)
 
-    def chained(
+    def assemble_hessian(
         self,
         matrix: Matrix,
         corner: Floats,
@@ -290,7 +290,7 @@ class Objective:
         """Factorise the Hessian at `parameters`, however nearly collinear the columns are."""
         if self._factorised is None or self._factorised[0] is not hessian:
             factor = Cholesky(hessian, self.identified())
-            if factor.is_doubtful:
+            if factor.is_ill_conditioned:
                 times = self.hessian_operator(parameters)
                 factor = Cholesky.checked(hessian, self.identified(), times, _NULL_CURVATURE)
             self._factorised = hessian, factor
@@ -298,7 +298,9 @@ class Objective:
 
     def hessian_operator(self, parameters: Floats) -> Callable[[Floats], Floats]:
         """Return the Hessian-vector product v -> Hv, which never forms the Hessian."""
-        cached = self.source.map(lambda block: (block.matrix, self.at_rows(block, parameters)[1]))
+        cached = self.source.map(
+            lambda block: (block.matrix, self.block_likelihood(block, parameters)[1])
+        )
 
         def product(direction: Floats) -> Floats:
             intercepts, coef = self.split(direction)

@@ -35,7 +35,7 @@ class NonSmooth(NamedTuple):
 
     def violation(self, values: Floats, gradient: Floats) -> Floats:
         """Return how far each value violates its Karush-Kuhn-Tucker condition."""
-        projected = self.pull(values, gradient + self.l1 * np.sign(values))
+        projected = self.descent_slope(values, gradient + self.l1 * np.sign(values))
         return np.maximum(projected - self.l1 * (values == 0), 0)
 
     def rescaled(self, scale: Floats) -> "NonSmooth":
@@ -47,7 +47,7 @@ class NonSmooth(NamedTuple):
         values = np.where(values - margin <= self.lower, self.lower, values)
         return np.where(values + margin >= self.upper, self.upper, values)
 
-    def pull(self, values: Floats, gradient: Floats) -> Floats:
+    def descent_slope(self, values: Floats, gradient: Floats) -> Floats:
         """Return the projected gradient's size. A zero coefficient enters if it exceeds `l1`."""
         return np.maximum(-gradient * (values < self.upper), gradient * (values > self.lower))
 

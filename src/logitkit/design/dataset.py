@@ -134,15 +134,15 @@ class Observations:
 
 
 class Dataset:
-    """Partitioned observations and their totals. `outline` shows a partition's structure."""
+    """Partitioned observations and their totals. `template` shows a partition's structure."""
 
     def __init__(self, partitions: Partitions[Observations]) -> None:
         self.partitions = partitions
         if partitions.is_whole:
-            self.outline = partitions.whole
+            self.template = partitions.whole
         else:
-            self.outline = partitions.first(lambda rows: rows.take(np.arange(0)))
-        self.model_type, self.n_classes = self.outline.model_type, self.outline.n_classes
+            self.template = partitions.first(lambda rows: rows.take(np.arange(0)))
+        self.model_type, self.n_classes = self.template.model_type, self.template.n_classes
         sizes, count, totals, frequencies, self._units, n_sampled = partitions.reduce(_totals)
         self.n_rows: int = sum(sizes)
         self._sizes = sizes
@@ -156,10 +156,10 @@ class Dataset:
         return cls(Partitions.of(rows))
 
     @classmethod
-    def kept(cls, partitions: Partitions[Observations]) -> "Dataset":
-        return cls(partitions.kept_unless_empty(lambda rows: len(rows.y))[0])
+    def persisted(cls, partitions: Partitions[Observations]) -> "Dataset":
+        return cls(partitions.persisted_nonempty(lambda rows: len(rows.y))[0])
 
-    def with_room_for(self, row_bytes: float) -> Partitions[Observations]:
+    def split_for_row_bytes(self, row_bytes: float) -> Partitions[Observations]:
         """Split the partitions so that they stay small when each row grows to `row_bytes`."""
         max_rows = max(
             2 * self.partitions.backend.partition_bytes / max(row_bytes, 1), _MIN_PARTITION_ROWS
@@ -172,7 +172,9 @@ class Dataset:
         return self.partitions if n_chunks == 1 else self.partitions.cut(n_chunks, chunk)
 
     def where(self, is_kept: Callable[[Observations], Mask]) -> "Dataset":
-        return Dataset.kept(self.partitions.map(lambda rows: rows.take(is_kept(rows).nonzero()[0])))
+        return Dataset.persisted(
+            self.partitions.map(lambda rows: rows.take(is_kept(rows).nonzero()[0]))
+        )
 
     def table_row(self, index: int) -> int:
         """Return the index in the user's table of one of these rows."""
@@ -184,7 +186,7 @@ class Dataset:
         )[0]
 
     def without_columns(self, names: Collection[str]) -> "Dataset":
-        kept = {column.name for column in self.outline.columns.all()}.difference(names)
+        kept = {column.name for column in self.template.columns.all()}.difference(names)
         return Dataset(
             self.partitions.map(lambda rows: replace(rows, columns=rows.columns.only(kept)))
         )
@@ -206,7 +208,7 @@ class Dataset:
 
     @cached_property
     def cluster_codes(self) -> Integers | None:
-        if self.outline.clusters is None:
+        if self.template.clusters is None:
             return None
         return self.partitions.reduce(lambda rows: [_Distinct(rows.clusters)])[0].values
 
@@ -217,7 +219,7 @@ class Dataset:
     @cached_property
     def trial_constants(self) -> tuple[float, float]:
         """The sum of the log binomial coefficients, and the saturated model's log-likelihood."""
-        if self.outline.trials is None:
+        if self.template.trials is None:
             return 0.0, 0.0
         constant, saturated = self.partitions.reduce(_trial_constants)
         return constant, saturated

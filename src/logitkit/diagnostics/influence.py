@@ -8,7 +8,7 @@ import polars as pl
 from logitkit._utils.arrays import Floats
 from logitkit.core import Block, Sums
 from logitkit.diagnostics.training import TrainingFit, on_training_rows
-from logitkit.inference.leverage import SURE_LEVERAGE, Rows, reduce_rows
+from logitkit.inference.leverage import MAX_LEVERAGE, Rows, reduce_rows
 from logitkit.model import Model
 from logitkit.options import ReadKeywords
 
@@ -64,7 +64,7 @@ def influence(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> 
             residuals = by_row(weights * np.where(rows.y, proba[:, 0], -proba[:, 1]))
             pearson = residuals / np.sqrt(by_row(weights * proba.prod(axis=1)))
             cooks = (pearson / (1 - leverage)) ** 2 * leverage
-        cooks[leverage > SURE_LEVERAGE if rows.n_classes == 2 else ~(cooks < 1e12)] = np.nan
+        cooks[leverage > MAX_LEVERAGE if rows.n_classes == 2 else ~(cooks < 1e12)] = np.nan
         columns = {
             "leverage": leverage,
             "pearson_residual": pearson,
@@ -99,7 +99,7 @@ def _from_gradients(fitted: TrainingFit) -> tuple[Floats, Floats]:
     m = objective.family.n_intercepts
 
     def sums(block: Block) -> Sums:
-        matrix, rows = objective.at_rows(block, fitted.parameters)
+        matrix, rows = objective.block_likelihood(block, fitted.parameters)
         dfbeta = (
             root[:, :m] @ rows.intercept_residuals() + matrix.matmul(root[:, m:]) * rows.residuals
         )

@@ -15,15 +15,15 @@ from logitkit.columns.types import read_numeric, read_without_codes
 from logitkit.core import Block, Family, MemorySource, Sums
 from logitkit.core.weights import check_weights
 from logitkit.design.dataset import Columns
-from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.expressions import ImputedInputs
 from logitkit.design.spec.inputs import MISSING_LEVEL, CategoricalInput
 from logitkit.design.spec.matrix import assemble_design
 from logitkit.design.spec.terms import Categorical
 from logitkit.io.opening import open_whole
-from logitkit.metrics.outcomes import completeness, lacking_outcomes
+from logitkit.metrics.outcomes import completeness, missing_outcomes
 from logitkit.model import Model, check_model
-from logitkit.model.coefficients import as_columns, wald_figures
-from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_undetermined
+from logitkit.model.coefficients import as_columns, wald_statistics
+from logitkit.model.uncertainty import UNDETERMINED, stored_root, with_null_vector
 from logitkit.options import ReadKeywords, ReadOptions
 
 # The step of the central differences, on the scale of the linear predictor.
@@ -82,7 +82,7 @@ def marginal_effects(model: Model, data: Any, **read_options: Unpack[ReadKeyword
     errors = np.hypot.reduce(found[:, 1:-1], axis=1, initial=0.0)
     errors[~(errors > 0)] = np.nan
     errors[table["term"].is_in(_without_wald_tests(model)).to_numpy()] = np.nan
-    return table.hstack(as_columns(wald_figures(found[:, 0], errors, model.record.statistics)))
+    return table.hstack(as_columns(wald_statistics(found[:, 0], errors, model.record.statistics)))
 
 
 def _without_wald_tests(model: Model) -> list[str]:
@@ -112,8 +112,8 @@ class _AverageEffects:
         root: Floats = np.zeros((0, len(record.equations), len(record.equations[0].estimates)))
         if record.covariance_root is not None:
             root = stored_root(record, "marginal effects")
-        root = with_undetermined(record, root) if len(root) or record.undetermined else root
-        self._root = self._scorer.spread_out(root) if len(root) else None
+        root = with_null_vector(record, root) if len(root) or record.undetermined else root
+        self._root = self._scorer.split_parameters(root) if len(root) else None
         self.n_directions = len(root)
 
     def of_numbers(self) -> Iterator[tuple[str, None, str, Floats]]:
@@ -217,7 +217,7 @@ class _AverageEffects:
         missing = {name: mask for name, mask in rows.missing.items() if name != column}
         return self._mean_at(replace(rows, numbers=numbers, missing=missing))
 
-    def _mean_at(self, rows: Prepared) -> Floats:
+    def _mean_at(self, rows: ImputedInputs) -> Floats:
         return self._mean(rows, self._scorer.transform.numeric_factors(rows, self._columns))
 
     def _eta(self, factors: Factors) -> Floats:
@@ -226,7 +226,7 @@ class _AverageEffects:
         coef = self._scorer.coef[:, design.order]
         return np.hstack(source.reduce(lambda block: [[block.matrix.matmul(coef)]])[0])
 
-    def _mean(self, rows: Prepared, factors: Factors, shift: Floats | float = 0.0) -> Floats:
+    def _mean(self, rows: ImputedInputs, factors: Factors, shift: Floats | float = 0.0) -> Floats:
         design = assemble_design(self._spec, rows, factors)
         scorer, model_type = self._scorer, self._scorer.model_type
         coef = scorer.coef[:, design.order]
@@ -264,7 +264,7 @@ def _weighted_rows(model: Model, table: Table) -> tuple[Columns, Floats]:
             weights *= np.nan_to_num(read_numeric(raw).values)
     for mask in completeness(table, roles, columns.n_rows).missing().values():
         weights[mask] = 0.0
-    if (no_outcome := lacking_outcomes(model.record, table, columns.n_rows)) is not None:
+    if (no_outcome := missing_outcomes(model.record, table, columns.n_rows)) is not None:
         weights[no_outcome] = 0.0
     check_has_rows(columns.n_rows)
     check_weights(weights, "the data")

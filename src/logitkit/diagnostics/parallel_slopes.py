@@ -107,9 +107,9 @@ def _joint_covariance(objectives: list[Objective], fits: Floats) -> Floats:
         above *= 1 if block.weights is None else block.weights
         # Being above two thresholds is being above the higher, which gives this covariance.
         weights = ((below[low] * above[high])[None] for low, high in pairs)
-        return [first.chained(matrix, w.sum(keepdims=True), [(w, w)]) for w in weights]
+        return [first.assemble_hessian(matrix, w.sum(keepdims=True), [(w, w)]) for w in weights]
 
-    grams = dict(zip(pairs, first.for_matrices.reduce(sums), strict=True))
+    grams = dict(zip(pairs, first.hessian_source.reduce(sums), strict=True))
     inverses = [Cholesky(grams[a, a], first.free).inverse() for a in range(len(fits))]
     cuts = range(len(fits))
     return np.block(

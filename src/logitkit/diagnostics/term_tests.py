@@ -67,7 +67,9 @@ def lr_tests(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> p
             else:
                 constrained = fitted.subproblem.objective(fitted.aliased | spec.columns_of({term}))
                 start = fitted.parameters * np.asarray(constrained.free)
-                solution = firth.holding(constrained).highest_maximum(start, is_finite=False)[0]
+                solution = firth.restricted_to(constrained).highest_maximum(start, is_finite=False)[
+                    0
+                ]
                 value = solution.value if solution.status is Status.CONVERGED else nan
             # If the reduced model fits better, the full model is only at a local maximum.
             deviance = 2 * (value - best.value) if df else 0.0

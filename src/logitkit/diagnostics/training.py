@@ -17,7 +17,7 @@ from logitkit.inference.results import Subproblem
 from logitkit.io.opening import open_whole
 from logitkit.metrics.outcomes import Observed, observe
 from logitkit.model import Model, check_model
-from logitkit.model.record import MAXIMA, Record
+from logitkit.model.record import UNPENALISED_METHODS, Record
 from logitkit.options import FitOptions, ReadKeywords, ReadOptions
 
 
@@ -54,7 +54,7 @@ def _check_is_maximum(record: Record, purpose: str) -> None:
     fit = record.statistics
     if fit.loglik is None:
         raise InputError(f"For {purpose}, fit the model with logitkit.fit, not with an estimator.")
-    if fit.method not in MAXIMA or not fit.converged:
+    if fit.method not in UNPENALISED_METHODS or not fit.converged:
         reason = f"is a {fit.method.replace('_', ' ')} fit" if fit.converged else "did not converge"
         raise InputError(
             f"For {purpose}, a likelihood must be at its maximum, and this model {reason}."

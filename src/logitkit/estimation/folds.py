@@ -21,7 +21,7 @@ def split(rows: Dataset, n_folds: int, seed: int) -> Iterator[tuple[Dataset, Dat
     would predict each other.
     """
     assign = fold_assigner(rows, n_folds, seed)
-    assigned = rows.partitions.numbered().map(lambda pair: (pair[1], assign(*pair))).kept()
+    assigned = rows.partitions.numbered().map(lambda pair: (pair[1], assign(*pair))).persisted()
 
     def by_class(pair: tuple[Observations, Integers]) -> Sums:
         (partition, folds), k = pair, pair[0].n_classes
@@ -33,7 +33,7 @@ def split(rows: Dataset, n_folds: int, seed: int) -> Iterator[tuple[Dataset, Dat
         raise InputError("There are too few rows or clusters to cross-validate.")
     for fold in np.flatnonzero(counts[:, can_hold_out].any(axis=1)).tolist():
         training, held_out = (
-            Dataset.kept(assigned.map(partial(_fold_rows, fold, can_hold_out, is_held_out)))
+            Dataset.persisted(assigned.map(partial(_fold_rows, fold, can_hold_out, is_held_out)))
             for is_held_out in (False, True)
         )
         yield training, held_out

@@ -53,7 +53,7 @@ class PenaltyShape:
         if len(columns) or objective.source.has_offsets:
             null = objective.with_columns(columns, objective.source.columns(columns))
             start[objective.indices(columns)] = solve(null, tolerance=FULL_PRECISION).parameters
-        descent = nonsmooth.pull(start, objective.loss(start).gradient)
+        descent = nonsmooth.descent_slope(start, objective.loss(start).gradient)
         return float(np.max(descent[nonsmooth.l1 > 0] / nonsmooth.l1[nonsmooth.l1 > 0]))
 
     def rescaled(self, scale: Floats) -> "PenaltyShape":
@@ -151,7 +151,7 @@ class PenalisedProblem:
             for objective, solution in zip(objectives, solutions, strict=True):
                 check_finite(solution)
                 if self.settings.solver == "auto":
-                    solution.parameters = objective.balanced(solution.parameters)
+                    solution.parameters = objective.sum_to_zero(solution.parameters)
             fits[index] = Fit.of(objectives, solutions)
         return [fits[index] for index in range(len(Cs))]
 

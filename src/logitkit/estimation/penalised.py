@@ -26,7 +26,7 @@ from logitkit.estimation.paths import (
 from logitkit.estimation.problem import Method, Problem, Refit
 from logitkit.inference.results import FitResult, Subproblem
 from logitkit.model.record import Search, penalty_name
-from logitkit.options import BY_TERM, TOLERANCE
+from logitkit.options import PER_TERM_DEFAULTS, TOLERANCE
 from logitkit.solvers import FULL_PRECISION, Solution, Status
 from logitkit.solvers.settings import SolverSettings
 
@@ -79,7 +79,7 @@ def _result(problem: Problem, subproblem: Subproblem, solution: Solution) -> Fit
 
 def _penalised_problem(problem: Problem, tolerance: float) -> PenalisedProblem:
     order, names, options = problem.order, problem.spec.column_names, problem.options
-    factors, lower, upper = (_by_column(problem, option)[order] for option in BY_TERM)
+    factors, lower, upper = (_by_column(problem, option)[order] for option in PER_TERM_DEFAULTS)
     penalty_shape = checked_penalty_shape(factors, lower, upper, [names[index] for index in order])
     if options.standardize:
         penalty_shape = replace(penalty_shape, scales=problem.column_scales)
@@ -93,7 +93,7 @@ def _penalised_problem(problem: Problem, tolerance: float) -> PenalisedProblem:
 
 def _by_column(problem: Problem, option: str) -> Floats:
     """Spread a per-term option over the columns. Unknown names pass: a fold may lack a level."""
-    values = np.full(problem.spec.n_columns, BY_TERM[option])
+    values = np.full(problem.spec.n_columns, PER_TERM_DEFAULTS[option])
     indices = _indices(problem.spec)
     for name, value in (getattr(problem.options, option) or {}).items():
         values[indices.get(name, [])] = value
@@ -109,7 +109,7 @@ def _indices(spec: DesignSpec) -> dict[str, list[int]]:
 
 def check_named_terms(problem: Problem) -> None:
     known = _indices(problem.spec)
-    for option in BY_TERM:
+    for option in PER_TERM_DEFAULTS:
         for name in (getattr(problem.options, option) or {}).keys() - known.keys():
             raise InputError(
                 f"{option} names {name!r}, which is not a term. {suggestion(name, [*known])}"

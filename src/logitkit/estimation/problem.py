@@ -19,7 +19,7 @@ from logitkit.inference.covariance import Covariance
 from logitkit.inference.results import FitResult, Subproblem
 from logitkit.model.record import Search
 from logitkit.options import FitOptions
-from logitkit.solvers.conditioning import Standard, needed_standard
+from logitkit.solvers.conditioning import Standardisation, needed_standardisation
 
 # Less than this fraction of a column's mean square is rounding error, not variance.
 _CONSTANT = 1e-13
@@ -38,15 +38,15 @@ class Problem:
     ) -> None:
         self.spec, self.rows, self.options = spec, rows, options
         self.terms = [*intercept_names, *spec.column_names]
-        designs = rows.with_room_for(8 * n_arrays(spec)).map(
+        designs = rows.split_for_row_bytes(8 * n_arrays(spec)).map(
             partial(_design_block, spec, rows.weight_type.are_frequencies)
         )
-        designs, _ = designs.kept_unless_empty(lambda design: len(design[1].y))
+        designs, _ = designs.persisted_nonempty(lambda design: len(design[1].y))
         # Column j of the source is the design spec's column `order[j]`.
         self.order = designs.first(lambda design: design[0])
         self._blocks = designs.map(lambda design: design[1])
         self._raw = source_of(self._blocks, rows.n_classes)
-        self._conditioning = standard = needed_standard(self._raw, spec.intercept)
+        self._conditioning = standard = needed_standardisation(self._raw, spec.intercept)
         if options.descent:
             standard = self._scaling if options.standardize else None
         self.standard, self.source = standard, self._standardised(standard)
@@ -69,25 +69,27 @@ class Problem:
         return np.where(is_indicator, 1.0, 2 * stds) / scales
 
     @cached_property
-    def _scaling(self) -> Standard:
+    def _scaling(self) -> Standardisation:
         centre, spread = self._ranges() if self.options.scaling == "minmax" else self._moments
         centre = centre.copy()
         centre[self._raw.n_centrable if self.spec.intercept else 0 :] = 0.0
         return centre, np.where(spread > 0, spread, 1.0)
 
-    def _ranges(self) -> Standard:
+    def _ranges(self) -> Standardisation:
         (limits,) = self._blocks.reduce(lambda block: [[extremes(block.matrix)]])
         return (low := np.min(limits, axis=(0, 2))), np.max(limits, axis=(0, 2)) - low
 
     @cached_property
-    def _moments(self) -> Standard:
+    def _moments(self) -> Standardisation:
         def sums(block: Block) -> Sums:
             matrix = block.matrix.loaded()
             weights = np.ones((1, len(block.y))) if block.weights is None else block.weights[None]
             return weights.sum(), matrix.rmatmul(weights)[0], matrix.squared().rmatmul(weights)[0]
 
         standard = (
-            needed_standard(self._raw, True) if not self.spec.intercept else self._conditioning
+            needed_standardisation(self._raw, True)
+            if not self.spec.intercept
+            else self._conditioning
         )
         total, linear, squares = self._standardised(standard).reduce(sums)
         means, variances = linear / total, squares / total - (linear / total) ** 2
@@ -95,7 +97,7 @@ class Problem:
         centre, scale = standard or (0.0, 1.0)
         return centre + scale * means, scale * stds
 
-    def _standardised(self, standard: Standard | None) -> Source:
+    def _standardised(self, standard: Standardisation | None) -> Source:
         return self._raw if standard is None else self._raw.standardised(*standard)
 
 
@@ -145,7 +147,7 @@ def check_terms(rows: Dataset, spec: DesignSpec, terms: Sequence[str]) -> None:
         raise InputError(
             f"The {rows.model_type.name} model needs its thresholds. Remove '- 1' or '0 +'."
         )
-    if rows.model_type.n_etas > 1 and rows.outline.offsets is not None:
+    if rows.model_type.n_etas > 1 and rows.template.offsets is not None:
         raise InputError("One offset cannot serve several classes. Remove it, or use two classes.")
     if repeated := [term for term, count in Counter(terms).items() if count > 1]:
         raise InputError(f"More than one term would be named {listing(repeated)}. Rename a column.")

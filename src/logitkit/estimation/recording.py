@@ -61,7 +61,7 @@ def build_record(
     target, roles = training.target, training.roles
     if cases.incomplete is not None:
         target = structs.replace(target, totals=problem.rows.class_totals.tolist())
-        categoricals = problem.rows.outline.columns.categoricals
+        categoricals = problem.rows.template.columns.categoricals
         complete = {name: name in categoricals for name in training.missing.columns}
         roles = structs.replace(roles, complete=complete)
     return Record(

@@ -20,7 +20,7 @@ def select_terms(problem: Problem) -> tuple[set[str], Selection]:
         raise InputError(
             f"select needs one likelihood, and multiclass={rows.model_type.name!r} has several."
         )
-    if not rows.weight_type.are_frequencies or rows.outline.clusters is not None:
+    if not rows.weight_type.are_frequencies or rows.template.clusters is not None:
         raise InputError(
             "select trusts AIC or BIC, which mislead with clusters or with sampling weights. "
             "Select with a lasso instead: C='cv', l1_ratio=1."

@@ -11,7 +11,7 @@ from logitkit._utils.errors import counted, listing
 from logitkit.backends.source import source_of
 from logitkit.core import Block, DenseMatrix, Objective, Penalty
 from logitkit.design.dataset import Dataset, Observations
-from logitkit.design.learn.inputs import gaps_by_name
+from logitkit.design.learn.inputs import missing_rows_by_name
 from logitkit.design.spec.expressions import Missing
 from logitkit.design.spec.terms import Numeric, Product
 from logitkit.model.record import Equation, Record
@@ -26,7 +26,7 @@ _PRIOR_PRECISION = 0.5
 
 def with_shifts(record: Record, incomplete: Dataset) -> Record:
     """Add a term missing(x) for each incomplete column, keeping all other estimates fixed."""
-    missing, spec = gaps_by_name(incomplete), record.spec
+    missing, spec = missing_rows_by_name(incomplete), record.spec
     notes = [*record.notes, f"Left out: {counted(incomplete.count, 'row')} with a missing value."]
     if not (names := [name for name in spec.value_columns if name in missing]):
         return structs.replace(record, notes=notes)
@@ -69,7 +69,7 @@ def _shifts(scorer: Scorer, rows: Dataset, names: list[str]) -> Floats:
         return replace(block, offsets=np.asarray(block.offsets)[:, chosen])
 
     penalty = Penalty(np.full(len(names), _PRIOR_PRECISION * rows.unit_weight))
-    source = source_of(rows.partitions.map(block).kept(), rows.n_classes)
+    source = source_of(rows.partitions.map(block).persisted(), rows.n_classes)
     shifts, subproblems = [], scorer.model_type.subproblems(source)
     for index, (family, subsource) in enumerate(subproblems):
         select = partial(with_offsets, index if family.n_etas == 1 else slice(None))

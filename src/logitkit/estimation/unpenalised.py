@@ -13,7 +13,7 @@ from logitkit.inference.aliasing import Aliasing
 from logitkit.inference.firth import FULL_STARTS, SAME_OPTIMUM, Firth
 from logitkit.inference.results import FitResult, Separation, Subproblem
 from logitkit.inference.separation import separating_candidates, separating_terms
-from logitkit.solvers import FLAT, FULL_PRECISION, Status, check_finite, solve
+from logitkit.solvers import FULL_PRECISION, TIGHT_TOLERANCE, Status, check_finite, solve
 from logitkit.solvers.settings import SolverSettings
 
 _PROBE_ROWS, _NEGLIGIBLE_STEP = 32, 1e-6
@@ -27,7 +27,7 @@ def maximise(problem: Problem, subproblem: Subproblem, refit: Refit | None) -> F
     aliased = aliasing.given()
     objective = subproblem.objective(aliased)
     # On the way to Firth's estimates, the maximum serves only to test for separation.
-    tolerance = FLAT if options.method == "firth" or refit else FULL_PRECISION
+    tolerance = TIGHT_TOLERANCE if options.method == "firth" or refit else FULL_PRECISION
     start = None
     if refit and refit.start and not (aliased.any() or options.descent):
         initial = np.array([refit.start.get(term, 0.0) for term in problem.terms])

@@ -37,15 +37,17 @@ class OnlineState:
             start = descent.first_parameters(batch, solver or GradientDescent())
         # A late subproblem of a cascade may get no rows.
         if weight == 0 or (solver and solver.max_steps == 0):
-            return Solution(start, Status.SHORT, [0.0])
+            return Solution(start, Status.NOT_CONVERGED, [0.0])
         if solver is not None:
             solution = self._descend(batch, solver, start, weight / (self.weight + weight))
         else:
             if self.past is None and self.weight:
-                self.past = online.as_if_seen(batch, start, self.weight)
+                self.past = online.approximate_past_loss(batch, start, self.weight)
             solution, past = online.update(batch, self.past, start)
             if self.weight and solution.status is Status.CONVERGED:
-                solution.status = Status.SHORT  # It is the optimum only of the approximation.
+                solution.status = (
+                    Status.NOT_CONVERGED
+                )  # It is the optimum only of the approximation.
             self.past = self.past if solution.status is Status.NOT_FINITE else past
         self.weight += weight * (solution.status is not Status.NOT_FINITE)
         return solution
@@ -62,9 +64,9 @@ class OnlineState:
         if not np.isfinite(before.value + before.gradient.sum()):
             return Solution(start, Status.NOT_FINITE, [before.value])
         rate = descent.first_rate(batch, solver, rows_before=batch.n_rows * (1 / share - 1))
-        advance = descent.advancer(batch, solver, self.random.integers(2**32))
+        advance = descent.epoch_runner(batch, solver, self.random.integers(2**32))
         parameters, _, _ = advance(before, rate, batch.n_rows)
         if not np.isfinite(after := batch.evaluate(parameters).value):
             raise diverged(rate)
         self.past = None
-        return Solution(parameters, Status.SHORT, [before.value, after])
+        return Solution(parameters, Status.NOT_CONVERGED, [before.value, after])

@@ -22,7 +22,7 @@ from logitkit.core import Block, Source
 from logitkit.core.weights import check_weights
 from logitkit.estimators import inputs
 from logitkit.estimators.training import InMemoryTraining, Training
-from logitkit.options import ReadOptions, StochasticGradientDescent, textbook_solver
+from logitkit.options import ReadOptions, StochasticGradientDescent, descent_solver
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def training_on(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[
     if not is_dask(X):
         yield InMemoryTraining(estimator, X, y, sample_weight)
         return
-    if isinstance(textbook_solver(estimator.solver), StochasticGradientDescent):
+    if isinstance(descent_solver(estimator.solver), StochasticGradientDescent):
         inputs.refuse_dask(X, "Per-row descent")
     from logitkit.backends.distributed import computed, row_partitions
     from logitkit.io.opening import open_backend
@@ -62,7 +62,7 @@ def _read_chunk(X: Any, y: Any, weights: Any) -> _Chunk | None:
 
 class _DaskTraining(Training):
     def __init__(self, estimator: Any, X: Any, raw: Partitions[_Chunk | None]) -> None:
-        kept, sizes = raw.kept_unless_empty(lambda chunk: len(chunk.block.y) if chunk else 0)
+        kept, sizes = raw.persisted_nonempty(lambda chunk: len(chunk.block.y) if chunk else 0)
         if not sizes[0]:
             raise InputError("X has no rows.")
         chunks: Partitions[_Chunk] = kept  # type: ignore[assignment]
@@ -78,7 +78,7 @@ class _DaskTraining(Training):
             blocks = blocks.map(lambda block: block.times(by_class.take(block.y)))
         if ranks is not None:
             blocks = blocks.map(lambda block: replace(block, y=ranks.take(block.y)))
-        self._source = source_of(blocks.kept(), len(classes))
+        self._source = source_of(blocks.persisted(), len(classes))
 
     def _source_of(self, block: Block | None) -> tuple[Source, bool]:
         return self._source, True

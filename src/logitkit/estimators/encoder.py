@@ -15,7 +15,7 @@ from logitkit.design.dataset import Columns
 from logitkit.design.learn.spec import learn_spec
 from logitkit.design.learn.training_data import predictor_data
 from logitkit.design.spec.effects import LinearPredictors
-from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.expressions import ImputedInputs
 from logitkit.design.spec.matrix import assemble_design
 from logitkit.design.spec.transform import Transform
 from logitkit.io.formats import open_table
@@ -119,7 +119,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.mean_ = np.zeros(self.spec_.n_columns)
         self.scale_ = np.ones(self.spec_.n_columns)
         if self.standardize:
-            transform, columns = Transform(self.spec_), rows.outline.columns
+            transform, columns = Transform(self.spec_), rows.template.columns
             values = self._encoded(transform, columns, transform.prepare(columns))
             self.mean_, self.scale_ = _moments(values)
             self.mean_ *= not self.sparse_output
@@ -167,7 +167,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "spec_")
         return np.array(self.spec_.column_names, dtype=object)
 
-    def _encoded(self, transform: Transform, columns: Columns, rows: Prepared) -> Any:
+    def _encoded(self, transform: Transform, columns: Columns, rows: ImputedInputs) -> Any:
         spec = self.spec_
         is_unseen = np.zeros(columns.n_rows, dtype=bool)
         for variable in spec.categoricals:

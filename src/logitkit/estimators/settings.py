@@ -11,16 +11,16 @@ from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError, suggestion
 from logitkit.estimation.paths import PenaltyShape, checked_penalty_shape
 from logitkit.options import (
-    BY_TERM,
     MAX_STEPS,
     MULTICLASS,
+    PER_TERM_DEFAULTS,
     TOLERANCE,
     Solver,
     check_choice,
     check_number,
     check_takes_order,
     checked_solver,
-    textbook_solver,
+    descent_solver,
 )
 
 _RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0}
@@ -70,7 +70,7 @@ def solver(estimator: Any, n_rows: int) -> Solver:
     """Resolve "gd" and "sgd", passing on `tol` and `max_iter` (in epochs) if they were changed."""
     if estimator.solver not in ("gd", "sgd"):
         return estimator.solver
-    descent = textbook_solver(estimator.solver)
+    descent = descent_solver(estimator.solver)
     assert descent is not None
     if estimator.tol != TOLERANCE:
         descent.tol = estimator.tol
@@ -111,7 +111,7 @@ def penalty_shape(
     names = list(range(n_features) if feature_names is None else feature_names)
     factors, lower, upper = (
         _by_feature(option, getattr(estimator, option), default, names)
-        for option, default in BY_TERM.items()
+        for option, default in PER_TERM_DEFAULTS.items()
     )
     return checked_penalty_shape(factors, lower, upper, names)
 

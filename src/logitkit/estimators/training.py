@@ -33,7 +33,7 @@ from logitkit.core.families.compositions import Composition
 from logitkit.estimation.paths import Fit, PenalisedProblem, starts
 from logitkit.estimators import inputs, settings
 from logitkit.estimators.batches import OnlineState
-from logitkit.options import Solver, textbook_solver
+from logitkit.options import Solver, descent_solver
 from logitkit.solvers import Status
 from logitkit.solvers.driver import Overflow
 from logitkit.solvers.settings import SolverSettings
@@ -51,7 +51,7 @@ class Training(ABC):
         self, estimator: Any, X: Any, names: Any, classes: NDArray[Any], shape: tuple[int, int]
     ) -> None:
         self.feature_names = names
-        self.descent = textbook_solver(estimator.solver)
+        self.descent = descent_solver(estimator.solver)
         self._estimator, self.classes, self.shape = estimator, classes, shape
         self.is_boolean = [str(t).lower().startswith("bool") for t in getattr(X, "dtypes", ())]
         self.is_sparse = hasattr(type(getattr(X, "_meta", X)), "tocsr")
@@ -188,7 +188,7 @@ class InMemoryTraining(Training):
             if solution.status is Status.NOT_FINITE:
                 self.explain_overflow()
             if self.descent is None:
-                solution.parameters = objective.balanced(solution.parameters)
+                solution.parameters = objective.sum_to_zero(solution.parameters)
         return Fit.of(objectives, solutions)
 
     def subproblem_weights(self) -> list[float]:
@@ -243,7 +243,7 @@ def warn_unless_converged(fits: Sequence[Fit], solver: Solver) -> None:
     elif Status.OVERSHOT in statuses:
         message = "The descent diverges: its loss has risen. Lower learning_rate, or scale X."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    elif Status.SHORT in statuses and isinstance(solver, str):
+    elif Status.NOT_CONVERGED in statuses and isinstance(solver, str):
         message = "The descent did not converge. Scale the columns, or use solver='auto'."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     elif Status.STALLED in statuses:

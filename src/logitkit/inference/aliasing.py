@@ -33,7 +33,7 @@ class Aliasing:
         if self._are_independent:
             return np.zeros_like(kept)
         free, order = np.append(self._intercept, kept), self._order
-        if (factor := Cholesky(self._full_gram, free)).is_doubtful:
+        if (factor := Cholesky(self._full_gram, free)).is_ill_conditioned:
             gram_product = self._objective.hessian_operator(self._zero)
             inverse_order = np.argsort(order)
             factor = Cholesky.checked(

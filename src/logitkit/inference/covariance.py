@@ -240,7 +240,7 @@ def _by_cluster(
         return totals
 
     step = _CELLS_PER_PASS // objective.size**2 + 1
-    source = objective.for_matrices.with_blocks_of(max(2**16, 2 * objective.size))
+    source = objective.hessian_source.with_blocks_of(max(2**16, 2 * objective.size))
     for first in range(0, len(clusters), step):
         totals = source.reduce(partial(sums, clusters[first : first + step]))
         yield from zip(totals[::2], totals[1::2], strict=True)

@@ -104,7 +104,7 @@ class Firth(Objective):
         squares = squares if identified is None else squares[identified]
         self._hadamard_bound = float(np.log(squares).sum())
 
-    def holding(self, smaller: Objective) -> "Firth":
+    def restricted_to(self, smaller: Objective) -> "Firth":
         """Return the same function, varying only the parameters that are free in `smaller`."""
         held = copy(self)
         held.free = smaller.free
@@ -175,7 +175,7 @@ class Firth(Objective):
 
         def sums(rows: Rows) -> Sums:
             assert isinstance(rows.likelihood, BinomialLikelihood | MultinomialLikelihood)
-            slopes = rows.likelihood.curvature_slopes(rows.spreads)
+            slopes = rows.likelihood.curvature_derivatives(rows.spreads)
             return [self.join(slopes.sum(axis=1), rows.matrix.rmatmul(slopes))]
 
         (gradient,) = reduce_rows(self.unpenalised, point.parameters, factor.inverse(), sums)

@@ -10,7 +10,7 @@ from logitkit.core import Block, Likelihood, Matrix, Objective, Sums, add_up
 
 CHUNK_CELLS = 2**21
 # Above this, a row alone determines a term, and the fit without it is undefined.
-SURE_LEVERAGE = 1 - 1e-8
+MAX_LEVERAGE = 1 - 1e-8
 
 
 class Rows(NamedTuple):
@@ -38,12 +38,12 @@ class Rows(NamedTuple):
 def rows_of(objective: Objective, parameters: Floats, covariance: Floats, block: Block) -> Rows:
     k, p = objective.family.n_etas, objective.n_columns
     spans = [slice(k + a * p, k + (a + 1) * p) for a in range(k)]
-    matrix, likelihood = objective.at_rows(block, parameters)
+    matrix, likelihood = objective.block_likelihood(block, parameters)
     cross = matrix.matmul(covariance[:k, k:].reshape(k * k, p)).reshape(k, k, -1)
     covariances = cross + cross.swapaxes(0, 1) + covariance[:k, :k, None]
     for a in range(k):
         for b in range(a + 1):
-            covariances[a, b] += matrix.row_forms(covariance[spans[a], spans[b]])
+            covariances[a, b] += matrix.quadratic_forms(covariance[spans[a], spans[b]])
             covariances[b, a] = covariances[a, b]
     return Rows(block, matrix, likelihood, covariances)
 

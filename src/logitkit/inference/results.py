@@ -10,7 +10,7 @@ from logitkit._utils.arrays import Floats, Integers, Mask
 from logitkit.core import Family, Objective, Penalty, Point, Source
 from logitkit.inference.firth import Restarts
 from logitkit.solvers import Solution
-from logitkit.solvers.conditioning import Conditioned, Standard
+from logitkit.solvers.conditioning import Conditioned, Standardisation
 
 
 class Subproblem:
@@ -27,7 +27,7 @@ class Subproblem:
         order: Integers,
         intercept: bool,
         reference: int | None,
-        standard: Standard | None,
+        standard: Standardisation | None,
     ) -> None:
         self.source, self.family, self.order, self.intercept = source, family, order, intercept
         self.reference = reference if family.n_etas > 1 else None

@@ -10,7 +10,7 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Integers
 from logitkit.core import Block, Likelihood, Matrix, Objective, Sums, WeightType, add_up
 from logitkit.design.dataset import Dataset
-from logitkit.inference.leverage import CHUNK_CELLS, SURE_LEVERAGE, Rows, reduce_rows
+from logitkit.inference.leverage import CHUNK_CELLS, MAX_LEVERAGE, Rows, reduce_rows
 
 _COPIES = 8  # Copies of the clusters' sums in memory while partitions are merged.
 _MIN_MEMORY = 5e7  # Bytes that are assumed to be available.
@@ -24,7 +24,7 @@ def sandwich_root(
     Also return the number of independent units, and how many of them have a leverage of 1.
     """
     inverse = root.T @ root if uses_leverage else None
-    if rows.outline.groups is None:
+    if rows.template.groups is None:
         meat, n_units, n_leverage_one = _by_row(objective, parameters, inverse, rows.weight_type)
     else:
         meat, n_units, n_leverage_one = _by_group(objective, parameters, inverse, rows)
@@ -47,23 +47,23 @@ def _by_row(
         roots = np.sqrt(np.maximum(frequencies(block), 1))
         by_intercept, by_eta = by_intercept / roots, by_eta / roots
         pairs = ((by_intercept * residuals, by_eta * residuals) for residuals in by_eta)
-        meat = objective.chained(matrix, by_intercept @ by_intercept.T, pairs)
+        meat = objective.assemble_hessian(matrix, by_intercept @ by_intercept.T, pairs)
         return meat, frequencies(block).sum()
 
     def hc0(block: Block) -> Sums:
-        matrix, rows = objective.at_rows(block, parameters)
+        matrix, rows = objective.block_likelihood(block, parameters)
         return *products(block, matrix, rows.intercept_residuals(), rows.residuals), 0
 
     def hc3(rows: Rows) -> Sums:
         counts = np.maximum(frequencies(rows.block), 1)
         hats = rows.hats()
         leverages = np.linalg.eigvals(hats).real.max(axis=1) if hats.shape[1] > 1 else hats[:, 0, 0]
-        is_one = leverages / counts > SURE_LEVERAGE
+        is_one = leverages / counts > MAX_LEVERAGE
         residuals = rows.left_out_residuals(np.where(is_one, np.inf, counts)) * ~is_one
         return *products(rows.block, rows.matrix, residuals, residuals), is_one.sum()
 
     if inverse is None:
-        return objective.for_matrices.reduce(hc0)
+        return objective.hessian_source.reduce(hc0)
     return reduce_rows(objective, parameters, inverse, hc3)
 
 
@@ -99,7 +99,7 @@ class _GroupSums:
         sums = self._sums[:, groups].T
         frequencies = sums[:, 1] / sums[:, 0] * (sums[:, 2] > 0)
         counts = np.maximum(frequencies, 1)
-        is_one = (leverages := sums[:, 3] / counts) > SURE_LEVERAGE
+        is_one = (leverages := sums[:, 3] / counts) > MAX_LEVERAGE
         divisors = np.where(is_one, np.inf, np.sqrt(counts) * (1 - leverages))
         gradients = sums[:, 4:] / divisors[:, None]
         self.n_leverage_one += int(is_one.sum())
@@ -123,7 +123,7 @@ def _by_group(
     are_sorted = rows.n_clusters is None
     # If the sums of all clusters do not fit in memory, each pass takes some of the clusters.
     size = _COPIES * 8 * (objective.size + 4) * (rows.n_clusters or 0)
-    n_passes = int(size / max(rows.partitions.backend.room, _MIN_MEMORY)) + 1
+    n_passes = int(size / max(rows.partitions.backend.memory_budget, _MIN_MEMORY)) + 1
     # A merge takes time in proportion to the clusters, so a chunk should have more rows than that.
     step = max(CHUNK_CELLS // 4 // objective.size + 1, 2 * (rows.n_clusters or 0) // n_passes)
 
@@ -145,7 +145,7 @@ def _by_group(
             block = block.take(np.flatnonzero(np.asarray(block.groups) % n_passes == pass_index))
         if not len(block.y):
             return [_GroupSums(block.y, np.zeros((objective.size + 4, 0)), are_sorted)]
-        return grouped(block, *objective.at_rows(block, parameters), 0.0 * block.y)
+        return grouped(block, *objective.block_likelihood(block, parameters), 0.0 * block.y)
 
     def hc3(chunk: Rows) -> Sums:
         return grouped(*chunk[:3], chunk.hats()[:, 0, 0])

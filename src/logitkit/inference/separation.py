@@ -113,10 +113,12 @@ class _Margins:
 
             corner = np.array([cross_products(index)[:m].sum(axis=1) for index in range(m)])
             by_eta = map(cross_products, range(m, jacobians.shape[2]))
-            gram = objective.chained(matrix, corner, ((each[:m], each[m:]) for each in by_eta))
+            gram = objective.assemble_hessian(
+                matrix, corner, ((each[:m], each[m:]) for each in by_eta)
+            )
             return gram, np.count_nonzero(exists & ~(margins > 0))
 
-        gram, n_not_positive = objective.for_matrices.reduce(sums)
+        gram, n_not_positive = objective.hessian_source.reduce(sums)
         return gram, n_not_positive
 
     def converged_product(self, direction: Floats) -> Floats:

@@ -9,7 +9,7 @@ from logitkit._utils.arrays import Floats, Mask
 from logitkit.core import Cholesky, Objective, Point
 from logitkit.inference.aliasing import Aliasing
 from logitkit.inference.results import Subproblem
-from logitkit.solvers import FLAT, Status, check_finite, solve
+from logitkit.solvers import TIGHT_TOLERANCE, Status, check_finite, solve
 
 # A Newton decrement on another point's Hessian may understate the gain by up to this factor.
 _SAFETY_FACTOR = 10.0
@@ -41,7 +41,9 @@ class Submodels:
             start = self._start(submodel, near)[0]
             null = objective.null_parameters()
             start = min(objective.losses([null, start]), key=lambda point: point.value).parameters
-        check_finite(solution := solve(objective, start, tolerance=FLAT * FLAT))
+        check_finite(
+            solution := solve(objective, start, tolerance=TIGHT_TOLERANCE * TIGHT_TOLERANCE)
+        )
         last = solution.last
         if solution.status is Status.DIVERGING or last is None or last.hessian is None:
             return objective.evaluate(solution.parameters, hessian=True)

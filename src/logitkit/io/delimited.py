@@ -259,8 +259,8 @@ def _has_leading_zero(content: bytes, delimiter: str) -> bool:
         starts = (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)
         starts &= block[:-2] - ord("-") > 13
         if starts.any():
-            hits = start + np.flatnonzero(starts)
-            is_integer = ~np.isin(characters.take(hits + 3, mode="clip"), list(b"-./:"))
-            if (is_integer & np.isin(characters[hits], separators)).any():
+            true_positives = start + np.flatnonzero(starts)
+            is_integer = ~np.isin(characters.take(true_positives + 3, mode="clip"), list(b"-./:"))
+            if (is_integer & np.isin(characters[true_positives], separators)).any():
                 return True
     return False

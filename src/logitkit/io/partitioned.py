@@ -37,7 +37,9 @@ class PartitionedTable:
         self, names: Sequence[str], as_text: Collection[str], needs_rows: bool = False
     ) -> Partitions[MemoryTable]:
         """Read and store the columns with one dtype each, dropping empty partitions."""
-        partitions, sizes = self._read(names, as_text).kept_unless_empty(lambda table: table.n_rows)
+        partitions, sizes = self._read(names, as_text).persisted_nonempty(
+            lambda table: table.n_rows
+        )
         if needs_rows:
             check_has_rows(sizes[0])
         (types,) = partitions.reduce(lambda table: [ColumnTypes.of(table)])

@@ -13,7 +13,7 @@ from logitkit.backends.partitions import Partitions
 from logitkit.columns.raw import Table, check_has_rows
 from logitkit.core import Sums
 from logitkit.design.dataset import Dataset, Observations
-from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.expressions import ImputedInputs
 from logitkit.io.opening import open_data
 from logitkit.io.partitioned import PartitionedTable, partitions_of
 from logitkit.metrics.measures import measure
@@ -29,7 +29,7 @@ IN_SAMPLE, OTHER_DATA = "in-sample", "other data"
 
 
 @dataclass(frozen=True)
-class Judged:
+class Evaluation:
     """A model's predictions and scores on a table. Pass it as `data` to avoid recomputing them."""
 
     rows: Observations
@@ -94,15 +94,15 @@ def scores_and_notices(
         return _score_table(model, table)[1:]
 
 
-def judge(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> Judged:
-    if isinstance(data, Judged):
+def evaluate_rows(model: Model, data: Any, **read_options: Unpack[ReadKeywords]) -> Evaluation:
+    if isinstance(data, Evaluation):
         return data
     check_model(model)
     with open_data(data, ReadOptions.checked(**read_options), "A report or a plot") as table:
         partitions, scores, notices = _score_table(model, table)
     rows, predicted, _ = partitions.whole
     assert rows is not None
-    return Judged(rows, predicted, scores, notices)
+    return Evaluation(rows, predicted, scores, notices)
 
 
 def _score_table(
@@ -114,14 +114,14 @@ def _score_table(
     complete = {name: kind for name, kind in record.roles.complete.items() if name in table.names}
     as_text = [*categoricals, *texts, *filter(complete.get, complete)]
     tables = partitions_of(table, [*inputs, *outcomes, *complete], as_text)
-    partitions = tables.map(partial(_score_partition, model)).kept()
+    partitions = tables.map(partial(_score_partition, model)).persisted()
     begin("Scoring")
     omissions, notices, count, n_dropped, loss, weight = partitions.reduce(
         lambda p: deepcopy(p.tallies)
     )
     check_has_rows(omissions.n_rows)
     notes = [*omissions.notices(record.target.name), *map(DataNotice, table.notes), *notices]
-    predicted, _ = partitions.map(lambda p: p.predictions).kept_unless_empty(lambda p: len(p.y))
+    predicted, _ = partitions.map(lambda p: p.predictions).persisted_nonempty(lambda p: len(p.y))
     # A model keeps no rows, but only its training rows would reproduce its log loss this closely.
     is_in_sample = np.isclose(loss / weight, record.log_loss or np.nan, rtol=1e-7, atol=0)
     if is_in_sample and n_dropped:
@@ -155,10 +155,12 @@ def _score_partition(model: Model, table: Table) -> _Scored:
 
 
 def all_predictions(model: Model, rows: Dataset) -> Partitions[Predictions]:
-    return rows.partitions.map(partial(predictions, model)).kept()
+    return rows.partitions.map(partial(predictions, model)).persisted()
 
 
-def predictions(model: Model, rows: Observations, prepared: Prepared | None = None) -> Predictions:
+def predictions(
+    model: Model, rows: Observations, prepared: ImputedInputs | None = None
+) -> Predictions:
     scorer = model.scorer
     eta = scorer.linear_predictors.of(rows.columns, rows.offsets, prepared)
     logs = values = scorer.by_class(scorer.model_type.log_probabilities, eta, rows.columns)

@@ -122,7 +122,7 @@ def _calibration(predictions: Partitions[Predictions], ranking: Ranking) -> dict
 
     estimates = nan, nan
     if ranking.is_defined and len(ranking.thresholds) > 1:
-        source = source_of(predictions.map(block).kept(), 2)
+        source = source_of(predictions.map(block).persisted(), 2)
         solution = solve(Objective(source, Binomial(), Penalty.none(1)), np.array([0.0, 1.0]))
         estimates = tuple(solution.parameters) if solution.status is Status.CONVERGED else estimates
     return dict(zip(("calibration_intercept", "calibration_slope"), estimates, strict=True))
@@ -137,7 +137,9 @@ def _calibration_in_the_large(
         log_odds = each.logs[:, 1] - each.logs[:, 0]
         return Block(DenseMatrix(np.empty((len(log_odds), 0))), each.y, each.weights, log_odds)
 
-    objective = Objective(source_of(predictions.map(block).kept(), 2), Binomial(), Penalty.none(0))
+    objective = Objective(
+        source_of(predictions.map(block).persisted(), 2), Binomial(), Penalty.none(0)
+    )
     start = np.nan_to_num(np.diff(np.log(confusion.sum(axis=1) / expected)), posinf=0, neginf=0)
     solution = minimise_by_scoring(objective, start, tolerance=1e-10)
     return float(solution.parameters[0]) if solution.status is Status.CONVERGED else nan

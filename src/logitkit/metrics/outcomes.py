@@ -16,7 +16,7 @@ from logitkit.columns.types import (
 )
 from logitkit.design.dataset import Columns, Observations
 from logitkit.design.learn.classes import missing_as_written
-from logitkit.design.learn.column_types import target_cells
+from logitkit.design.learn.column_types import evaluate_target
 from logitkit.design.learn.factors import uses
 from logitkit.design.learn.outcomes import Omissions, Outcomes
 from logitkit.design.spec.target import Roles, Target
@@ -65,7 +65,7 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
     names, as_text = outcome_columns(model.record, table, as_in_training)
     cells = read_without_codes(table, names, as_text, roles.missing_values)[1]
 
-    written = target_cells(response, cells, columns.n_rows, roles.case)
+    written = evaluate_target(response, cells, columns.n_rows, roles.case)
     response_column = (
         read_numeric(written) if roles.trials else _as_classes(written, target, roles.case)
     )
@@ -91,14 +91,14 @@ def observe(model: Model, table: Table, as_in_training: bool = False) -> Observe
     return Observed(table, rows, n_input_rows, omissions)
 
 
-def lacking_outcomes(record: Record, table: Table, n_rows: int) -> Mask | None:
+def missing_outcomes(record: Record, table: Table, n_rows: int) -> Mask | None:
     """Return the rows whose target is missing; None if no row's is, or if no row has one."""
     response = _response(record.target)
     names = [name for name, _ in uses(response.tree)]
     if not set(names) <= set(table.names):
         return None
     cells = read_without_codes(table, names, names, record.roles.missing_values)[1]
-    written = target_cells(response, cells, n_rows, record.roles.case)
+    written = evaluate_target(response, cells, n_rows, record.roles.case)
     missing = read_categorical(written, "keep", is_target=True).missing
     return None if missing is None or missing.all() else missing
 

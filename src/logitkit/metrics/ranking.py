@@ -14,7 +14,7 @@ class Ranking:
     """The distinct scores from highest to lowest, with the weight of events and others at each.
 
     `sums` holds those two, then their squared weights (or the weights again, for frequencies).
-    `hits` and `alarms` are the true and false positives at each threshold.
+    `true_positives` and `false_positives` are the true and false positives at each threshold.
     """
 
     error = 0.0  # A bound on the AUC's error, if scores were binned.
@@ -22,9 +22,12 @@ class Ranking:
     def __init__(self, thresholds: Floats, sums: Sequence[Floats]) -> None:
         self.thresholds, self.sums = thresholds, sums
         self.events, self.others, *self._squares = sums
-        self.hits = self.events.cumsum()
-        self.alarms = self.others.cumsum()
-        self.n_events, self.n_others = float(self.hits[-1]), float(self.alarms[-1])
+        self.true_positives = self.events.cumsum()
+        self.false_positives = self.others.cumsum()
+        self.n_events, self.n_others = (
+            float(self.true_positives[-1]),
+            float(self.false_positives[-1]),
+        )
 
     @classmethod
     def of(
@@ -67,8 +70,10 @@ class Ranking:
 
     def auc(self) -> tuple[float, float]:
         """Return the area under the ROC curve, with ties as halves, and DeLong's standard error."""
-        of_events = 1 - (self.alarms - self.others / 2) / self.n_others  # Placement values.
-        of_others = (self.hits - self.events / 2) / self.n_events
+        of_events = (
+            1 - (self.false_positives - self.others / 2) / self.n_others
+        )  # Placement values.
+        of_others = (self.true_positives - self.events / 2) / self.n_events
         area = float(self.events.dot(of_events)) / self.n_events
         variance, by_class = 0.0, ((of_events, self.n_events), (of_others, self.n_others))
         for (placements, total), squares in zip(by_class, self._squares, strict=True):
@@ -78,18 +83,23 @@ class Ranking:
         return area, sqrt(variance)
 
     def average_precision(self) -> float:
-        return float(self.events.dot(self.hits / (self.hits + self.alarms))) / self.n_events
+        return (
+            float(
+                self.events.dot(self.true_positives / (self.true_positives + self.false_positives))
+            )
+            / self.n_events
+        )
 
     def separation(self) -> Floats:
         """Return Youden's index, the true minus the false positive rate, at each threshold."""
-        return self.hits / self.n_events - self.alarms / self.n_others
+        return self.true_positives / self.n_events - self.false_positives / self.n_others
 
     def lift(self) -> list[dict[str, float]]:
         """Return lift by decile, from the highest scores down. Ties are split between deciles."""
         total = self.n_events + self.n_others
-        reached = np.append(0, self.hits + self.alarms)
+        reached = np.append(0, self.true_positives + self.false_positives)
         ends = np.linspace(0, total, _LIFT_GROUPS + 1)
-        found = np.interp(ends, reached, np.append(0, self.hits)) / self.n_events
+        found = np.interp(ends, reached, np.append(0, self.true_positives)) / self.n_events
         last = np.minimum(reached[1:].searchsorted(ends[1:]), len(self.thresholds) - 1)
         return [
             {
@@ -111,9 +121,13 @@ def best_threshold(ranking: Ranking, criterion: str | float) -> float:
     if criterion == "youden":
         merit = ranking.separation()
     elif criterion == "f1":
-        merit = 2 * ranking.hits / (ranking.hits + ranking.alarms + ranking.n_events)
+        merit = (
+            2
+            * ranking.true_positives
+            / (ranking.true_positives + ranking.false_positives + ranking.n_events)
+        )
     else:
-        merit = float(criterion) * ranking.hits - ranking.alarms
+        merit = float(criterion) * ranking.true_positives - ranking.false_positives
     # Predicting no events has a merit of zero by every criterion.
     index = int(np.argmax(np.append(0, merit)))
     edges = np.concatenate([[1], ranking.thresholds, [0]])

@@ -20,7 +20,7 @@ def coefficient_table(record: Record) -> pl.DataFrame:
     if equations[0].outcome is not None:
         classes = [record.target.classes[e.outcome or 0] for e in equations for _ in terms]
         table = table.hstack([pl.Series("class", classes)])
-    columns = wald_figures(estimate, std_error, record.statistics)
+    columns = wald_statistics(estimate, std_error, record.statistics)
     for first, equation in zip(range(0, len(estimate), len(terms)), equations, strict=True):
         _replace_wald(columns, first, equation, record.statistics.ci == "profile")
     has_ratio = np.tile(_has_odds_ratio(record), len(equations))
@@ -58,7 +58,7 @@ def _replace_wald(
         columns["ci_low"][first + terms], columns["ci_high"][first + terms] = limits
 
 
-def wald_figures(estimate: Floats, std_error: Floats, fit: Statistics) -> dict[str, Floats]:
+def wald_statistics(estimate: Floats, std_error: Floats, fit: Statistics) -> dict[str, Floats]:
     margin = critical_value(fit.level, fit.df) * std_error
     with np.errstate(all="ignore"):
         z = estimate / std_error

@@ -12,7 +12,7 @@ from logitkit._utils.errors import InputError
 from logitkit._utils.threads import map_rows
 from logitkit.design.dataset import Columns
 from logitkit.design.spec.effects import LinearPredictors
-from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.expressions import ImputedInputs
 from logitkit.design.spec.terms import DesignSpec
 from logitkit.design.spec.transform import Transform
 from logitkit.model.record import Record
@@ -23,7 +23,7 @@ _BLOCK_ROWS = 8192
 
 
 def contributions(
-    record: Record, scorer: Scorer, columns: Columns, rows: Prepared
+    record: Record, scorer: Scorer, columns: Columns, rows: ImputedInputs
 ) -> dict[str, Floats]:
     """Return Shapley values (k, n). The baseline is a complete row: medians and average effects."""
     spec = record.spec
@@ -63,13 +63,15 @@ def _coalitions(names: list[str]) -> Iterator[tuple[Sequence[str], dict[str, flo
             yield used, {k: sign / n / comb(n - 1, size - (sign > 0)) for k, sign in signs.items()}
 
 
-def _typical_except(used: Sequence[str], spec: DesignSpec, rows: Prepared) -> Prepared:
+def _typical_except(used: Sequence[str], spec: DesignSpec, rows: ImputedInputs) -> ImputedInputs:
     n = rows.n_rows
     numbers = {known.column: np.broadcast_to(known.typical, n) for known in spec.numbers}
     levels = {known.column: np.broadcast_to(known.unseen, n) for known in spec.categoricals}
     for typical, given in (numbers, rows.numbers), (levels, rows.levels):
         typical.update({name: given[name] for name in used if name in typical})
-    return Prepared(n, numbers, levels, {k: mask for k, mask in rows.missing.items() if k in used})
+    return ImputedInputs(
+        n, numbers, levels, {k: mask for k, mask in rows.missing.items() if k in used}
+    )
 
 
 def towards(record: Record, by_column: dict[str, Floats], decisions: Integers) -> dict[str, Floats]:

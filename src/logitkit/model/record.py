@@ -22,7 +22,7 @@ from logitkit.design.spec.terms import DesignSpec
 from logitkit.options import FitOptions
 
 # Maximum likelihood, and the methods that replace it under separation.
-MAXIMA = ("ml", "firth", "partial_ridge")
+UNPENALISED_METHODS = ("ml", "firth", "partial_ridge")
 FORMAT = "logitkit-model"
 # Version 2 only added fields, whose defaults give the behaviour of version 1.
 FORMAT_VERSION = 2

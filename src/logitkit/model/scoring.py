@@ -11,7 +11,7 @@ from logitkit.columns.raw import Table
 from logitkit.columns.types import CategoricalColumn, Column, NumericColumn
 from logitkit.design.dataset import Columns
 from logitkit.design.spec.effects import LinearPredictors, split_terms
-from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.expressions import ImputedInputs
 from logitkit.design.spec.transform import Transform
 from logitkit.model.record import Record
 
@@ -25,16 +25,16 @@ class Scorer:
         self.transform = Transform(record.spec)
         self.model_type = record.model_type
         estimates = np.nan_to_num([equation.values() for equation in record.equations])
-        (self.intercepts,), (self.coef,) = self.spread_out(estimates[None])
+        (self.intercepts,), (self.coef,) = self.split_parameters(estimates[None])
         self.linear_predictors = LinearPredictors(self.transform, self.coef)
 
-    def spread_out(self, values: Floats) -> tuple[Floats, Floats]:
+    def split_parameters(self, values: Floats) -> tuple[Floats, Floats]:
         """Split (r, equations, terms) into intercepts (r, m) and coefficients (r, k, p)."""
         full = np.zeros((len(values), self.model_type.n_etas, values.shape[2]))
         full[:, [equation.outcome or 0 for equation in self._record.equations]] = values
         return split_terms(full, self._spec.n_columns, self.model_type.n_intercepts)
 
-    def probabilities(self, columns: Columns, rows: Prepared | None = None) -> Floats:
+    def probabilities(self, columns: Columns, rows: ImputedInputs | None = None) -> Floats:
         return self.by_class(self.model_type.probabilities, self.eta(columns, rows), columns)
 
     def log_probabilities(self, columns: Columns) -> Floats:
@@ -54,7 +54,7 @@ class Scorer:
             raise BadRows(message, overflows.nonzero()[0], None, "its values overflow the score")
         return values
 
-    def eta(self, columns: Columns, rows: Prepared | None = None) -> Callable[[slice], Floats]:
+    def eta(self, columns: Columns, rows: ImputedInputs | None = None) -> Callable[[slice], Floats]:
         return self.linear_predictors.of(columns, self.offsets(columns), rows)
 
     def offsets(self, columns: Columns) -> Floats | None:

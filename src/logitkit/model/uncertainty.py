@@ -11,7 +11,7 @@ from logitkit._utils.threads import map_rows
 from logitkit.core import Family
 from logitkit.design.dataset import Columns
 from logitkit.design.spec.effects import LinearPredictors
-from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.expressions import ImputedInputs
 from logitkit.model.record import Record
 from logitkit.model.scoring import Scorer
 
@@ -49,7 +49,7 @@ def _with_shifts(record: Record, rows: Floats) -> Floats:
     return np.concatenate([by_equation, shifts], axis=2)
 
 
-def with_undetermined(record: Record, root: Floats) -> Floats:
+def with_null_vector(record: Record, root: Floats) -> Floats:
     """Append the design's null vector as a last row. No estimable quantity changes along it."""
     if record.undetermined is None:
         return np.concatenate([root, np.zeros((1, *root.shape[1:]))])
@@ -57,11 +57,11 @@ def with_undetermined(record: Record, root: Floats) -> Floats:
 
 
 def probability_limits(
-    record: Record, scorer: Scorer, columns: Columns, rows: Prepared, level: float
+    record: Record, scorer: Scorer, columns: Columns, rows: ImputedInputs, level: float
 ) -> tuple[Floats, Floats]:
     """Use the delta method on each class's log-odds against the rest, so limits stay in (0, 1)."""
-    intercepts, coef = scorer.spread_out(
-        with_undetermined(record, stored_root(record, "intervals on probabilities"))
+    intercepts, coef = scorer.split_parameters(
+        with_null_vector(record, stored_root(record, "intervals on probabilities"))
     )
     family: Family = scorer.model_type  # type: ignore[assignment]
     r, k = len(coef), family.n_etas

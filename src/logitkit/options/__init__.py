@@ -16,15 +16,15 @@ from logitkit.options.solver import (
     Solver,
     StochasticGradientDescent,
     checked_solver,
-    textbook_solver,
+    descent_solver,
 )
 from logitkit.options.table import (
-    BY_TERM,
     CLUSTERED,
     DIALECTS,
     LOCAL,
     MAX_CLASSES,
     MULTICLASS,
+    PER_TERM_DEFAULTS,
     SQL_TABLE,
     FitOptions,
     Label,
@@ -33,13 +33,13 @@ from logitkit.options.table import (
 )
 
 __all__ = [
-    "BY_TERM",
     "CLUSTERED",
     "DIALECTS",
     "LOCAL",
     "MAX_CLASSES",
     "MAX_STEPS",
     "MULTICLASS",
+    "PER_TERM_DEFAULTS",
     "SQL_TABLE",
     "TOLERANCE",
     "FitKeywords",
@@ -55,8 +55,8 @@ __all__ = [
     "check_number",
     "check_takes_order",
     "checked_solver",
+    "descent_solver",
     "describe",
     "document",
     "split_commas",
-    "textbook_solver",
 ]

@@ -147,7 +147,7 @@ def checked_solver(option: str, solver: Any) -> Solver:
     return solver
 
 
-def textbook_solver(solver: Solver) -> GradientDescent | None:
+def descent_solver(solver: Solver) -> GradientDescent | None:
     if isinstance(solver, GradientDescent):
         return solver
     return _DESCENTS[solver]() if solver in _DESCENTS else None

@@ -23,7 +23,7 @@ from logitkit.options.solver import (
     Solver,
     StochasticGradientDescent,
     checked_solver,
-    textbook_solver,
+    descent_solver,
 )
 
 DIALECTS = ("duckdb", "sqlite", "postgres", "mysql", "spark", "bigquery", "snowflake")
@@ -34,7 +34,7 @@ SQL_TABLE = "data"
 MULTICLASS = ("multinomial", "ordinal", "ovr", "cascade")
 
 # The options that take a value for each term, and the default for a term that is not named.
-BY_TERM = {"penalty_factors": 1.0, "lower_bounds": -inf, "upper_bounds": inf}
+PER_TERM_DEFAULTS = {"penalty_factors": 1.0, "lower_bounds": -inf, "upper_bounds": inf}
 
 Label = bool | int | float | str
 ByTerm = Mapping[str, float] | None
@@ -264,7 +264,7 @@ class FitOptions(ReadOptions):
 
     @property
     def descent(self) -> GradientDescent | None:
-        return textbook_solver(self.solver)
+        return descent_solver(self.solver)
 
     @property
     def is_penalised(self) -> bool:

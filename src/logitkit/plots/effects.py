@@ -12,7 +12,7 @@ from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError, suggestion
 from logitkit.columns.types import CategoricalColumn, NumericColumn
 from logitkit.design.dataset import Columns, Observations
-from logitkit.metrics.evaluation import judge
+from logitkit.metrics.evaluation import evaluate_rows
 from logitkit.model import Model, check_model
 from logitkit.plots.axes import GREY, colour, escaped, labelled_axes
 
@@ -35,7 +35,7 @@ def odds_ratio_rows(model: Model, data: Any = None) -> pl.DataFrame:
     """Select the strongest terms. With data, scale each by the power of 10 nearest its SD."""
     check_model(model)
     steps = {}
-    numbers = {} if data is None else sample_rows(judge(model, data).rows).numbers
+    numbers = {} if data is None else sample_rows(evaluate_rows(model, data).rows).numbers
     for name, column in numbers.items():
         values = column.values[np.isfinite(column.values)]
         if len(np.unique(values)) > 2:
@@ -171,7 +171,7 @@ def plot_effect(model: Model, data: Any, column: str, ax: Axes | None = None) ->
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('Age', 'Chance of bad')
     """
-    grid, means = partial_dependence(model, judge(model, data).rows, column)
+    grid, means = partial_dependence(model, evaluate_rows(model, data).rows, column)
     is_binary = len(model.classes) == 2
     is_categorical = isinstance(grid, list)
     outcome = f"Chance of {escaped(model.classes[1], 20)}" if is_binary else "Chance"

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from logitkit._utils.arrays import Floats
-from logitkit.metrics.evaluation import judge
+from logitkit.metrics.evaluation import evaluate_rows
 from logitkit.metrics.ranking import Ranking
 from logitkit.model import Model
 from logitkit.plots.axes import GREY, colour, escaped, labelled_axes
@@ -45,8 +45,8 @@ def plot_roc(model: Model, data: Any, ax: Axes | None = None) -> Axes:
     """
     ax = _unit_square(ax, "False positive rate", "True positive rate", diagonal=True)
     for label, ranking, style in _by_class(model, data):
-        x = np.append(0, ranking.alarms / ranking.n_others)
-        y = np.append(0, ranking.hits / ranking.n_events)
+        x = np.append(0, ranking.false_positives / ranking.n_others)
+        y = np.append(0, ranking.true_positives / ranking.n_events)
         ax.plot(*_thinned(x, y), label=f"{label}: AUC {ranking.auc()[0]:.3f}", **style)
     return _with_legend(ax, "lower right")
 
@@ -80,8 +80,8 @@ def plot_precision_recall(model: Model, data: Any, ax: Axes | None = None) -> Ax
     """
     ax = _unit_square(ax, "Recall", "Precision")
     for label, ranking, style in _by_class(model, data):
-        recall = ranking.hits / ranking.n_events
-        precision = ranking.hits / (ranking.hits + ranking.alarms)
+        recall = ranking.true_positives / ranking.n_events
+        precision = ranking.true_positives / (ranking.true_positives + ranking.false_positives)
         name = f"{label}: average {ranking.average_precision():.3f}"
         ax.plot(*_thinned(recall, precision), drawstyle="steps-pre", label=name, **style)
         ax.axhline(precision[-1], linestyle=":", linewidth=0.8, **style)
@@ -221,7 +221,7 @@ def plot_confusion(model: Model, data: Any, ax: Axes | None = None) -> Axes:
     ['2,936', '264', '895', '359']
     """
     ax = labelled_axes(ax, "Predicted", "Observed")
-    counts = judge(model, data).predictions.confusion
+    counts = evaluate_rows(model, data).predictions.confusion
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     k = len(counts)
     ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, rasterized=k > 2 * _MAX_CLASSES)
@@ -239,7 +239,7 @@ def plot_confusion(model: Model, data: Any, ax: Axes | None = None) -> Axes:
 
 def _by_class(model: Model, data: Any) -> Iterator[tuple[str, Ranking, dict[str, Any]]]:
     """Yield a name, a ranking and a style for the event, or for each of the commonest classes."""
-    rankings = judge(model, data).predictions.rankings
+    rankings = evaluate_rows(model, data).predictions.rankings
     commonest = sorted(np.argsort([-ranking.n_events for ranking in rankings])[:_MAX_CLASSES])
     for shown, index in enumerate(commonest):
         if rankings[index].is_defined:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from logitkit._utils.arrays import Floats, Integers
 from logitkit._utils.errors import InputError, listing
 from logitkit.core import Binomial
-from logitkit.metrics.evaluation import judge
+from logitkit.metrics.evaluation import evaluate_rows
 from logitkit.model import Model
 from logitkit.plots.axes import GREY, colour, escaped, labelled_axes
 
@@ -193,7 +193,7 @@ class _TablePlane:
         ]
         if not set(self.names) <= set(numbers):
             raise InputError(f"Choose two of the model's numeric columns: {listing(numbers)}.")
-        rows = judge(model, data).rows
+        rows = evaluate_rows(model, data).rows
         self.points = np.column_stack([rows.columns.numbers[name].values for name in self.names])
         self.classes, self.y = model.classes, rows.y
 

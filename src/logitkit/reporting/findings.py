@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from logitkit.design.dataset import Columns
-from logitkit.metrics.evaluation import IN_SAMPLE, Judged
+from logitkit.metrics.evaluation import IN_SAMPLE, Evaluation
 from logitkit.model import Model
 from logitkit.model.cautions import near_duplicates
 from logitkit.model.contributions import contributions
@@ -28,7 +28,7 @@ def columns_by_importance(model: Model, sample: Columns) -> list[str]:
     return sorted(varying, key=lambda name: (name in duplicates, -deviations[name]))
 
 
-def findings(model: Model, judged: Judged, columns: list[str]) -> Iterator[str]:
+def findings(model: Model, judged: Evaluation, columns: list[str]) -> Iterator[str]:
     record, scores = model.record, judged.scores
     fit, validation = record.statistics, record.validation
     if not fit.converged:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from logitkit import plots
 from logitkit._utils.files import PathLike, check_suffix, check_writable, replacing
 from logitkit._utils.progress import announce
-from logitkit.metrics.evaluation import IN_SAMPLE, judge, score_sections
+from logitkit.metrics.evaluation import IN_SAMPLE, evaluate_rows, score_sections
 from logitkit.model import Model
 from logitkit.model.cautions import all_checks
 from logitkit.model.layout import Grid
@@ -70,7 +70,7 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Unpack[ReadK
     """
     check_suffix(path, ".html", ".htm")
     check_writable(path)
-    judged = judge(model, data, **read_options)
+    judged = evaluate_rows(model, data, **read_options)
     announce("Drawing the report")
     columns = columns_by_importance(model, sample_rows(judged.rows))
     n_terms = len(odds_ratio_rows(model))

@@ -12,7 +12,7 @@ from logitkit._utils.arrays import Floats
 from logitkit.core import Objective, Penalty, Source
 from logitkit.solvers.driver import Solution
 
-Standard = tuple[Floats, Floats]  # Each column's centre and scale.
+Standardisation = tuple[Floats, Floats]  # Each column's centre and scale.
 
 _PROBE_ROWS = 64
 _PROBE_CELLS = 2**20
@@ -27,7 +27,7 @@ class Conditioned:
     """`objective` sees the columns (X - centre) / scale, or X itself if there is no `standard`."""
 
     objective: Objective
-    standard: Standard | None = None
+    standard: Standardisation | None = None
 
     def penalty(self, outer: Penalty) -> Penalty:
         return outer if self.standard is None else outer.rescaled(self.standard[1])
@@ -64,7 +64,9 @@ class Conditioned:
 
 
 def condition(objective: Objective) -> Conditioned:
-    standard = needed_standard(objective.source, objective.has_intercepts, objective.penalty.l2)
+    standard = needed_standardisation(
+        objective.source, objective.has_intercepts, objective.penalty.l2
+    )
     if standard is None:
         return Conditioned(objective)
     source = objective.source.standardised(*standard)
@@ -72,7 +74,9 @@ def condition(objective: Objective) -> Conditioned:
     return Conditioned(objective.on(source, penalty), standard)
 
 
-def needed_standard(source: Source, may_centre: bool, l2: Floats | float = 0.0) -> Standard | None:
+def needed_standardisation(
+    source: Source, may_centre: bool, l2: Floats | float = 0.0
+) -> Standardisation | None:
     """Return centres and scales, or None if none is needed. Quantiles make them robust."""
     size = min(_PROBE_ROWS, _PROBE_CELLS // (source.shape[1] + 1) + 8)
     probe = np.sort(source.probe(size), axis=0)

@@ -13,7 +13,14 @@ from logitkit.core import Objective, Penalty
 from logitkit.options import MAX_STEPS, TOLERANCE
 from logitkit.solvers import sampling
 from logitkit.solvers.conditioning import condition
-from logitkit.solvers.driver import FLAT, FULL_PRECISION, Solution, Status, StepRule, minimise
+from logitkit.solvers.driver import (
+    FULL_PRECISION,
+    TIGHT_TOLERANCE,
+    Solution,
+    Status,
+    StepRule,
+    minimise,
+)
 from logitkit.solvers.hessians import (
     Preconditioner,
     diagonal_preconditioner,
@@ -72,7 +79,7 @@ def _tolerances(objective: Objective, penalties: Sequence[Penalty], asked: float
     if len(penalties) > 1:
         is_small = cells <= _SMALL_PATH_CELLS and objective.size <= _SMALL_PATH_SIZE
     # Without a penalty, only a tight tolerance can tell an optimum from separation.
-    loose, tight = max(asked, FULL_PRECISION), max(min(asked, FLAT), FULL_PRECISION)
+    loose, tight = max(asked, FULL_PRECISION), max(min(asked, TIGHT_TOLERANCE), FULL_PRECISION)
     return [loose if each.covers_all_columns and not is_small else tight for each in penalties]
 
 
@@ -118,7 +125,7 @@ def minimise_smooth(
     if inverse is not None and plan.lbfgs_passes:
         lbfgs = Lbfgs(objective, inverse, tolerance, plan.lbfgs_passes)
         solution = minimise(objective, lbfgs, start, tolerance, max_steps)
-        done = solution.status is Status.CONVERGED and tolerance > FLAT
+        done = solution.status is Status.CONVERGED and tolerance > TIGHT_TOLERANCE
         if done or solution.status in (Status.NOT_FINITE, Status.OUT_OF_STEPS):
             return solution
         start, trace = solution.parameters, solution.trace

@@ -19,7 +19,7 @@ from logitkit.core import Objective, Point
 from logitkit.solvers.plan import SolverPlan
 
 # The relative gap that counts as stationary. One more Newton step would square it.
-FLAT = 1e-9
+TIGHT_TOLERANCE = 1e-9
 # At this gap the Hessian gives standard errors to seven digits, and its step gives exact estimates.
 FULL_PRECISION = 1e-14
 # An unpenalised loss that has shrunk by this factor is tending to zero: complete separation.
@@ -48,7 +48,7 @@ class Status(Enum):
     STALLED = auto()  # This method can make no progress, though a stronger one may.
     NOT_FINITE = auto()  # The objective is NaN or infinite at the start.
     # Only gradient descent, whose learning rate and step count the user sets, ends in these ways.
-    SHORT = auto()  # All the steps were taken without reaching the optimum.
+    NOT_CONVERGED = auto()  # All the steps were taken without reaching the optimum.
     OVERSHOT = auto()  # The objective has risen: the learning rate is too high.
     BLOWN_UP = auto()  # The objective has overflowed.
 
@@ -116,7 +116,7 @@ def minimise(
 
     if not isfinite(point.value + point.gradient.sum()):
         return end(Status.NOT_FINITE)
-    tight = max(tolerance, FLAT)
+    tight = max(tolerance, TIGHT_TOLERANCE)
     last_gap = inf
     checks_left = _MAX_SEPARATION_CHECKS if method.exact and tight < 1e-4 else 0
     while (proposal := method.propose(point)) is not None:

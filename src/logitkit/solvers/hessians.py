@@ -64,13 +64,13 @@ def shared_gram_hessian(
     """Approximate the Hessian as kron(mean k x k Hessian by eta, one p x p Gram matrix)."""
 
     def sums(block: Block) -> Sums:
-        matrix, rows = objective.at_rows(block, parameters)
+        matrix, rows = objective.block_likelihood(block, parameters)
         weights = rows.diagonal_curvature().mean(axis=0)
         column_sums = matrix.rmatmul(weights[None])
         gram = matrix.gram(weights, float32)
         return rows.intercept_hessian(), weights.sum(), column_sums, gram
 
-    corner, total, column_sums, gram = objective.for_matrices.reduce(sums)
+    corner, total, column_sums, gram = objective.hessian_source.reduce(sums)
     shift = objective.family.intercept_map
     means = _means(objective, column_sums, total)
     floor = np.tile(_ROUNDING * gram.diagonal(), len(shift.T))
@@ -80,7 +80,7 @@ def shared_gram_hessian(
 
 def diagonal_hessian(objective: Objective, parameters: Floats) -> Curvature:
     def sums(block: Block) -> Sums:
-        matrix, rows = objective.at_rows(block, parameters)
+        matrix, rows = objective.block_likelihood(block, parameters)
         weights = rows.diagonal_curvature()
         column_sums = matrix.rmatmul(weights)
         squares = matrix.squared().rmatmul(weights)

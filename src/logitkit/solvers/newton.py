@@ -9,7 +9,14 @@ import numpy as np
 from logitkit._utils.arrays import Floats
 from logitkit.core import Cholesky, Objective, Point
 from logitkit.core.cholesky import direct_inverse
-from logitkit.solvers.driver import FLAT, ConvergenceRate, Proposal, Solution, Status, minimise
+from logitkit.solvers.driver import (
+    TIGHT_TOLERANCE,
+    ConvergenceRate,
+    Proposal,
+    Solution,
+    Status,
+    minimise,
+)
 from logitkit.solvers.hessians import Preconditioner
 
 # Within this relative gap the Hessian hardly changes.
@@ -37,8 +44,8 @@ class Newton:
     def __init__(self, objective: Objective, tolerance: float) -> None:
         self._objective = objective
         self._identified = objective.identified()
-        self._float32 = tolerance > FLAT
-        self._may_reuse = tolerance >= FLAT and objective.penalty.covers_all_columns
+        self._float32 = tolerance > TIGHT_TOLERANCE
+        self._may_reuse = tolerance >= TIGHT_TOLERANCE and objective.penalty.covers_all_columns
         self._reuse_below, self._has_tried = 0.0, False
         self._hessian: Floats
         self._solve: Callable[[Floats], Floats]
@@ -63,7 +70,7 @@ class Newton:
         gap = -float(point.gradient.dot(step)) / 2
         if point.hessian is None and gap > limit:
             return self.propose(self.evaluate(point.parameters))
-        if self._may_reuse and FLAT * point.value < gap < _REUSE_GAP * point.value:
+        if self._may_reuse and TIGHT_TOLERANCE * point.value < gap < _REUSE_GAP * point.value:
             self._reuse_below = _REUSE_RATE * gap
         return Proposal(step, gap, trusted=True)
 
@@ -76,7 +83,7 @@ class Newton:
         is_float32, objective = self._float32, self._objective
         factor = self.latest_factor() if is_float32 else objective.factor(parameters, hessian)
         self._solve = factor.solve
-        self.was_ill_conditioned |= not is_float32 and factor.is_doubtful
+        self.was_ill_conditioned |= not is_float32 and factor.is_ill_conditioned
         return not is_float32 or factor.tolerates_float32
 
 
@@ -142,7 +149,7 @@ class Lbfgs:
         can_judge = self._passes > max(1, self._patience / 4)
         if can_judge and convergence.passes_to(target_gap) > self._patience:
             return None
-        if self._tolerance <= FLAT and convergence.rate < 0.25:
+        if self._tolerance <= TIGHT_TOLERANCE and convergence.rate < 0.25:
             return Proposal(step, convergence.gap_after_step(), trusted=True)
         if convergence.is_rapid:
             return Proposal(step, self._inverse.gap_bound(point.gradient) / 2, trusted=True)

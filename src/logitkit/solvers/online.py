@@ -9,7 +9,7 @@ import numpy as np
 from logitkit._utils.arrays import Floats
 from logitkit.core import Objective, Penalty, Point
 from logitkit.core.penalty import NonSmooth
-from logitkit.solvers.driver import FLAT, Solution, Status, minimise
+from logitkit.solvers.driver import TIGHT_TOLERANCE, Solution, Status, minimise
 from logitkit.solvers.hessians import Curvature, diagonal_hessian, exact_hessian
 from logitkit.solvers.newton import Newton
 from logitkit.solvers.plan import HessianApproximation
@@ -70,7 +70,7 @@ def update(batch: Objective, past: Point | None, start: Floats) -> tuple[Solutio
     return _update(batch, past)
 
 
-def as_if_seen(batch: Objective, optimum: Floats, weight: float) -> Point:
+def approximate_past_loss(batch: Objective, optimum: Floats, weight: float) -> Point:
     """Approximate the loss of an earlier fit of total `weight`, assuming rows like this batch's."""
     ratio = weight / batch.class_totals.sum()
     l1 = 0 if batch.nonsmooth is None else batch.nonsmooth.l1
@@ -93,11 +93,17 @@ def _update(batch: Objective, past: Point) -> tuple[Solution, Point]:
         batch = batch.with_penalty(Penalty(l2, NonSmooth(0 * l2, l2 - np.inf, l2 + np.inf)))
     objective = _OnlineObjective(batch, past)
     if objective.nonsmooth is None:
-        solution = minimise(objective, Newton(objective, FLAT), past.parameters, FLAT, _MAX_STEPS)
+        solution = minimise(
+            objective,
+            Newton(objective, TIGHT_TOLERANCE),
+            past.parameters,
+            TIGHT_TOLERANCE,
+            _MAX_STEPS,
+        )
     else:
         compute = partial(exact_hessian, objective) if is_full else objective.diagonal
         approximation = HessianApproximation(compute, 1 if is_full else 3, is_exact=is_full)
-        method, tolerance = Proximal([approximation]), FLAT if is_full else 1e-4
+        method, tolerance = Proximal([approximation]), TIGHT_TOLERANCE if is_full else 1e-4
         solution = method.minimise(objective, past.parameters, tolerance, _MAX_STEPS)
     loss = objective.loss(solution.parameters)
     hessian = _information(batch, loss.parameters) + np.asarray(past.hessian)

@@ -9,7 +9,7 @@ from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError
 from logitkit._utils.threads import worker_threads
 from logitkit.core import Objective, Penalty
-from logitkit.options import MAX_STEPS, TOLERANCE, Solver, textbook_solver
+from logitkit.options import MAX_STEPS, TOLERANCE, Solver, descent_solver
 from logitkit.solvers.default import solve_path
 from logitkit.solvers.driver import Solution, Status
 from logitkit.solvers.gradient.descent import descend
@@ -26,7 +26,7 @@ class SolverSettings(NamedTuple):
         self, objective: Objective, penalties: Sequence[Penalty], start: Floats | None = None
     ) -> list[Solution]:
         """Solve at each penalty. Gradient descent has its own limits, and uses no warm starts."""
-        if (descent := textbook_solver(self.solver)) is None:
+        if (descent := descent_solver(self.solver)) is None:
             return solve_path(objective, penalties, start, *self[1:4])
         with np.errstate(all="ignore"), worker_threads(self.threads):
             objectives = map(objective.with_penalty, penalties)

@@ -44,7 +44,7 @@ Feature = Literal[
     "odds ratios",  # The exponential of a coefficient is an odds ratio.
     "no intercept",
     "leverage",  # Each linear predictor has an intercept, so rows have a hat matrix.
-    "firth",  # Its likelihood has `curvature_slopes`.
+    "firth",  # Its likelihood has `curvature_derivatives`.
     "likelihood",  # The subproblems' log-likelihoods add up to the model's.
     "contributions",
     "stochastic descent",  # `row_kernel` has its gradient.

@@ -58,7 +58,7 @@ class BinomialLikelihood:
 
     mixed_curvature = curvature
 
-    def curvature_slopes(self, covariances: Floats) -> Floats:
+    def curvature_derivatives(self, covariances: Floats) -> Floats:
         """Return the derivative (k, n) by eta of the sum of curvatures times `covariances`."""
         weighted = covariances[0] * self.diagonal_curvature()
         return weighted * self._signs * (2 / self._one_plus_odds - 1)

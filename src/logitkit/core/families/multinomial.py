@@ -57,7 +57,7 @@ class MultinomialLikelihood:
 
     mixed_curvature = curvature
 
-    def curvature_slopes(self, covariances: Floats) -> Floats:
+    def curvature_derivatives(self, covariances: Floats) -> Floats:
         """Return the derivative (k, n) by eta of the sum of curvatures times `covariances`."""
         p = self._probabilities
         terms = np.einsum("aan->an", covariances) - 2 * np.einsum("abn,bn->an", covariances, p)

@@ -65,5 +65,5 @@ class Matrix(Protocol):
     def gram(self, weights: Floats, float32: bool = False) -> Floats:
         """Return X' diag(weights) X for weights >= 0. `float32` allows single precision."""
 
-    def row_forms(self, square: Floats) -> Floats:
+    def quadratic_forms(self, square: Floats) -> Floats:
         """Return the quadratic form x @ square @ x for each row x."""

@@ -162,10 +162,10 @@ class CodedMatrix:
                 gram[columns, earlier_columns] = table.T
         return gram
 
-    def row_forms(self, square: Floats) -> Floats:
+    def quadratic_forms(self, square: Floats) -> Floats:
         matrix, q = self.loaded(), self.numeric.shape[1]
         numeric = matrix.numeric.to_array()
-        forms = matrix.numeric.row_forms(square[:q, :q])
+        forms = matrix.numeric.quadratic_forms(square[:q, :q])
         # The reference level has no column, so it gets a neighbour's index and an entry of zero.
         nonzeros = [
             (span.start - 1 + g.codes, g.times(1.0 * (g.codes > 0))) for g, span in matrix._spans()

@@ -145,7 +145,7 @@ class DenseMatrix:
             total += _scaled_gram(values[rows], roots[rows], float32)
         return total
 
-    def row_forms(self, square: Floats) -> Floats:
+    def quadratic_forms(self, square: Floats) -> Floats:
         values = self.to_array().T
         return np.einsum("pn,pn->n", np.dot(square, values), values)
 

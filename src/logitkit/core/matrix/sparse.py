@@ -104,7 +104,7 @@ class SparseMatrix:
         add_half_gram(self.starts, self.indices, self.entries, weights, half)
         return half + half.T
 
-    def row_forms(self, square: Floats) -> Floats:
+    def quadratic_forms(self, square: Floats) -> Floats:
         rows = self.to_sparse()
         return np.asarray(rows.multiply(rows @ square).sum(axis=1), dtype=np.float64)
 

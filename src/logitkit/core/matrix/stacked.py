@@ -86,5 +86,5 @@ class StackedMatrix:
     def gram(self, weights: Floats, float32: bool = False) -> Floats:
         return self.loaded().gram(weights, float32)
 
-    def row_forms(self, square: Floats) -> Floats:
-        return self.loaded().row_forms(square)
+    def quadratic_forms(self, square: Floats) -> Floats:
+        return self.loaded().quadratic_forms(square)

@@ -33,7 +33,7 @@ class Sample:
     def __init__(
         self, expression: Expression, partitions: Partitions[Weighted], are_frequencies: bool
     ) -> None:
-        self.expression, self._partitions = expression, partitions.kept()
+        self.expression, self._partitions = expression, partitions.persisted()
         self._n_rows, self.size, limits = self._partitions.reduce(_extent)
         self.low, negated_high, least_weight = np.min(limits, axis=0).tolist()
         self.high = -negated_high

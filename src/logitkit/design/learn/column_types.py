@@ -74,7 +74,7 @@ def infer_partitioned_types(
     typed = infer(raw := summarise_columns(tables, names, counted, MAX_VALUES))
     sampled = [name for name in _categorical_names(typed) if not raw[name].is_complete]
     if sampled:
-        _check_memory([raw[name] for name in sampled], tables.backend.room)
+        _check_memory([raw[name] for name in sampled], tables.backend.memory_budget)
         typed = infer(raw | summarise_columns(tables, sampled, sampled, None))
     spellings = {name: comparable(typed.raw[name].series) for name in _categorical_names(typed)}
     outcomes, columns = typed.outcomes, typed.columns
@@ -160,13 +160,13 @@ def infer_types(
     factors += map(ParsedFactor.column, id_names)
     if isinstance(table, Table):
         n_rows, raw = read_raw_columns(table, factors, options)
-        target = target_cells(response, raw, n_rows, case, lenient=False)
+        target = evaluate_target(response, raw, n_rows, case, lenient=False)
         typed = typed_columns(raw | {response.name: target})
         columns = replace(typed.columns, vectors=table.vectors)
         return typed, Partitions.of((typed.outcomes, columns))
 
     def with_target(partition: MemoryTable) -> MemoryTable:
-        target = target_cells(response, partition.columns, partition.n_rows, case)
+        target = evaluate_target(response, partition.columns, partition.n_rows, case)
         columns = partition.columns | {response.name: target}
         return MemoryTable(partition.n_rows, columns, partition.first_row)
 
@@ -280,7 +280,7 @@ def read_columns(
     return Columns.of(n_rows, columns, first_row=first_row), categories
 
 
-def target_cells(
+def evaluate_target(
     factor: ParsedFactor,
     raw: dict[str, RawColumn],
     n_rows: int,

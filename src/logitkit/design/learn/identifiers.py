@@ -111,7 +111,7 @@ def cluster_aliasing_a_column(rows: Dataset, names: list[str], options: FitOptio
 
 def cluster_of_rare_levels(rows: Dataset, options: FitOptions) -> str | None:
     """Find a categorical whose levels are all rare, so that pooling would make it constant."""
-    for name, column in rows.outline.columns.categoricals.items() if options.rare is None else ():
+    for name, column in rows.template.columns.categoricals.items() if options.rare is None else ():
         if len(column.levels) > MANY_LEVELS and name not in options.categorical:
             (counts,) = rows.partitions.reduce(partial(_counts, name, rows.weight_type))
             if counts[:-1].max() < RARE_COUNT:

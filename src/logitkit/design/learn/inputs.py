@@ -48,9 +48,9 @@ def missing_rows(rows: Dataset) -> list[MissingRows]:
     return [MissingRows(*fields) if fields[0] else MissingRows() for fields in by_column]
 
 
-def gaps_by_name(rows: Dataset) -> dict[str, MissingRows]:
+def missing_rows_by_name(rows: Dataset) -> dict[str, MissingRows]:
     """Return the summaries of the columns that have missing values."""
-    pairs = zip(rows.outline.columns.all(), missing_rows(rows), strict=True)
+    pairs = zip(rows.template.columns.all(), missing_rows(rows), strict=True)
     return {column.name: missing for column, missing in pairs if missing.n_rows}
 
 
@@ -71,13 +71,15 @@ def column_medians(
     """Return the weighted median of each of `values`, or 0 if it is entirely missing."""
     can_repeat = rows.weight_type.are_frequencies and rows.class_totals.sum() <= 3 * rows.n_rows
     if rows.partitions.is_whole and can_repeat:
-        frequencies = None if rows.outline.weights is None else rows.outline.weights.astype(np.intp)
+        frequencies = (
+            None if rows.template.weights is None else rows.template.weights.astype(np.intp)
+        )
 
         def middle(pair: tuple[Floats, MissingRows]) -> float:
             x = pair[0] if frequencies is None else pair[0].repeat(frequencies)
             return median(x[~np.isnan(x)] if pair[1].n_rows else x)
 
-        return list(in_parallel(middle, zip(values(rows.outline), missing, strict=True)))
+        return list(in_parallel(middle, zip(values(rows.template), missing, strict=True)))
     totals = [(rows.class_totals.sum() - m.weight) * (m.n_rows < rows.n_rows) for m in missing]
     series = rows.partitions.map(lambda data: [(x, data.weights) for x in values(data)])
     return medians(series, rows.n_rows, totals)
@@ -87,7 +89,7 @@ def numeric_inputs(rows: Dataset, missing: Sequence[MissingRows]) -> list[Numeri
     def values(partition: Observations) -> list[Floats]:
         return [column.values for column in partition.columns.numbers.values()]
 
-    columns = rows.outline.columns.numbers.values()
+    columns = rows.template.columns.numbers.values()
     found = rows.partitions.reduce(lambda partition: [*in_parallel(extremes, values(partition))])
     imputed = column_medians(rows, values, missing)
     return [
@@ -117,7 +119,7 @@ def numeric_input(column: NumericColumn, imputed: float, n_missing: int = 0) -> 
 def categorical_inputs(
     rows: Dataset, missing: Sequence[MissingRows], ignore_case: bool, rare: Mapping[str, int]
 ) -> list[CategoricalInput]:
-    columns = rows.outline.columns.categoricals.values()
+    columns = rows.template.columns.categoricals.values()
     # Only frequency weights say how many observations a row represents.
     are_counts = rows.weight_type.are_frequencies
 

@@ -20,14 +20,14 @@ _REMEDY = "For errors, use the complete rows with missing='drop', or multiple im
 class Cases(NamedTuple):
     fitted: Dataset
     incomplete: Dataset | None = None  # The rows that were set aside, if any.
-    why_filled: str | None = None  # Set if values are imputed, which invalidates standard errors.
+    why_imputed: str | None = None  # Set if values are imputed, which invalidates standard errors.
 
 
 @dataclass(frozen=True)
 class MissingPolicy:
     columns: list[str]  # The columns whose values are used and sometimes missing.
     min_complete_share: float = 0.0  # With a smaller share of complete rows, values are imputed.
-    why_filled: str | None = None  # The reason, if values are imputed whatever that share.
+    why_imputed: str | None = None  # The reason, if values are imputed whatever that share.
 
     @classmethod
     def of(
@@ -36,16 +36,16 @@ class MissingPolicy:
         used = value_columns(formula.factors()) if missing else []
         columns = [name for name in used if name in missing]
         if options.is_penalised or options.missing == "impute":
-            return cls(columns, why_filled="as was asked")
+            return cls(columns, why_imputed="as was asked")
         if set(indicator_columns(formula.written)).intersection(columns):
-            return cls(columns, why_filled="as the formula marks them")
+            return cls(columns, why_imputed="as the formula marks them")
         return cls(columns, 0.5 if options.target is not None else 0.0)
 
     def cases(self, rows: Dataset) -> Cases:
         if not self.columns:
             return Cases(rows)
-        if self.why_filled is not None:
-            return self._imputed(rows, self.why_filled)
+        if self.why_imputed is not None:
+            return self._imputed(rows, self.why_imputed)
         complete = rows.where(self._is_complete)
         if complete.class_totals.sum() < self.min_complete_share * rows.class_totals.sum():
             share = f"{complete.count:,} of {counted(rows.count, 'row')}"
@@ -63,7 +63,7 @@ class MissingPolicy:
     def _imputed(self, rows: Dataset, reason: str) -> Cases:
         return Cases(
             rows,
-            why_filled=f"Gaps in {listing(self.columns, 4)} are filled, {reason}. That biases "
+            why_imputed=f"Gaps in {listing(self.columns, 4)} are filled, {reason}. That biases "
             f"the estimates, so they have no errors or p-values. {_REMEDY}",
         )
 
@@ -76,7 +76,7 @@ def with_indicators_only(
     The first would cost most of the rows, and the second, like a tick box, holds nothing more. Also
     return the names of the first kind, whose values are lost.
     """
-    names = (column.name for column in rows.outline.columns.all())
+    names = (column.name for column in rows.template.columns.all())
     n_values = dict(zip(names, count_values(rows), strict=True))
     half = rows.class_totals.sum() / 2
     alone = [name for name, m in missing.items() if m.weight > half or n_values[name] == 1]

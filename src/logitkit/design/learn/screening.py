@@ -82,7 +82,7 @@ def without_constants(
     rows: Dataset, formula: Formula, left_out: dict[str, str]
 ) -> tuple[Dataset, Formula]:
     left_out |= dict.fromkeys(constants := _constants(rows), "constant")
-    names = {column.name for column in rows.outline.columns.all()}.difference(constants)
+    names = {column.name for column in rows.template.columns.all()}.difference(constants)
     if not names:
         reasons = "".join(f" {name!r} is left out: {why}." for name, why in [*left_out.items()][:8])
         raise InputError(
@@ -95,7 +95,7 @@ def without_constants(
 
 def _constants(rows: Dataset) -> list[str]:
     """Find constant columns. One value and blanks is not constant if it earns an indicator."""
-    columns = rows.outline.columns.all()
+    columns = rows.template.columns.all()
     if min(counts := count_values(rows), default=2) > 1:
         return []
     found = zip(columns, counts, missing_rows(rows), strict=True)

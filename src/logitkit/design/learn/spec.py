@@ -60,7 +60,7 @@ class DesignPlan:
 
 
 def learn_spec(plan: DesignPlan, rows: Dataset) -> DesignSpec:
-    columns = rows.outline.columns
+    columns = rows.template.columns
     if columns.vectors is not None:
         indices = np.unique(columns.vectors.indices).tolist() or [0]
         return DesignSpec([], [], [], True, Vector(indices, plan.numbering))

@@ -26,7 +26,12 @@ from logitkit.design.learn.column_types import (
     roles_of,
 )
 from logitkit.design.learn.factors import columns_of
-from logitkit.design.learn.inputs import MissingRows, column_medians, gaps_by_name, numeric_input
+from logitkit.design.learn.inputs import (
+    MissingRows,
+    column_medians,
+    missing_rows_by_name,
+    numeric_input,
+)
 from logitkit.design.learn.missing import MissingPolicy, with_indicators_only
 from logitkit.design.learn.outcomes import Omissions, Outcomes
 from logitkit.design.learn.screening import is_unnamed
@@ -85,7 +90,7 @@ def training_data(
     if screens:
         rows, roles = _clustered(rows, roles, typed, options)
         rows, formula = screening.without_constants(rows, formula, left_out)
-    missing, mostly_empty = gaps_by_name(rows), list[str]()
+    missing, mostly_empty = missing_rows_by_name(rows), list[str]()
     if missing and screens and options.missing == "auto" and not options.is_penalised:
         formula, mostly_empty = with_indicators_only(formula, rows, missing)
     offset = None
@@ -164,13 +169,13 @@ def _observations(
     """Return the usable rows, the target, and whether the event is a guess."""
     raw, outcome = typed.raw[response.name], typed.outcomes.target
     is_expression = not isinstance(response.tree, ast.Name)
-    usable = partitions.map(partial(_usable, options.missing)).kept()
+    usable = partitions.map(partial(_usable, options.missing)).persisted()
     omissions, *by_level = usable.reduce(_class_sums)
     omissions.markers = missing_as_written(raw, outcome)
     notes += map(str, omissions.notices(response.name))
     if not isinstance(outcome, CategoricalColumn):
         binary = choose_model_type(options.multiclass, 2)
-        rows = Dataset.kept(
+        rows = Dataset.persisted(
             usable.map(lambda u: u.outcomes.counted_observations(u.columns, binary))
         )
         return rows, binomial_target(response.name, is_expression, rows.class_totals), False
@@ -184,7 +189,7 @@ def _observations(
         y = cast(CategoricalColumn, partition.outcomes.target).recoded(indices)
         return partition.outcomes.observations(partition.columns, y, model_type)
 
-    return Dataset.kept(usable.map(classified)), target, is_guess
+    return Dataset.persisted(usable.map(classified)), target, is_guess
 
 
 class _Usable(NamedTuple):

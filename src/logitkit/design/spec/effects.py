@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
 from logitkit.design.dataset import Columns
-from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.expressions import ImputedInputs
 from logitkit.design.spec.terms import Categorical, DesignSpec, Numeric, Product
 from logitkit.design.spec.transform import Transform
 
@@ -54,7 +54,7 @@ class LinearPredictors:
         self._by_vector = None if transform.spec.vector is None else np.ascontiguousarray(coef.T)
 
     def of(
-        self, columns: Columns, offsets: Floats | None, rows: Prepared | None = None
+        self, columns: Columns, offsets: Floats | None, rows: ImputedInputs | None = None
     ) -> Callable[[slice], Floats]:
         """Return a function from a slice of the rows to its linear predictors (k, n)."""
         prepared = rows or self.transform.prepare(columns)

@@ -61,7 +61,7 @@ _DERIVATIVES: Mapping[str, Callable[..., tuple[Any, ...]]] = {
 
 
 @dataclass(slots=True)
-class Prepared:
+class ImputedInputs:
     """The inputs of some rows, with missing values imputed and categoricals coded as levels."""
 
     n_rows: int
@@ -72,11 +72,11 @@ class Prepared:
 
 
 class Node(Struct, frozen=True, tag_field="is", forbid_unknown_fields=True):
-    def evaluate(self, rows: Prepared) -> Any:
+    def evaluate(self, rows: ImputedInputs) -> Any:
         """Return a float for each row, or a scalar if it is the same for all."""
         raise NotImplementedError
 
-    def slope(self, rows: Prepared, column: str) -> Any:
+    def slope(self, rows: ImputedInputs, column: str) -> Any:
         """Return the derivative with respect to a numeric column."""
         return 0.0
 
@@ -87,24 +87,24 @@ class Node(Struct, frozen=True, tag_field="is", forbid_unknown_fields=True):
 class Constant(Node, frozen=True, tag="constant"):
     value: float
 
-    def evaluate(self, rows: Prepared) -> Any:
+    def evaluate(self, rows: ImputedInputs) -> Any:
         return np.float64(self.value)
 
 
 class Value(Node, frozen=True, tag="value"):
     column: str
 
-    def evaluate(self, rows: Prepared) -> Any:
+    def evaluate(self, rows: ImputedInputs) -> Any:
         return rows.numbers[self.column]
 
-    def slope(self, rows: Prepared, column: str) -> Any:
+    def slope(self, rows: ImputedInputs, column: str) -> Any:
         return float(column == self.column)
 
 
 class Missing(Node, frozen=True, tag="missing"):
     column: str
 
-    def evaluate(self, rows: Prepared) -> Any:
+    def evaluate(self, rows: ImputedInputs) -> Any:
         return rows.missing.get(self.column, np.False_) * 1.0
 
 
@@ -112,7 +112,7 @@ class Lookup(Node, frozen=True, tag="lookup"):
     column: str
     values: list[float]  # One for each level, then one for unseen levels.
 
-    def evaluate(self, rows: Prepared) -> Any:
+    def evaluate(self, rows: ImputedInputs) -> Any:
         return np.take(self.values, rows.levels[self.column])
 
 
@@ -124,14 +124,14 @@ class Call(Node, frozen=True, tag="call"):
         if self.function not in FUNCTIONS or FUNCTIONS[self.function].nin != len(self.arguments):
             raise ValueError(f"no function {self.function!r} of {len(self.arguments)} arguments")
 
-    def evaluate(self, rows: Prepared) -> Any:
+    def evaluate(self, rows: ImputedInputs) -> Any:
         values = [argument.evaluate(rows) for argument in self.arguments]
         result = FUNCTIONS[self.function](*values)
         if result.dtype == bool:  # A comparison must not hide an undefined argument.
             return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, result)
         return result
 
-    def slope(self, rows: Prepared, column: str) -> Any:
+    def slope(self, rows: ImputedInputs, column: str) -> Any:
         inner = [argument.slope(rows, column) for argument in self.arguments]
         if self.function not in _DERIVATIVES or not any(map(np.any, inner)):
             return 0.0
@@ -160,16 +160,16 @@ class Piecewise(Node, frozen=True, tag="piecewise"):
         if not (fits and is_sorted and len(lengths) == 1 and min(lengths) > 0):
             raise ValueError("the pieces of a polynomial are inconsistent")
 
-    def evaluate(self, rows: Prepared) -> Any:
+    def evaluate(self, rows: ImputedInputs) -> Any:
         return self._horner(rows, np.transpose(self.coefficients))
 
-    def slope(self, rows: Prepared, column: str) -> Any:
+    def slope(self, rows: ImputedInputs, column: str) -> Any:
         inner = self.argument.slope(rows, column)
         if not np.any(inner):
             return 0.0
         return inner * self._horner(rows, polynomial.polyder(np.transpose(self.coefficients)))
 
-    def _horner(self, rows: Prepared, by_power: Floats) -> Any:
+    def _horner(self, rows: ImputedInputs, by_power: Floats) -> Any:
         values = self.argument.evaluate(rows)
         pieces = np.searchsorted(self.breaks, values) if self.breaks else 0
         distances = values - np.take(self.origins, pieces)

@@ -14,7 +14,7 @@ from logitkit._utils.errors import InputError
 from logitkit.core import Matrix
 from logitkit.core.matrix import CodedColumns, CodedMatrix, StackedMatrix
 from logitkit.design.dataset import Columns
-from logitkit.design.spec.expressions import Prepared
+from logitkit.design.spec.expressions import ImputedInputs
 from logitkit.design.spec.terms import Categorical, DesignSpec, Numeric, Product
 from logitkit.design.spec.transform import Transform
 
@@ -59,7 +59,9 @@ def build_design(spec: DesignSpec, columns: Columns) -> Design:
     return assemble_design(spec, rows, transform.numeric_factors(rows, columns))
 
 
-def assemble_design(spec: DesignSpec, rows: Prepared, numeric: dict[str, list[Floats]]) -> Design:
+def assemble_design(
+    spec: DesignSpec, rows: ImputedInputs, numeric: dict[str, list[Floats]]
+) -> Design:
     if spec.vector is not None:
         from logitkit.core.matrix.sparse import SparseMatrix
 
@@ -81,7 +83,7 @@ def assemble_design(spec: DesignSpec, rows: Prepared, numeric: dict[str, list[Fl
 
 
 def _groups(
-    spec: DesignSpec, block: Product, rows: Prepared, numeric: dict[str, list[Floats]]
+    spec: DesignSpec, block: Product, rows: ImputedInputs, numeric: dict[str, list[Floats]]
 ) -> Iterator[tuple[Integers, CodedColumns | Floats]]:
     """For each choice of numeric columns, yield its indices within the product and its values."""
     widths = [spec.width(factor) for factor in block.factors]
@@ -99,7 +101,7 @@ def _groups(
         yield chosen, values if codes is None else CodedColumns(codes, len(chosen), values)
 
 
-def _joint_codes(spec: DesignSpec, factors: list[Categorical], rows: Prepared) -> Integers:
+def _joint_codes(spec: DesignSpec, factors: list[Categorical], rows: ImputedInputs) -> Integers:
     """Number the combinations of levels from 1, with 0 for any that has a reference level."""
     joint, stride = None, 1
     for factor in factors:

@@ -15,7 +15,7 @@ from logitkit.columns.categorical import factorize
 from logitkit.columns.raw import Table, check_columns
 from logitkit.columns.types import Column, read_numeric, without_codes
 from logitkit.design.dataset import Columns
-from logitkit.design.spec.expressions import Expression, Prepared, Value
+from logitkit.design.spec.expressions import Expression, ImputedInputs, Value
 from logitkit.design.spec.inputs import LevelFinder, NumericInput
 from logitkit.design.spec.terms import DesignSpec
 
@@ -149,8 +149,8 @@ class Transform:
             raise InputError("This model's file does not say how its features count. Fit it again.")
         return Columns.of(n_rows, columns, vectors, table.first_row)
 
-    def prepare(self, columns: Columns) -> Prepared:
-        rows = Prepared(columns.n_rows, {}, {}, {})
+    def prepare(self, columns: Columns) -> ImputedInputs:
+        rows = ImputedInputs(columns.n_rows, {}, {}, {})
         for number in self.spec.numbers:
             values = columns.numbers[number.column]
             rows.numbers[number.column] = number.filled(values)
@@ -167,13 +167,13 @@ class Transform:
             rows.vectors = vector.selected(columns.vectors)
         return rows
 
-    def numeric_factors(self, rows: Prepared, columns: Columns) -> dict[str, list[Floats]]:
+    def numeric_factors(self, rows: ImputedInputs, columns: Columns) -> dict[str, list[Floats]]:
         return {
             name: [evaluate(expression, name, rows, columns) for expression in factor.columns]
             for name, factor in self.spec.numerics.items()
         }
 
-    def notices(self, columns: Columns, rows: Prepared, is_whole: bool = True) -> Notices:
+    def notices(self, columns: Columns, rows: ImputedInputs, is_whole: bool = True) -> Notices:
         """Collect notices. A partition also records its decimal marks and units, for comparison."""
         found = Notices()
         for number in self.spec.numbers:
@@ -207,7 +207,7 @@ def _count_far(values: Floats, low: float, high: float) -> int:
     return int(np.count_nonzero((values < low) | (values > high)))
 
 
-def evaluate(expression: Expression, name: str, rows: Prepared, columns: Columns) -> Floats:
+def evaluate(expression: Expression, name: str, rows: ImputedInputs, columns: Columns) -> Floats:
     if isinstance(expression, Value):
         return rows.numbers[expression.column]
     with np.errstate(all="ignore"):

@@ -36,7 +36,7 @@ def descend(
     by_step = isinstance(solver, StochasticGradientDescent) and solver.stop == "step"
     adaptive = _ReduceOnPlateau if is_stochastic else _Backtracking
     schedule = (_ConstantRate if solver.learning_rate else adaptive)(first_rate(objective, solver))
-    advance = advancer(objective, solver, seed)
+    advance = epoch_runner(objective, solver, seed)
     steps_left = 2**60 if solver.max_steps is None else solver.max_steps
     passes_left = _default_passes(objective, is_stochastic) if solver.max_steps is None else inf
     overlaps = is_stochastic and Costs.of(objective).gradient > 2 * MILLISECOND
@@ -79,7 +79,7 @@ def descend(
     if point.value > trace[0] * (2 if is_stochastic else 1 + 1e-9):
         return Solution(point.parameters, Status.OVERSHOT, trace)
     is_close = _is_close(objective, point, trace)
-    return Solution(point.parameters, Status.CONVERGED if is_close else Status.SHORT, trace)
+    return Solution(point.parameters, Status.CONVERGED if is_close else Status.NOT_CONVERGED, trace)
 
 
 def first_parameters(objective: Objective, solver: GradientDescent) -> Floats:
@@ -90,7 +90,7 @@ def first_parameters(objective: Objective, solver: GradientDescent) -> Floats:
     return objective.feasible(parameters if objective.free is None else parameters * objective.free)
 
 
-def advancer(objective: Objective, solver: GradientDescent, seed: object) -> Advance:
+def epoch_runner(objective: Objective, solver: GradientDescent, seed: object) -> Advance:
     if not isinstance(solver, StochasticGradientDescent):
         return lambda point, rate, _: (_gradient_step(objective, point, rate), 1, False)
     if not objective.family.supports("stochastic descent"):

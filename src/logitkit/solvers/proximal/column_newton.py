@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats
 from logitkit.core import MemorySource, Objective, Point
-from logitkit.solvers.driver import FLAT, Proposal
+from logitkit.solvers.driver import TIGHT_TOLERANCE, Proposal
 from logitkit.solvers.hessians import diagonal_hessian, intercept_factor
 
 _MAX_ROUNDS = 2000
@@ -49,7 +49,7 @@ class ColumnMatrix:
 class ColumnNewton:
     def __init__(self, objective: Objective, columns: ColumnMatrix, tolerance: float) -> None:
         self._objective, self._columns = objective, columns
-        self.exact = tolerance <= FLAT
+        self.exact = tolerance <= TIGHT_TOLERANCE
 
     def evaluate(self, parameters: Floats) -> Point:
         return self._objective.evaluate(self._objective.feasible(parameters))
@@ -68,7 +68,7 @@ class ColumnNewton:
             if not rounds * max(decrease - previous, extra) > _TOLERANCE * decrease > 0:
                 break
         else:
-            if abs(decrease) <= FLAT * point.value:  # Further digits would be too slow.
+            if abs(decrease) <= TIGHT_TOLERANCE * point.value:  # Further digits would be too slow.
                 return Proposal(0 * values, 0.0, trusted=False)
         return Proposal(values - point.parameters, _SAFETY * abs(decrease), trusted=True)
 
@@ -82,12 +82,12 @@ class _QuadraticModel:
         self._nonsmooth = nonsmooth = objective.nonsmooth
         self._by_column = np.array(objective.penalty.nonsmooth)
         self._intercepts, self._coef = objective.split(point.parameters)
-        self._rows = objective.at_rows(columns.source.whole, point.parameters)[1]
+        self._rows = objective.block_likelihood(columns.source.whole, point.parameters)[1]
         self._eta_step = np.zeros_like(self._rows.residuals)
         self._hessian = diagonal_hessian(objective.on(columns.source), point.parameters)
         self._by_intercept = intercept_factor(objective, self._hessian.intercept_hessian)
 
-        projected = nonsmooth.pull(point.parameters, point.gradient)
+        projected = nonsmooth.descent_slope(point.parameters, point.gradient)
         movable = (point.parameters != 0) | (projected > _SCREENING * nonsmooth.l1)
         if objective.free is not None:
             movable &= objective.free

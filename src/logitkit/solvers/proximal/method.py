@@ -12,7 +12,14 @@ import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
 from logitkit.core import Objective, Point
-from logitkit.solvers.driver import FLAT, ConvergenceRate, Proposal, Solution, Status, minimise
+from logitkit.solvers.driver import (
+    TIGHT_TOLERANCE,
+    ConvergenceRate,
+    Proposal,
+    Solution,
+    Status,
+    minimise,
+)
 from logitkit.solvers.hessians import Curvature, intercept_factor
 from logitkit.solvers.plan import (
     HessianApproximation,
@@ -68,7 +75,7 @@ class Proximal:
         elif start is self._last_optimum and self._loss is not None:
             start = self._loss.parameters  # It is one negligible step back, and needs no pass.
         self._objective, self._tolerance = objective, tolerance
-        self.exact = tolerance <= FLAT and self._approximations[-1].is_exact
+        self.exact = tolerance <= TIGHT_TOLERANCE and self._approximations[-1].is_exact
         trace: list[float] = []
         for _ in range(2):
             self._convergence, self._decrease = ConvergenceRate(self._convergence.rate), 0.0
@@ -119,7 +126,7 @@ class Proximal:
         self._convergence.record(self._passes, decrease)
         if is_fresh and self._approximation.is_exact:
             return Proposal(step, decrease, trusted=True)
-        if self.exact and decrease <= FLAT * point.value:
+        if self.exact and decrease <= TIGHT_TOLERANCE * point.value:
             self._approximation, self._curvature = self._approximations[-1], None
             self._decrease = 0.0
             return self.propose(point)
@@ -174,7 +181,7 @@ class Proximal:
         m, free, nonsmooth = objective.family.n_intercepts, objective.free, objective.nonsmooth
         movable = np.ones(objective.size, dtype=bool) if free is None else free.copy()
         if nonsmooth and not has_gram:
-            wanted = nonsmooth.pull(point.parameters, point.gradient) > nonsmooth.l1
+            wanted = nonsmooth.descent_slope(point.parameters, point.gradient) > nonsmooth.l1
             for step in (point.parameters, *(step for step, _ in self._history)):
                 wanted |= step != 0
             movable &= wanted

@@ -83,7 +83,9 @@ def _violations(objective: Objective, loss: Point) -> Floats:
     """Return each column's gradient as a multiple of its L1 penalty, or inf if it is non-zero."""
     nonsmooth, at = objective.nonsmooth, loss.parameters
     assert nonsmooth is not None
-    sizes = nonsmooth.pull(at, loss.gradient) * (1 if objective.free is None else objective.free)
+    sizes = nonsmooth.descent_slope(at, loss.gradient) * (
+        1 if objective.free is None else objective.free
+    )
     violations = np.where(at != 0, np.inf, sizes / np.maximum(nonsmooth.l1, 1e-300))
     return objective.split(violations)[1].max(axis=0)
 
