@@ -122,3 +122,8 @@ def test_spaces_between_cells_with_decimal_commas(loans):
     rows = text(loans, sep=" ", decimal=",", header=False).getvalue()
     written = io.StringIO(" ".join(f'"{name}"' for name in loans) + "\n" + rows)
     assert_allclose(estimates(written, target="late"), estimates(loans, target="late"), 1e-9)
+
+
+def test_a_title_above_two_columns(loans):
+    titled = io.StringIO("Loans\n" + text(loans[["age", "late"]]).getvalue())
+    assert_allclose(estimates(titled, target="late"), estimates(loans, formula="late ~ age"), 1e-9)

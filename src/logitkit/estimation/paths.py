@@ -8,7 +8,9 @@ import numpy as np
 from logitkit._utils.arrays import Floats, Integers, Mask
 from logitkit._utils.errors import InputError
 from logitkit.core import ModelType, Objective, Penalty
+from logitkit.core.families.base import Family
 from logitkit.core.penalty import NonSmooth
+from logitkit.core.source import Source
 from logitkit.solvers import FULL_PRECISION, Solution, Status, check_finite, solve
 from logitkit.solvers.driver import Overflow
 from logitkit.solvers.settings import SolverSettings
@@ -118,17 +120,22 @@ def starts(objectives: Sequence[Objective], start: Fit | None) -> Sequence[Float
 class PenalisedProblem:
     """The objectives and penalty of a path. Both `fit` and the estimators solve through this."""
 
-    objectives: Sequence[Objective]  # One for each subproblem.
+    subproblems: Sequence[tuple[Family, Source]]
+    has_intercept: bool
     penalty_shape: PenaltyShape
     settings: SolverSettings
     uninformed: Container[int] = ()  # Subproblems whose rows say nothing of the coefficients.
 
+    def objectives(self, penalty: Penalty) -> list[Objective]:
+        return [Objective(rows, own, penalty, self.has_intercept) for own, rows in self.subproblems]
+
     def grid(self, size: int, l1_ratio: float) -> Floats:
         """Return log-spaced values of C, starting where every coefficient is zero."""
-        maxima = [self.penalty_shape.lambda_max(objective) for objective in self.objectives]
+        objectives = self.objectives(self.penalty_shape.penalty(1.0, 1.0))
+        maxima = list(map(self.penalty_shape.lambda_max, objectives))
         if not np.isfinite(maxima).all():
             raise Overflow
-        lambda_max, first = (1 + _MARGIN) * max(maxima) or 1.0, self.objectives[0]
+        lambda_max, first = (1 + _MARGIN) * max(maxima) or 1.0, objectives[0]
         # With more columns than rows, a weak penalty only interpolates the data.
         span = 1e4 if first.n_rows > first.n_columns else 1e2
         return np.geomspace((l1_ratio or _MIN_L1_RATIO) / lambda_max, span / lambda_max, size)
@@ -137,7 +144,7 @@ class PenalisedProblem:
         """Return a fit for each C, in the order given."""
         order = sorted(range(len(Cs)), key=Cs.__getitem__)
         penalties = [self.penalty_shape.penalty(Cs[index], l1_ratio) for index in order]
-        objectives = [each.with_penalty(penalties[-1]) for each in self.objectives]
+        objectives = self.objectives(penalties[-1])
         paths = [
             [_at_zero(objective)] * len(Cs)
             if subproblem in self.uninformed

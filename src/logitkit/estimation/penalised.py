@@ -86,9 +86,8 @@ def _penalised_problem(problem: Problem, tolerance: float) -> PenalisedProblem:
     if problem.standard is not None:
         penalty_shape = penalty_shape.rescaled(problem.standard[1])
     settings = SolverSettings(options.solver, tolerance, seed=options.seed)
-    return PenalisedProblem(
-        [each.objective() for each in problem.subproblems], penalty_shape, settings
-    )
+    subproblems = [(each.family, each.source) for each in problem.subproblems]
+    return PenalisedProblem(subproblems, problem.spec.intercept, penalty_shape, settings)
 
 
 def _by_column(problem: Problem, option: str) -> Floats:

@@ -137,8 +137,8 @@ class Training(ABC):
             settings.threads(estimator.n_jobs),
             settings.seed(estimator.random_state),
         )
-        objectives = _objectives(model_type, source, Penalty.none(self.shape[1]), intercept)
-        return PenalisedProblem(objectives, self.penalty_shape, solver, uninformed), present
+        subproblems, shape = model_type.subproblems(source), self.penalty_shape
+        return PenalisedProblem(subproblems, intercept, shape, solver, uninformed), present
 
 
 class InMemoryTraining(Training):

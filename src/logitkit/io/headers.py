@@ -21,7 +21,7 @@ def first_table_row(rows: Sequence[Row]) -> int:
     in_use = sum(1 for column in columns if n_nonblank(column))
     for index, row in enumerate(rows[:-1]):
         filled = n_nonblank(row)
-        lacks_index_name = 0 < filled == in_use - 1 and (not row[0].strip() or len(row) < width)
+        lacks_index_name = 0 < filled == in_use - 1 and (not row[0].strip() or 1 < len(row) < width)
         set_apart = len(row) != width and not n_nonblank(rows[index + 1])
         if (2 * filled > in_use or lacks_index_name) and not set_apart:
             return index

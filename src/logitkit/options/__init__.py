@@ -8,7 +8,6 @@ from logitkit.options.declaring import (
     document,
     split_commas,
 )
-from logitkit.options.keywords import FitKeywords, ReadKeywords
 from logitkit.options.solver import (
     MAX_STEPS,
     TOLERANCE,
@@ -26,8 +25,10 @@ from logitkit.options.table import (
     MULTICLASS,
     PER_TERM_DEFAULTS,
     SQL_TABLE,
+    FitKeywords,
     FitOptions,
     Label,
+    ReadKeywords,
     ReadOptions,
     check_takes_order,
 )

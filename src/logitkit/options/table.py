@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Literal
+from typing import Any, Literal, TypedDict
 
 from logitkit._utils.errors import InputError
 from logitkit.options.declaring import (
@@ -283,3 +283,56 @@ class FitOptions(ReadOptions):
 def check_takes_order(multiclass: str | None) -> None:
     if multiclass not in ("ordinal", "cascade"):
         raise InputError("order needs multiclass='ordinal' or 'cascade'. Set that, or remove it.")
+
+
+# The options as type checkers and editors see them. A test holds them to the classes above.
+class ReadKeywords(TypedDict, total=False):
+    encoding: str | None
+    delimiter: str | None
+    header: bool | None
+    header_line: int | None
+    sheet: str | None
+    decimal: Literal[".", ","] | None
+    zero_based: bool | None
+    memory_limit: float | str | None
+    scheduler: str | None
+
+
+class FitKeywords(ReadKeywords, total=False):
+    target: str | None
+    exclude: str | Sequence[str]
+    categorical: str | Sequence[str]
+    weights: str | None
+    weight_type: Literal["frequency", "sampling"] | None
+    trials: str | None
+    cluster: str | None
+    offset: str | None
+    missing: Literal["auto", "impute", "drop", "error"]
+    missing_values: Mapping[str, Any] | Sequence[Label] | None
+    case: Literal["merge", "keep"] | None
+    rare: int | None
+    positive: Label | None
+    multiclass: Literal["multinomial", "ordinal", "ovr", "cascade"] | None
+    reference: Label | None
+    order: Sequence[Label]
+    C: float | Literal["cv"] | None
+    l1_ratio: float
+    standardize: bool
+    scaling: Literal["standard", "minmax"]
+    penalty_factors: Mapping[str, float] | None
+    lower_bounds: Mapping[str, float] | None
+    upper_bounds: Mapping[str, float] | None
+    folds: int
+    one_standard_error: bool
+    method: Literal["auto", "ml", "firth"]
+    cov: Literal["model", "HC0", "HC1", "HC3", "cluster", "jackknife"] | None
+    ci: Literal["wald", "profile"]
+    select: Literal["backward", "forward", "both"] | None
+    criterion: Literal["aic", "bic"]
+    level: float
+    solver: Solver
+    seed: int
+    validate: Literal["holdout", "cv", "bootstrap"] | None
+    resamples: int
+    threshold: float | Literal["youden", "f1"] | None
+    cost_ratio: float | None

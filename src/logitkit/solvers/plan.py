@@ -4,7 +4,7 @@ Costs are in nanoseconds unless stated. The precision of a fit never depends on 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
@@ -60,8 +60,7 @@ class Costs:
         return size <= MAX_MATRIX_SIZE and cost <= budget
 
 
-@dataclass(frozen=True, slots=True)
-class SolverPlan:
+class SolverPlan(NamedTuple):
     """The methods of one solve, each starting where the last ended. One that fails is skipped."""
 
     method: Literal["Newton", "Newton-CG", "proximal Newton", "coordinate descent"]
@@ -96,23 +95,26 @@ def make_plan(objective: Objective, penalties: Sequence[Penalty]) -> SolverPlan:
             bool(first.nonsmooth) and costs.newton > max(12 * costs.gradient, MILLISECOND),
             is_slow and sampling.suits_fit(objective),
         )
+    if not is_slow:
+        return SolverPlan("Newton", uses_threads)
     passes = costs.newton / costs.gradient
     has_hessian = costs.allow_matrix(objective.size, costs.newton)
-    plan = SolverPlan("Newton" if has_hessian else "Newton-CG", uses_threads)
+    plan = SolverPlan(
+        "Newton" if has_hessian else "Newton-CG",
+        uses_threads,
+        starts_from_sample=passes < 12 and sampling.suits_fit(objective),
+    )
     if costs.allow_matrix(objective.n_columns, 10 * costs.shared_gram):
-        plan = replace(plan, cg_preconditioner="Gram matrix")
-    if not is_slow:
-        return plan
-    plan = replace(plan, starts_from_sample=passes < 12 and sampling.suits_fit(objective))
+        plan = plan._replace(cg_preconditioner="Gram matrix")
     # Where fetching the rows dominates a pass, the Hessian is almost free, so skip L-BFGS.
     if not (has_hessian and passes < 1.5):
-        plan = replace(plan, lbfgs_passes=3 * passes if has_hessian else MAX_MATRIX_PASSES)
+        plan = plan._replace(lbfgs_passes=3 * passes if has_hessian else MAX_MATRIX_PASSES)
     if passes < 4:
         return plan
     if not costs.allow_matrix(objective.n_columns, costs.shared_gram):
-        return replace(plan, preconditioner="diagonal")
+        return plan._replace(preconditioner="diagonal")
     is_sampled = sampling.suits_gram(objective)
-    return replace(plan, preconditioner="sampled Gram matrix" if is_sampled else "Gram matrix")
+    return plan._replace(preconditioner="sampled Gram matrix" if is_sampled else "Gram matrix")
 
 
 def is_wide_sparse(objective: Objective) -> bool:
