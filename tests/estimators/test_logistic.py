@@ -145,3 +145,9 @@ def test_attributes_can_be_set_by_hand():
 def test_a_tolerance_of_zero_means_full_precision():
     X, y = arrays(10)
     assert_optimal(LogisticRegression(tol=0).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "saga", "newton-cg"])
+def test_intercepts_sum_to_zero_under_any_name_of_a_solver(solver):
+    fitted = LogisticRegression(solver=solver).fit(*arrays(n_classes=4))
+    assert abs(fitted.intercept_.sum()) < 1e-12 < np.ptp(fitted.intercept_)

@@ -133,3 +133,11 @@ def test_a_lasso_keeps_only_the_numbered_features_that_it_uses(tmp_path):
     expected = logitkit.LogisticRegression(C=0.5, l1_ratio=1, tol=1e-12).fit(X, y).predict_proba(X)
     found = logitkit.load(tmp_path / "model.json").predict_proba(tmp_path / "rows.svm")
     assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rule", ["ordinal", "cascade", "multinomial", "other"])
+def test_a_binary_model_under_another_rule_is_damaged(loans, rule, tmp_path):
+    logitkit.fit(loans, target="late").save(path := tmp_path / "model.json")
+    path.write_text(path.read_text().replace('"binomial"', f'"{rule}"'))
+    with pytest.raises(logitkit.InputError, match="damaged"):
+        logitkit.load(path)

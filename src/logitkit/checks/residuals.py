@@ -65,14 +65,14 @@ def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iter
     by_term = subproblem.reported(root)[..., terms].reshape(len(root), -1)
     # Unequal weights make the true errors larger than the model's.
     unit = rows.class_totals.sum() / effective_counts(rows).sum()
-    rays = (by_term / np.maximum(np.hypot.reduce(by_term), 1e-300)).T @ root / sqrt(unit)
+    directions = (by_term / np.maximum(np.hypot.reduce(by_term), 1e-300)).T @ root / sqrt(unit)
     m, k = objective.family.n_intercepts, objective.family.n_etas
-    by_coef, inverse = rays[:, m:].reshape(len(rays) * k, -1), root.T @ root
-    shifts = objective.eta_shifts(rays)
+    by_coef, inverse = directions[:, m:].reshape(len(directions) * k, -1), root.T @ root
+    shifts = objective.eta_shifts(directions)
 
     def largest(block: Block) -> Sums:
         """Return the largest DFBETAS, its direction and row, and the block's number of rows."""
-        changes = block.matrix.matmul(by_coef).reshape(len(rays), k, -1)
+        changes = block.matrix.matmul(by_coef).reshape(len(directions), k, -1)
         # Residuals are below 1, so most rows need no leverage to be ruled out.
         bounds = np.abs(changes + shifts[..., None]).max(axis=(0, 1))
         is_unweighted = block.weights is None or rows.weight_type.are_frequencies
@@ -82,7 +82,9 @@ def influential_row(record: Record, rows: Dataset, estimates: FitResult) -> Iter
         by_intercept, by_eta = _left_out_residuals(
             objective, block.take(chosen), point.parameters, inverse, rows.weight_type
         )
-        dfbetas = np.abs(rays[:, :m] @ by_intercept + (changes[..., chosen] * by_eta).sum(axis=1))
+        dfbetas = np.abs(
+            directions[:, :m] @ by_intercept + (changes[..., chosen] * by_eta).sum(axis=1)
+        )
         ray, row = np.unravel_index(dfbetas.argmax(), dfbetas.shape)
         return [[(dfbetas[ray, row], ray, chosen[row], len(bounds))]]
 

@@ -86,7 +86,7 @@ def _from_hat_matrix(fitted: TrainingFit) -> tuple[Floats, Floats]:
 
     def sums(rows: Rows) -> Sums:
         residuals = rows.left_out_residuals()
-        distances = np.einsum("an,abn,bn->n", residuals, rows.spreads, residuals)
+        distances = np.einsum("an,abn,bn->n", residuals, rows.eta_covariances, residuals)
         return [np.einsum("naa->n", rows.hats())], [distances]
 
     root = _covariance_root(fitted)

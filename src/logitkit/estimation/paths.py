@@ -11,6 +11,7 @@ from logitkit.core import ModelType, Objective, Penalty
 from logitkit.core.families.base import Family
 from logitkit.core.penalty import NonSmooth
 from logitkit.core.source import Source
+from logitkit.options.solver import Solver, descent_solver
 from logitkit.solvers import FULL_PRECISION, Solution, Status, check_finite, solve
 from logitkit.solvers.driver import Overflow
 from logitkit.solvers.settings import SolverSettings
@@ -93,7 +94,14 @@ class Fit:
     present: Mask | None = None  # Which classes had rows, if not all.
 
     @classmethod
-    def of(cls, objectives: Sequence[Objective], solutions: Sequence[Solution]) -> "Fit":
+    def of(
+        cls, objectives: Sequence[Objective], solutions: Sequence[Solution], solver: Solver
+    ) -> "Fit":
+        """Multinomial coefficients sum to zero, unless a gradient descent left them otherwise."""
+        for objective, solution in zip(objectives, solutions, strict=True):
+            check_finite(solution)
+            if descent_solver(solver) is None:
+                solution.parameters = objective.sum_to_zero(solution.parameters)
         pairs = [each.split(s.parameters) for each, s in zip(objectives, solutions, strict=True)]
         joined = pairs[0] if len(pairs) == 1 else map(np.concatenate, zip(*pairs, strict=True))
         intercepts, coef = joined
@@ -155,11 +163,7 @@ class PenalisedProblem:
         ]
         fits = {}
         for index, solutions in zip(order, zip(*paths, strict=True), strict=True):
-            for objective, solution in zip(objectives, solutions, strict=True):
-                check_finite(solution)
-                if self.settings.solver == "auto":
-                    solution.parameters = objective.sum_to_zero(solution.parameters)
-            fits[index] = Fit.of(objectives, solutions)
+            fits[index] = Fit.of(objectives, solutions, self.settings.solver)
         return [fits[index] for index in range(len(Cs))]
 
 

@@ -10,6 +10,7 @@ from logitkit._utils.errors import InputError, suggestion
 from logitkit._utils.progress import announce
 from logitkit._utils.threads import in_parallel
 from logitkit.core import Sums, add_up
+from logitkit.core.penalty import Penalty
 from logitkit.design.dataset import Dataset, Observations
 from logitkit.design.learn.spec import DesignPlan, learn_spec
 from logitkit.design.spec.effects import LinearPredictors, split_terms
@@ -25,7 +26,7 @@ from logitkit.estimation.paths import (
 )
 from logitkit.estimation.problem import Method, Problem, Refit
 from logitkit.inference.results import FitResult, Subproblem
-from logitkit.model.record import Search, penalty_name
+from logitkit.model.record import CrossValidation, penalty_name
 from logitkit.options import PER_TERM_DEFAULTS, TOLERANCE
 from logitkit.solvers import FULL_PRECISION, Solution, Status
 from logitkit.solvers.settings import SolverSettings
@@ -55,18 +56,24 @@ class Penalised(Method):
         penalised = _penalised_problem(problem, FULL_PRECISION)
         (fit,) = penalised.solve([C], self.mixing)
         return [
-            _result(problem, subproblem, solution)
+            _result(problem, subproblem, solution, penalised.penalty_shape.penalty(C, self.mixing))
             for subproblem, solution in zip(problem.subproblems, fit.solutions, strict=True)
         ]
 
 
-def _result(problem: Problem, subproblem: Subproblem, solution: Solution) -> FitResult:
+def _result(
+    problem: Problem, subproblem: Subproblem, solution: Solution, penalty: Penalty
+) -> FitResult:
     if solution.status is Status.DIVERGING:
         raise InputError(
             "Terms with no penalty separate the classes, so their estimates grow without end. "
             "Give every term a penalty factor above 0, with a finite C."
         )
-    objective, aliased = subproblem.objective(), np.zeros(problem.spec.n_columns, dtype=bool)
+    objective, aliased = (
+        subproblem.objective(penalty=penalty),
+        np.zeros(problem.spec.n_columns, dtype=bool),
+    )
+    solution.parameters = objective.sum_to_zero(solution.parameters)  # Also after a descent.
     loglik = -objective.loss(solution.parameters).value
     fit = FitResult(subproblem, objective, solution, loglik, aliased)
     # Undoing the scaling can leave an estimate a rounding error beyond its bound.
@@ -83,8 +90,8 @@ def _penalised_problem(problem: Problem, tolerance: float) -> PenalisedProblem:
     penalty_shape = checked_penalty_shape(factors, lower, upper, [names[index] for index in order])
     if options.standardize:
         penalty_shape = replace(penalty_shape, scales=problem.column_scales)
-    if problem.standard is not None:
-        penalty_shape = penalty_shape.rescaled(problem.standard[1])
+    if problem.standardisation is not None:
+        penalty_shape = penalty_shape.rescaled(problem.standardisation[1])
     settings = SolverSettings(options.solver, tolerance, seed=options.seed)
     subproblems = [(each.family, each.source) for each in problem.subproblems]
     return PenalisedProblem(subproblems, problem.spec.intercept, penalty_shape, settings)
@@ -117,7 +124,7 @@ def check_named_terms(problem: Problem) -> None:
 
 def _cross_validate(
     problem: Problem, plan: DesignPlan, l1_ratio: float, with_paths: bool
-) -> tuple[float, Search]:
+) -> tuple[float, CrossValidation]:
     """Each fold learns its own design spec and scales, so its held-out rows are truly unseen."""
     rows, options = problem.rows, problem.options
     Cs = _penalised_problem(problem, TOLERANCE).grid(_GRID_SIZE, l1_ratio)
@@ -130,7 +137,7 @@ def _cross_validate(
     table = np.array(scores)
     _, index = best_index(table[:, None], Cs, options.one_standard_error)
     losses, errors = -table.mean(axis=0), standard_errors(table)
-    search = Search(
+    search = CrossValidation(
         len(table),
         options.one_standard_error,
         Cs.tolist(),

@@ -17,7 +17,7 @@ from logitkit.design.spec.matrix import build_design, extremes, n_arrays
 from logitkit.design.spec.terms import DesignSpec
 from logitkit.inference.covariance import Covariance
 from logitkit.inference.results import FitResult, Subproblem
-from logitkit.model.record import Search
+from logitkit.model.record import CrossValidation
 from logitkit.options import FitOptions
 from logitkit.solvers.conditioning import Standardisation, needed_standardisation
 
@@ -26,7 +26,7 @@ _CONSTANT = 1e-13
 
 
 class Problem:
-    """The design matrix and its subproblems. `source` is (X - `standard[0]`) / `standard[1]`."""
+    """The design matrix and its subproblems. `source` is (X - `standardisation[0]`) / `standardisation[1]`."""
 
     def __init__(
         self,
@@ -46,12 +46,12 @@ class Problem:
         self.order = designs.first(lambda design: design[0])
         self._blocks = designs.map(lambda design: design[1])
         self._raw = source_of(self._blocks, rows.n_classes)
-        self._conditioning = standard = needed_standardisation(self._raw, spec.intercept)
+        self._conditioning = standardisation = needed_standardisation(self._raw, spec.intercept)
         if options.descent:
-            standard = self._scaling if options.standardize else None
-        self.standard, self.source = standard, self._standardised(standard)
+            standardisation = self._scaling if options.standardize else None
+        self.standardisation, self.source = standardisation, self._standardised(standardisation)
         self.subproblems = [
-            Subproblem(source, family, self.order, spec.intercept, reference, standard)
+            Subproblem(source, family, self.order, spec.intercept, reference, standardisation)
             for family, source in rows.model_type.subproblems(self.source)
         ]
 
@@ -65,7 +65,7 @@ class Problem:
         """A typical change in each column of `source`: 1 for an indicator, or else 2 SDs."""
         means, stds = self._moments
         is_indicator = np.isclose(stds**2, means * (1 - means), rtol=1e-6, atol=0)
-        scales = 1.0 if self.standard is None else self.standard[1]
+        scales = 1.0 if self.standardisation is None else self.standardisation[1]
         return np.where(is_indicator, 1.0, 2 * stds) / scales
 
     @cached_property
@@ -86,19 +86,19 @@ class Problem:
             weights = np.ones((1, len(block.y))) if block.weights is None else block.weights[None]
             return weights.sum(), matrix.rmatmul(weights)[0], matrix.squared().rmatmul(weights)[0]
 
-        standard = (
+        standardisation = (
             needed_standardisation(self._raw, True)
             if not self.spec.intercept
             else self._conditioning
         )
-        total, linear, squares = self._standardised(standard).reduce(sums)
+        total, linear, squares = self._standardised(standardisation).reduce(sums)
         means, variances = linear / total, squares / total - (linear / total) ** 2
         stds = np.sqrt(np.where(variances > _CONSTANT * squares / total, variances, 0.0))
-        centre, scale = standard or (0.0, 1.0)
+        centre, scale = standardisation or (0.0, 1.0)
         return centre + scale * means, scale * stds
 
-    def _standardised(self, standard: Standardisation | None) -> Source:
-        return self._raw if standard is None else self._raw.standardised(*standard)
+    def _standardised(self, standardisation: Standardisation | None) -> Source:
+        return self._raw if standardisation is None else self._raw.standardised(*standardisation)
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Method(ABC):
     notes: list[str] = field(default_factory=list)
     separated: list[str] = field(default_factory=list)
     separation: str | None = None
-    search: Search | None = None
+    search: CrossValidation | None = None
     C: float | None = None
     l1_ratio: float | None = None
     is_maximum = False  # Whether AIC applies.

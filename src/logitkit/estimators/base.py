@@ -180,28 +180,10 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Model
             A model with no standard errors. Its columns are named as in X, or else x0, x1, ...
         """
-        from logitkit.estimators.records import EstimatorFit, record_of
+        from logitkit.estimators.records import record_of
         from logitkit.model import Model
 
-        coef = self._dense_coef()
-        model_type, ranks = self._fitted_type()
-        classes = np.asarray(self.classes_)[slice(None) if ranks is None else ranks.argsort()]
-        names = getattr(self, "feature_names_in_", None)
-        if names is None and not getattr(self, "_was_sparse", False):
-            names = [f"x{index}" for index in range(coef.shape[1])]
-        C, l1_ratio = map(float, self._C_and_l1_ratio())
-        fitted = EstimatorFit(
-            model_type,
-            classes.tolist(),
-            np.atleast_1d(self.intercept_),
-            coef,
-            None if names is None else [name.strip() for name in names],
-            getattr(self, "_boolean_columns", []),
-            C,
-            l1_ratio,
-            bool(getattr(self, "converged_", True)),
-        )
-        return Model(record_of(fitted, target or getattr(self, "_target", None) or "y"))
+        return Model(record_of(self, target or getattr(self, "_target", None) or "y"))
 
     def save(self, path: PathLike) -> None:
         """Write `to_model()` as a model file, which `logitkit.load` opens.

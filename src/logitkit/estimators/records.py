@@ -1,15 +1,12 @@
 """Convert a fitted estimator to a model's record, which can be saved and exported."""
 
-from dataclasses import dataclass
 from itertools import zip_longest
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from logitkit._utils.arrays import Floats
 from logitkit._utils.errors import InputError
-from logitkit.core import ModelType
 from logitkit.design.spec.expressions import Value
 from logitkit.design.spec.inputs import NumericInput
 from logitkit.design.spec.target import Roles, Target
@@ -17,47 +14,38 @@ from logitkit.design.spec.terms import DesignSpec, Numbering, Numeric, Product, 
 from logitkit.model.record import Equation, Record, Statistics, penalty_name
 
 
-@dataclass
-class EstimatorFit:
-    """An estimator's results. `classes` are in the model's order, which need not be sorted."""
-
-    model_type: ModelType
-    classes: list[Any]
-    intercepts: Floats
-    coef: Floats
-    names: list[str] | None  # None for a sparse matrix.
-    is_boolean: list[bool]  # For each column of a frame, or else empty.
-    C: float
-    l1_ratio: float
-    converged: bool
-
-
-def record_of(fitted: EstimatorFit, target: str) -> Record:
-    classes, coef = fitted.classes, fitted.coef
+def record_of(estimator: Any, target: str) -> Record:
+    coef, (model_type, ranks) = estimator._dense_coef(), estimator._fitted_type()
+    # A model has the classes in their ranked order, which need not be sorted.
+    classes = np.asarray(estimator.classes_)[... if ranks is None else ranks.argsort()].tolist()
+    C, l1_ratio = map(float, estimator._C_and_l1_ratio())
     if {type(label) for label in classes} not in ({bool}, {int}, {float}, {str}):
         raise InputError(f"A model's classes are numbers, text or booleans, unlike {classes[0]!r}.")
-    if fitted.names is None:
+    given = getattr(estimator, "feature_names_in_", None)
+    if given is None and getattr(estimator, "_was_sparse", False):
         used = np.flatnonzero(coef.any(axis=0)).tolist() or [0]
         spec = DesignSpec([], [], [], True, Vector(used, Numbering(0, coef.shape[1] - 1, None)))
         coef = coef[:, used]
     else:
-        columns = zip_longest(fitted.names, fitted.is_boolean, fillvalue=False)
+        numbered = (f"x{index}" for index in range(coef.shape[1]))
+        names = [name.strip() for name in (numbered if given is None else given)]
+        columns = zip_longest(names, getattr(estimator, "_boolean_columns", []), fillvalue=False)
         numbers = [NumericInput(str(n), None, 0, "number", is_boolean=bool(b)) for n, b in columns]
-        products = [Product(name, [Numeric(name, [Value(name)])]) for name in fitted.names]
+        products = [Product(name, [Numeric(name, [Value(name)])]) for name in names]
         spec = DesignSpec(numbers, [], products, True)
-    values = np.hstack([fitted.intercepts.reshape(len(coef), -1), coef])
-    is_penalised = inf > fitted.C
+    values = np.hstack([np.reshape(estimator.intercept_, (len(coef), -1)), coef])
+    is_penalised = inf > C
     statistics = Statistics(
         n_parameters=int(np.count_nonzero(values)),
-        method=penalty_name(fitted.l1_ratio) if is_penalised else "unpenalised",
-        C=fitted.C if is_penalised else None,
-        l1_ratio=fitted.l1_ratio if is_penalised else None,
-        converged=fitted.converged,
+        method=penalty_name(l1_ratio) if is_penalised else "unpenalised",
+        C=C if is_penalised else None,
+        l1_ratio=l1_ratio if is_penalised else None,
+        converged=bool(getattr(estimator, "converged_", True)),
     )
     kind: Any = {bool: "yes_no", str: "text"}.get(type(classes[0]), "number")
     return Record(
         target=Target(target, False, kind, classes, []),
-        type_name=fitted.model_type.name,
+        type_name=model_type.name,
         roles=Roles(None, None, None, None, None, {}),
         spec=spec,
         equations=[

@@ -25,7 +25,6 @@ from logitkit.core import (
     ModelType,
     Objective,
     Ordinal,
-    Penalty,
     Source,
 )
 from logitkit.core.families import MODEL_TYPES, choose_model_type
@@ -175,8 +174,10 @@ class InMemoryTraining(Training):
         """Resume from `start` on this batch, which may lack some classes, and update `states`."""
         estimator = self._estimator
         penalty = self.penalty_shape.penalty(C, l1_ratio)
-        source = MemorySource(self.block)
-        objectives = _objectives(self.model_type, source, penalty, estimator.fit_intercept)
+        subproblems = self.model_type.subproblems(MemorySource(self.block))
+        objectives = [
+            Objective(rows, own, penalty, estimator.fit_intercept) for own, rows in subproblems
+        ]
         with np.errstate(all="ignore"), worker_threads(settings.threads(estimator.n_jobs)):
             solutions = [
                 state.update(objective, self.descent, initial)
@@ -184,12 +185,10 @@ class InMemoryTraining(Training):
                     states, objectives, starts(objectives, start), strict=True
                 )
             ]
-        for objective, solution in zip(objectives, solutions, strict=True):
-            if solution.status is Status.NOT_FINITE:
-                self.explain_overflow()
-            if self.descent is None:
-                solution.parameters = objective.sum_to_zero(solution.parameters)
-        return Fit.of(objectives, solutions)
+        try:
+            return Fit.of(objectives, solutions, estimator.solver)
+        except Overflow:
+            self.explain_overflow()
 
     def subproblem_weights(self) -> list[float]:
         block = self.block
@@ -200,13 +199,6 @@ class InMemoryTraining(Training):
     def _source_of(self, block: Block | None) -> tuple[Source, bool]:
         block = block or self.block
         return MemorySource(block), block.weights is not None
-
-
-def _objectives(
-    model_type: ModelType, source: Source, penalty: Penalty, intercept: bool
-) -> list[Objective]:
-    subproblems = model_type.subproblems(source)
-    return [Objective(rows, family, penalty, intercept) for family, rows in subproblems]
 
 
 def with_absent_classes(fit: Fit, present: Mask, model_type: ModelType) -> Fit:

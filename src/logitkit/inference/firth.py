@@ -42,10 +42,12 @@ class Restarts:
         insort(self.optima, solution, key=attrgetter("value"))
 
     def try_start(
-        self, objective: Objective, start: Floats, best: Solution, held: Floats | None = None
+        self, objective: Objective, start: Floats, best: Solution, constraint: Floats | None = None
     ) -> Solution:
         """Minimise from `start`, and return the better of that optimum and `best`."""
-        solution = minimise_by_scoring(objective, start, held, _SEARCH_TOLERANCE, _MAX_EVALUATIONS)
+        solution = minimise_by_scoring(
+            objective, start, constraint, _SEARCH_TOLERANCE, _MAX_EVALUATIONS
+        )
         if solution.status is not Status.CONVERGED:
             return best
         has_converged = best.status is Status.CONVERGED
@@ -53,12 +55,12 @@ class Restarts:
             return best
         is_better = solution.value < best.value or not has_converged
         if is_better:
-            solution = minimise_by_scoring(objective, solution.parameters, held)
+            solution = minimise_by_scoring(objective, solution.parameters, constraint)
         self.add(solution)
         return solution if is_better else best
 
     def try_random_starts(
-        self, objective: Objective, best: Solution, n_starts: int, held: Floats | None = None
+        self, objective: Objective, best: Solution, n_starts: int, constraint: Floats | None = None
     ) -> Solution:
         """Restart near the best optimum until `n_starts` starts in a row fail to improve on it."""
         n_failures = 0
@@ -69,10 +71,10 @@ class Restarts:
             if n_failures % 2:  # Under separation, other optima lie at other scales.
                 stretch = _MAX_STRETCH ** self.random.uniform(-1, 1) - 1
                 move = move / 2 + stretch * best.parameters
-            if held is not None:
-                direction = root.T @ (root @ held)
-                move -= direction * held.dot(move) / held.dot(direction)
-            tried = self.try_start(objective, best.parameters + move, best, held)
+            if constraint is not None:
+                direction = root.T @ (root @ constraint)
+                move -= direction * constraint.dot(move) / constraint.dot(direction)
+            tried = self.try_start(objective, best.parameters + move, best, constraint)
             best, n_failures = tried, n_failures + 1 if tried is best else 0
         return best
 
@@ -106,9 +108,9 @@ class Firth(Objective):
 
     def restricted_to(self, smaller: Objective) -> "Firth":
         """Return the same function, varying only the parameters that are free in `smaller`."""
-        held = copy(self)
-        held.free = smaller.free
-        return held
+        constraint = copy(self)
+        constraint.free = smaller.free
+        return constraint
 
     def factor(self, parameters: Floats, hessian: Floats) -> Cholesky:
         if self.free is self.unpenalised.free:
@@ -175,7 +177,7 @@ class Firth(Objective):
 
         def sums(rows: Rows) -> Sums:
             assert isinstance(rows.likelihood, BinomialLikelihood | MultinomialLikelihood)
-            slopes = rows.likelihood.curvature_derivatives(rows.spreads)
+            slopes = rows.likelihood.curvature_derivatives(rows.eta_covariances)
             return [self.join(slopes.sum(axis=1), rows.matrix.rmatmul(slopes))]
 
         (gradient,) = reduce_rows(self.unpenalised, point.parameters, factor.inverse(), sums)

@@ -19,16 +19,16 @@ class Rows(NamedTuple):
     block: Block
     matrix: Matrix
     likelihood: Likelihood
-    spreads: Floats  # (k, k, n): the covariance of each row's eta, intercepts included.
+    eta_covariances: Floats  # (k, k, n): the covariance of each row's eta, intercepts included.
 
     def hats(self) -> Floats:
         """Return each row's block (n, k, k) of the hat matrix. Its trace is the leverage."""
-        curvatures = [self.likelihood.curvature(a) for a in range(len(self.spreads))]
-        return np.einsum("abn,bcn->nac", curvatures, self.spreads)
+        curvatures = [self.likelihood.curvature(a) for a in range(len(self.eta_covariances))]
+        return np.einsum("abn,bcn->nac", curvatures, self.eta_covariances)
 
     def left_out_residuals(self, frequencies: Floats | float = 1.0) -> Floats:
         """Return one-step leave-one-out residuals (k, n), leaving out one observation per row."""
-        k, residuals = len(self.spreads), self.likelihood.residuals
+        k, residuals = len(self.eta_covariances), self.likelihood.residuals
         remainders = np.eye(k) - self.hats() / np.reshape(frequencies, (-1, 1, 1))
         if k == 1:
             return residuals / remainders[:, 0, 0]

@@ -16,7 +16,7 @@ from logitkit.solvers.conditioning import Conditioned, Standardisation
 class Subproblem:
     """One likelihood, and the map between the solver's parameters and the reported coefficients.
 
-    Column j of `source` is the design spec's column `order[j]`, standardised by `standard`. The
+    Column j of `source` is the design spec's column `order[j]`, standardised by `standardisation`. The
     multinomial class `reference` is the baseline; with None, every class has an equation.
     """
 
@@ -27,12 +27,12 @@ class Subproblem:
         order: Integers,
         intercept: bool,
         reference: int | None,
-        standard: Standardisation | None,
+        standardisation: Standardisation | None,
     ) -> None:
         self.source, self.family, self.order, self.intercept = source, family, order, intercept
         self.reference = reference if family.n_etas > 1 else None
         full = Objective(source, family, Penalty.none(len(order)), intercept)
-        self._conditioned = Conditioned(full, standard)
+        self._conditioned = Conditioned(full, standardisation)
 
     def objective(self, omitted: Mask | None = None, penalty: Penalty | None = None) -> Objective:
         """Return the objective with the design spec's `omitted` columns fixed at zero."""

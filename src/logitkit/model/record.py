@@ -20,6 +20,7 @@ from logitkit.design.spec.inputs import NumericInput
 from logitkit.design.spec.target import Roles, Target
 from logitkit.design.spec.terms import DesignSpec
 from logitkit.options import FitOptions
+from logitkit.options.table import MULTICLASS
 
 # Maximum likelihood, and the methods that replace it under separation.
 UNPENALISED_METHODS = ("ml", "firth", "partial_ridge")
@@ -122,7 +123,7 @@ class Statistics(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     aliased: list[str] = []
 
 
-class Search(Struct, frozen=True, forbid_unknown_fields=True):
+class CrossValidation(Struct, frozen=True, forbid_unknown_fields=True):
     """The cross-validation that chose the penalty."""
 
     folds: int
@@ -178,7 +179,7 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     undetermined: list[float] | None = None
     statistics: Statistics
     scaling: str | None = None  # How the columns were scaled for the penalty.
-    search: Search | None = None
+    search: CrossValidation | None = None
     selection: Selection | None = None
     loss_curve: list[tuple[int, float]] = []  # Some iterations, and the mean objective after each.
     descriptions: dict[str, str] = {}  # The variable labels that its columns had in the file.
@@ -196,6 +197,7 @@ class Record(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         n_classes, model_type = len(self.target.classes), self.model_type
         totals = self.target.totals or [1.0] * n_classes
         fits = model_type.has_equations([equation.outcome for equation in self.equations])
+        fits &= (self.type_name in MULTICLASS) == (n_classes > 2)
         if not (fits and 2 <= model_type.n_classes == n_classes == len(totals) and min(totals) > 0):
             raise ValueError("its equations do not match its classes")
         width = len(self.intercept_names()) + self.spec.n_columns

@@ -62,11 +62,14 @@ def summarise(
 
 
 def _title(record: Record) -> str:
-    name, classes = record.target.name, record.target.classes
-    if record.roles.trials:
-        return f"Logistic regression of {name} out of {record.roles.trials}: the odds of an event"
+    model_type, classes = record.model_type, record.target.classes
+    start = f"{model_type.heading} of {record.target.name}"
+    if trials := record.roles.trials:
+        return f"{start} out of {trials}" + ": the odds of an event" * model_type.supports(
+            "odds ratios"
+        )
     without_equation = set(range(len(classes))) - {each.outcome for each in record.equations}
-    return record.model_type.title(name, classes, min(without_equation, default=None))
+    return f"{start}: {model_type.comparison(classes, min(without_equation, default=None))}"
 
 
 def class_counts(record: Record, n_rows: int | None, totals: Sequence[float]) -> str:

@@ -149,16 +149,13 @@ class Options:
 
 def document(function: Any, options: type[Options]) -> None:
     """Replace a function's **options with the individual options, in signature and docstring."""
-    original = signature(function)
-    keywords = [
-        Parameter(o.name, Parameter.KEYWORD_ONLY, default=o.default) for o in fields(options)
-    ]
+    original, shared = signature(function), len(fields(options.__mro__[1]))
+    declared = fields(options)[shared:] + fields(options)[:shared]  # Those for reading come last.
+    keywords = [Parameter(o.name, Parameter.KEYWORD_ONLY, default=o.default) for o in declared]
     function.__signature__ = original.replace(
         parameters=[*original.parameters.values()][:-1] + keywords
     )
-    entries = (
-        f"{each.name} : default={each.default!r}\n    {describe(each)}" for each in fields(options)
-    )
+    entries = (f"{each.name} : default={each.default!r}\n    {describe(each)}" for each in declared)
     text = cleandoc(function.__doc__ or "")
     function.__doc__ = re.sub(r"\*\*options\n    .*", lambda _: "\n".join(entries), text)
 

@@ -76,6 +76,8 @@ def plot_odds_ratios(model: Model, data: Any = None, ax: Axes | None = None) -> 
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['Age, per 10', 'Records[T.yes]']
     """
+    if not model.record.model_type.supports("odds ratios"):
+        raise InputError(f"A {model.record.type_name} model has no odds ratios.")
     rows = odds_ratio_rows(model, data).to_dicts()
     ax = labelled_axes(ax, "Odds ratio", "")
     names = []

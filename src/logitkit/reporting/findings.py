@@ -28,8 +28,8 @@ def columns_by_importance(model: Model, sample: Columns) -> list[str]:
     return sorted(varying, key=lambda name: (name in duplicates, -deviations[name]))
 
 
-def findings(model: Model, judged: Evaluation, columns: list[str]) -> Iterator[str]:
-    record, scores = model.record, judged.scores
+def findings(model: Model, evaluation: Evaluation, columns: list[str]) -> Iterator[str]:
+    record, scores = model.record, evaluation.scores
     fit, validation = record.statistics, record.validation
     if not fit.converged:
         yield "The fit did not converge, so nothing below can be relied on."
@@ -41,7 +41,7 @@ def findings(model: Model, judged: Evaluation, columns: list[str]) -> Iterator[s
             f"Given one row {one} and one {'without' if len(model.classes) == 2 else 'not'}, the "
             f"model tells which is which {auc:.0%} of the time. Guessing would give 50%."
         )
-    totals = judged.predictions.confusion.sum(axis=1)
+    totals = evaluation.predictions.confusion.sum(axis=1)
     yield (
         f"It predicts the right class for {scores['accuracy']:.0%} of rows, against "
         f"{totals.max() / totals.sum():.0%} for always choosing the commonest."
@@ -59,7 +59,7 @@ def findings(model: Model, judged: Evaluation, columns: list[str]) -> Iterator[s
         yield "Those figures are in-sample: the model learnt from these rows, which flatters it."
     duplicates = near_duplicates(record)
     for name in (shown := [name for name in columns[:4] if name not in duplicates]):
-        grid, probabilities = partial_dependence(model, judged.rows, name)
+        grid, probabilities = partial_dependence(model, evaluation.rows, name)
         yield _effect_sentence(model, name, grid, probabilities) + _significance_caveat(model, name)
     if shown:
         aside = ", near duplicates aside" if duplicates else ""

@@ -70,15 +70,18 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Unpack[ReadK
     """
     check_suffix(path, ".html", ".htm")
     check_writable(path)
-    judged = evaluate_rows(model, data, **read_options)
+    evaluation = evaluate_rows(model, data, **read_options)
     announce("Drawing the report")
-    columns = columns_by_importance(model, sample_rows(judged.rows))
+    columns = columns_by_importance(model, sample_rows(evaluation.rows))
     n_terms = len(odds_ratio_rows(model))
     title, *sections = summarise(model.record, model.coefficients(), _MAX_TABLE_ROWS)
     sections = [each for each in sections if each.heading != "Checks"]  # They lead the page.
-    if judged.scores["basis"] != IN_SAMPLE or judged.scores["n"] != model.record.statistics.n:
-        totals = judged.predictions.confusion.sum(axis=1).tolist()
-        counts = class_counts(model.record, judged.scores["n"], totals)
+    if (
+        evaluation.scores["basis"] != IN_SAMPLE
+        or evaluation.scores["n"] != model.record.statistics.n
+    ):
+        totals = evaluation.predictions.confusion.sum(axis=1).tolist()
+        counts = class_counts(model.record, evaluation.scores["n"], totals)
         title = title._replace(parts=[f"Judged on {counts}", f"Fitted to {title.parts[0]}"])
         if model.record.is_from_estimator:
             title = title._replace(parts=title.parts[:1])
@@ -97,25 +100,26 @@ def report(model: Model, data: Any, path: PathLike, **read_options: Unpack[ReadK
     page = environment.get_template("report.html").render(
         title=title,
         checks=all_checks(model.record),
-        findings=list(findings(model, judged, columns)),
+        findings=list(findings(model, evaluation, columns)),
         forest=n_terms
-        and _svg(partial(plots.plot_odds_ratios, model, judged), 6.2, 0.7 + 0.2 * n_terms),
+        and _svg(partial(plots.plot_odds_ratios, model, evaluation), 6.2, 0.7 + 0.2 * n_terms),
         references=[
             f"{name} with {level!r}"
             for name, level in model.record.spec.references.items()
             if name in columns[:MAX_TERMS]
         ],
+        has_odds_ratios=model.record.model_type.supports("odds ratios"),
         is_cut_short=n_terms == MAX_TERMS,
         tables=[s for s, flag in zip(sections, is_table, strict=True) if flag or not s.heading],
         effects=[
-            (name, _svg(partial(plots.plot_effect, model, judged, name), height=2.3), "")
+            (name, _svg(partial(plots.plot_effect, model, evaluation, name), height=2.3), "")
             for name in columns[:_MAX_EFFECTS]
         ],
         n_other_effects=max(len(columns) - _MAX_EFFECTS, 0),
-        scores=score_sections(judged.scores, model.record.roles.cluster is not None),
-        notices=judged.notices,
+        scores=score_sections(evaluation.scores, model.record.roles.cluster is not None),
+        notices=evaluation.notices,
         performance=[
-            (name, _svg(partial(draw, model, judged)), hint)
+            (name, _svg(partial(draw, model, evaluation)), hint)
             for name, (draw, hint) in _PERFORMANCE.items()
         ],
         fitting=fitting,

@@ -24,33 +24,33 @@ _EXTREME = 1e10
 
 @dataclass(slots=True)
 class Conditioned:
-    """`objective` sees the columns (X - centre) / scale, or X itself if there is no `standard`."""
+    """`objective` sees the columns (X - centre) / scale, or X itself if there is no `standardisation`."""
 
     objective: Objective
-    standard: Standardisation | None = None
+    standardisation: Standardisation | None = None
 
     def penalty(self, outer: Penalty) -> Penalty:
-        return outer if self.standard is None else outer.rescaled(self.standard[1])
+        return outer if self.standardisation is None else outer.rescaled(self.standardisation[1])
 
     def to_inner(self, parameters: Floats) -> Floats:
-        if self.standard is None:
+        if self.standardisation is None:
             return parameters
         intercepts, coef = self.objective.split(parameters)
-        return self.objective.join(intercepts + self._shift(coef), coef * self.standard[1])
+        return self.objective.join(intercepts + self._shift(coef), coef * self.standardisation[1])
 
     def to_outer(self, parameters: Floats) -> Floats:
         """Convert a vector, or each row of a matrix."""
-        if self.standard is None:
+        if self.standardisation is None:
             return parameters
         m, stacked = self.objective.family.n_intercepts, parameters.shape[:-1]
         shape = *stacked, self.objective.family.n_etas, self.objective.n_columns
-        coef = parameters[..., m:].reshape(shape) / self.standard[1]
+        coef = parameters[..., m:].reshape(shape) / self.standardisation[1]
         intercepts = parameters[..., :m] - self._shift(coef)
         return np.concatenate([intercepts, coef.reshape(*stacked, -1)], axis=-1)
 
     def restored(self, solution: Solution, penalty: Penalty) -> Solution:
         """Convert a solution back to the original columns."""
-        if self.standard is None and penalty.nonsmooth is None:
+        if self.standardisation is None and penalty.nonsmooth is None:
             return solution
         parameters = self.to_outer(solution.parameters).copy()
         if penalty.nonsmooth is not None:
@@ -59,19 +59,19 @@ class Conditioned:
         return replace(solution, parameters=parameters, last=None)
 
     def _shift(self, coef: Floats) -> Floats:
-        assert self.standard is not None
-        return coef @ self.standard[0] @ self.objective.family.intercept_map.T
+        assert self.standardisation is not None
+        return coef @ self.standardisation[0] @ self.objective.family.intercept_map.T
 
 
 def condition(objective: Objective) -> Conditioned:
-    standard = needed_standardisation(
+    standardisation = needed_standardisation(
         objective.source, objective.has_intercepts, objective.penalty.l2
     )
-    if standard is None:
+    if standardisation is None:
         return Conditioned(objective)
-    source = objective.source.standardised(*standard)
-    penalty = objective.penalty.rescaled(standard[1])
-    return Conditioned(objective.on(source, penalty), standard)
+    source = objective.source.standardised(*standardisation)
+    penalty = objective.penalty.rescaled(standardisation[1])
+    return Conditioned(objective.on(source, penalty), standardisation)
 
 
 def needed_standardisation(

@@ -211,9 +211,11 @@ class _FisherScoring:
 
     exact = False
 
-    def __init__(self, objective: Objective, held: Floats | None, max_evaluations: int) -> None:
+    def __init__(
+        self, objective: Objective, constraint: Floats | None, max_evaluations: int
+    ) -> None:
         self._objective, self._evaluations_left = objective, max_evaluations
-        self._held = held
+        self._held = constraint
         self._history = LbfgsHistory()
         self.gap = self._best_gap = inf
         self._since_best = 0
@@ -225,14 +227,14 @@ class _FisherScoring:
     def propose(self, point: Point) -> Proposal | None:
         assert point.hessian is not None
         factor = self._objective.factor(point.parameters, point.hessian)
-        held = self._held
+        constraint = self._held
 
         def initial_inverse(gradient: Floats) -> Floats:
             step = factor.solve(gradient)
-            if held is None:
+            if constraint is None:
                 return step
-            along = factor.solve(held)
-            return step - along * held.dot(step) / held.dot(along)
+            along = factor.solve(constraint)
+            return step - along * constraint.dot(step) / constraint.dot(along)
 
         self._history.update(point)
         step = -self._history.solve(point.gradient, initial_inverse)
@@ -251,12 +253,12 @@ class _FisherScoring:
 def minimise_by_scoring(
     objective: Objective,
     start: Floats,
-    held: Floats | None = None,
+    constraint: Floats | None = None,
     tolerance: float = _SCORING_TOLERANCE,
     max_evaluations: int = _MAX_EVALUATIONS,
 ) -> Solution:
     """Minimise by Fisher scoring, keeping any `held @ parameters` at its starting value."""
-    method = _FisherScoring(objective, held, max_evaluations)
+    method = _FisherScoring(objective, constraint, max_evaluations)
     solution = minimise(objective, method, start, tolerance, max_evaluations)
     if method.gap <= _ROUNDING * solution.value:
         solution.status = Status.CONVERGED

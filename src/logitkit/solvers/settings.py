@@ -27,7 +27,9 @@ class SolverSettings(NamedTuple):
     ) -> list[Solution]:
         """Solve at each penalty. Gradient descent has its own limits, and uses no warm starts."""
         if (descent := descent_solver(self.solver)) is None:
-            return solve_path(objective, penalties, start, *self[1:4])
+            return solve_path(
+                objective, penalties, start, self.tolerance, self.max_steps, self.threads
+            )
         with np.errstate(all="ignore"), worker_threads(self.threads):
             objectives = map(objective.with_penalty, penalties)
             solutions = [descend(each, descent, start, self.seed) for each in objectives]

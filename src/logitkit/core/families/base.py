@@ -40,7 +40,7 @@ class Likelihood(Protocol):
         """Return the directional derivatives of `residuals` and `intercept_gradient`."""
 
 
-Feature = Literal[
+Capability = Literal[
     "odds ratios",  # The exponential of a coefficient is an odds ratio.
     "no intercept",
     "leverage",  # Each linear predictor has an intercept, so rows have a hat matrix.
@@ -49,28 +49,28 @@ Feature = Literal[
     "contributions",
     "stochastic descent",  # `row_kernel` has its gradient.
 ]
-Term = TypeVar("Term")
+Expression = TypeVar("Term")
 
 
-class Algebra(Protocol[Term]):
+class Algebra(Protocol[Expression]):
     """The operations in which an export writes a model's probabilities."""
 
-    def linear_predictors(self, intercepts: Floats) -> list[Term]: ...
+    def linear_predictors(self, intercepts: Floats) -> list[Expression]: ...
 
-    def call(self, function: str, *arguments: Term | float) -> Term: ...
+    def call(self, function: str, *arguments: Expression | float) -> Expression: ...
 
-    def named(self, name: str, value: Term) -> Term: ...
+    def named(self, name: str, value: Expression) -> Expression: ...
 
-    def total(self, values: Sequence[Term]) -> Term: ...
+    def total(self, values: Sequence[Expression]) -> Expression: ...
 
-    def exp(self, value: Term) -> Term: ...
+    def exp(self, value: Expression) -> Expression: ...
 
-    def softmax(self, values: list[Term]) -> list[Term]: ...
+    def softmax(self, values: list[Expression]) -> list[Expression]: ...
 
-    def sigmoids(self, value: Term) -> list[Term]:
+    def sigmoids(self, value: Expression) -> list[Expression]:
         """Apply the function to -value and to value."""
 
-    def log_sigmoids(self, value: Term) -> tuple[Term, Term]:
+    def log_sigmoids(self, value: Expression) -> tuple[Expression, Expression]:
         """Apply the function to -value and to value."""
 
 
@@ -81,23 +81,20 @@ class ModelType(ABC):
     """
 
     name: ClassVar[str]  # As a model file and the option `multiclass` spell it.
-    features: ClassVar[frozenset[Feature]]
+    capabilities: ClassVar[frozenset[Capability]]
+    heading: ClassVar[str]  # What a summary calls it.
+    shares_slopes = False  # Whether it has thresholds that share one linear predictor.
     equation_heading = "Class"
 
     def __init__(self, n_classes: int, n_etas: int, n_intercepts: int) -> None:
         self.n_classes, self.n_etas, self.n_intercepts = n_classes, n_etas, n_intercepts
 
-    def supports(self, feature: Feature) -> bool:
-        return feature in self.features
-
-    @property
-    def shares_slopes(self) -> bool:
-        """Whether several thresholds share one linear predictor."""
-        return self.n_intercepts > self.n_etas
+    def supports(self, capability: Capability) -> bool:
+        return capability in self.capabilities
 
     @abstractmethod
-    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
-        """Return the first line of a summary. `reference` is the class that has no equation."""
+    def comparison(self, classes: Sequence[object], reference: int | None) -> str:
+        """Say what the equations compare. `reference` is the class that has no equation."""
 
     def intercept_names(self, classes: Sequence[object], has_intercept: bool) -> list[str]:
         return ["Intercept"] if has_intercept else []
@@ -122,7 +119,7 @@ class ModelType(ABC):
         """Return (classes, n) values that rank the classes, or for two the log-odds (1, n)."""
         return self.log_probabilities(eta, intercepts)
 
-    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
         """Express `probabilities` for an export, in a form that neither overflows nor cancels."""
         raise InputError(f"A {self.name} model cannot be exported.")
 
@@ -143,7 +140,11 @@ class Family(ModelType):
 
     @abstractmethod
     def margins(self, eta: Floats, intercepts: Floats, y: Integers) -> Floats:
-        """Return margins (c, n), each zero or growing as a row's observed class becomes certain."""
+        """Return margins (c, n), each zero or growing as a row's observed class becomes certain.
+
+        They are linear in the parameters. The test for separation needs them on the logit's scale,
+        where a Newton step raises a diverging margin by about 1.
+        """
 
     @abstractmethod
     def null_intercepts(self, class_totals: Floats) -> Floats:

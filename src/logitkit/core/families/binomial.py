@@ -1,12 +1,11 @@
 """The binomial model: the log-odds of class 1 is the linear predictor plus an intercept."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
-from logitkit.core.families.base import Algebra, Family, Feature, Term
+from logitkit.core.families.base import Algebra, Expression, Family
 
 # Beyond this the loss is linear in float64, and a little further the exponential would overflow.
 _MAX_EXPONENT = 600.0
@@ -74,16 +73,20 @@ class BinomialLikelihood:
 
 class Binomial(Family):
     name = "binomial"
-    features = frozenset(get_args(Feature))
+    heading = "Logistic regression"
+    capabilities = frozenset({
+        "odds ratios", "no intercept", "leverage", "firth", "likelihood", "contributions",
+        "stochastic descent",
+    })  # fmt: skip
     intercept_map: Floats = np.ones((1, 1))
 
     def __init__(self, n_classes: int = 2) -> None:
         super().__init__(2, 1, 1)
 
-    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
-        return f"Logistic regression of {target}: the odds of {classes[1]!r} against {classes[0]!r}"
+    def comparison(self, classes: Sequence[object], reference: int | None) -> str:
+        return f"the odds of {classes[1]!r} against {classes[0]!r}"
 
-    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
         return ops.sigmoids(ops.linear_predictors(intercepts)[0])
 
     def null_intercepts(self, class_totals: Floats) -> Floats:

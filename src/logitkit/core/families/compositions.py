@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers, Mask
-from logitkit.core.families.base import Algebra, Family, ModelType, Term
+from logitkit.core.families.base import Algebra, Expression, Family, ModelType
 from logitkit.core.families.binomial import Binomial, log_sigmoid
 from logitkit.core.families.multinomial import Multinomial
 from logitkit.core.source import Block, Source
@@ -34,14 +34,14 @@ class OneVsRest(Composition):
     """Equation a gives the log-odds of class a against all others. Probabilities are normalised."""
 
     name = "ovr"
-    features = Binomial.features - {"likelihood"}
+    heading = "One-vs-rest logistic regression"
+    capabilities = Binomial.capabilities - {"likelihood"}
 
     def __init__(self, n_classes: int) -> None:
         super().__init__(n_classes, n_classes, n_classes)
 
-    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
-        odds = "the odds of each class against all others"
-        return f"One-vs-rest logistic regression of {target}: {odds}"
+    def comparison(self, classes: Sequence[object], reference: int | None) -> str:
+        return "the odds of each class against all others"
 
     def binary_labels(self, index: int, y: Integers) -> tuple[Mask, Mask | None]:
         return y == index, None
@@ -53,7 +53,7 @@ class OneVsRest(Composition):
         logs = log_sigmoid(self.logits(eta, intercepts))
         return Multinomial(self.n_classes).log_probabilities(logs, np.zeros(self.n_classes))
 
-    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
         return ops.softmax([ops.log_sigmoids(eta)[1] for eta in ops.linear_predictors(intercepts)])
 
 
@@ -61,15 +61,15 @@ class Cascade(Composition):
     """Continuation ratios: equation a gives the log-odds of y > a against y = a."""
 
     name = "cascade"
-    features = Binomial.features - {"contributions"}
+    heading = "Cascade of logistic regressions"
+    capabilities = Binomial.capabilities - {"contributions"}
     equation_heading = "Later classes against"
 
     def __init__(self, n_classes: int) -> None:
         super().__init__(n_classes, n_classes - 1, n_classes - 1)
 
-    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
-        odds = "the odds of passing on to a later class"
-        return f"Cascade of logistic regressions of {target}: {odds}"
+    def comparison(self, classes: Sequence[object], reference: int | None) -> str:
+        return "the odds of passing on to a later class"
 
     def binary_labels(self, index: int, y: Integers) -> tuple[Mask, Mask | None]:
         return y > index, y >= index if index else None
@@ -81,7 +81,7 @@ class Cascade(Composition):
         logs[1:] += log_sigmoid(eta).cumsum(axis=0)
         return logs
 
-    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
         stops, passes = zip(*map(ops.log_sigmoids, ops.linear_predictors(intercepts)), strict=True)
         logs = [[*passes[:at], *stops[at : at + 1]] for at in range(self.n_classes)]
         return [ops.exp(ops.total(terms)) for terms in logs]

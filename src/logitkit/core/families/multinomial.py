@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import get_args
 
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
-from logitkit.core.families.base import Algebra, Family, Feature, Term
+from logitkit.core.families.base import Algebra, Expression, Family
+from logitkit.core.families.binomial import Binomial
 
 
 class MultinomialLikelihood:
@@ -79,23 +79,23 @@ class Multinomial(Family):
     """Adding a constant to every class's eta changes nothing, so one class is redundant."""
 
     name = "multinomial"
-    features = frozenset(get_args(Feature))
+    heading = "Multinomial logistic regression"
+    capabilities = Binomial.capabilities
 
     def __init__(self, n_classes: int) -> None:
         super().__init__(n_classes, n_classes, n_classes)
         self.intercept_map = np.eye(n_classes)
 
-    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
-        start = f"Multinomial logistic regression of {target}"
+    def comparison(self, classes: Sequence[object], reference: int | None) -> str:
         if reference is None:
-            return f"{start}: a score for each class, whose differences are log-odds"
-        return f"{start}: the odds of each class against {classes[reference]!r}"
+            return "a score for each class, whose differences are log-odds"
+        return f"the odds of each class against {classes[reference]!r}"
 
     def has_equations(self, outcomes: list[int | None]) -> bool:
         known = set(outcomes) & set(range(self.n_classes))
         return len(outcomes) == len(known) >= self.n_classes - 1
 
-    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
         return ops.softmax(ops.linear_predictors(intercepts))
 
     def null_intercepts(self, class_totals: Floats) -> Floats:

@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
-from logitkit.core.families.base import Algebra, Family, Term
+from logitkit.core.families.base import Algebra, Expression, Family
 from logitkit.core.families.binomial import BinomialLikelihood, log_sigmoid
 
 
@@ -90,20 +90,21 @@ class OrdinalLikelihood:
 
 class Ordinal(Family):
     name = "ordinal"
-    features = frozenset({"odds ratios", "likelihood", "contributions", "stochastic descent"})
+    heading = "Ordinal logistic regression"
+    shares_slopes = True
+    capabilities = frozenset({"odds ratios", "likelihood", "contributions", "stochastic descent"})
 
     def __init__(self, n_classes: int) -> None:
         super().__init__(n_classes, 1, n_classes - 1)
         self.intercept_map = -np.ones((n_classes - 1, 1))
 
-    def title(self, target: str, classes: Sequence[object], reference: int | None) -> str:
-        ranks = " < ".join(map(str, classes))
-        return f"Ordinal logistic regression of {target}: the odds of a higher class in {ranks}"
+    def comparison(self, classes: Sequence[object], reference: int | None) -> str:
+        return f"the odds of a higher class in {' < '.join(map(str, classes))}"
 
     def intercept_names(self, classes: Sequence[object], has_intercept: bool) -> list[str]:
         return [f"{low}|{high}" for low, high in pairwise(classes)]
 
-    def inverse_link(self, ops: Algebra[Term], intercepts: Floats) -> list[Term]:
+    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
         (eta,) = ops.linear_predictors(np.zeros(1))
         margins = (ops.named("margin", ops.call("-", eta, at)) for at in intercepts.tolist())
         under, over = zip(*map(ops.log_sigmoids, margins), strict=True)

@@ -126,9 +126,9 @@ def _categorical_like(
 
 
 def infer_types(
-    table: Table | PartitionedTable, formula: Formula, options: FitOptions, screens: bool
+    table: Table | PartitionedTable, formula: Formula, options: FitOptions, drops_unusable: bool
 ) -> tuple[TypedColumns, Partitions[tuple[Outcomes, Columns]]]:
-    """Read and convert the columns. With `screens`, leave out those that cannot predict."""
+    """Read and convert the columns. With `drops_unusable`, leave out those that cannot predict."""
     response, case = formula.response, options.case
     factors = [response, *formula.factors()]
     is_column = isinstance(response.tree, ast.Name)
@@ -145,14 +145,14 @@ def infer_types(
         outcome = read_numeric(target) if options.trials else read_target(target, options)
         repeating = identifiers.repeating(raw[name] for name in id_names)
         terms = formula
-        if screens and identifiers.may_infer_cluster(options):
+        if drops_unusable and identifiers.may_infer_cluster(options):
             subjects = (c.name for c in repeating if identifiers.identifies_subjects(c, options))
             if (cluster := next(subjects, None)) is not None:
                 roles = structs.replace(roles, cluster=cluster, is_cluster_inferred=True)
                 terms = replace(formula, terms=[t for t in formula.terms if t[0].name != cluster])
         return TypedColumns(
             Outcomes.read(outcome, raw, roles),
-            *predictors(terms, raw, target.n_rows, options, screens),
+            *predictors(terms, raw, target.n_rows, options, drops_unusable),
             raw,
             [c.name for c in repeating],
         )
@@ -194,11 +194,15 @@ def infer_types(
 
 
 def predictors(
-    formula: Formula, raw: dict[str, RawColumn], n_rows: int, options: FitOptions, screens: bool
+    formula: Formula,
+    raw: dict[str, RawColumn],
+    n_rows: int,
+    options: FitOptions,
+    drops_unusable: bool,
 ) -> tuple[Columns, set[str], dict[str, str]]:
     """Return the columns, the names of those categorical without C(), and those left out."""
     left_out: dict[str, str] = {}
-    if screens:
+    if drops_unusable:
         columns = _screened(formula, raw, n_rows, options, left_out)
         return columns, set(columns.categoricals), left_out
     needs = (need for factor in formula.factors() for need in uses(factor.tree))

@@ -71,7 +71,7 @@ def training_data(
         options = replace(options, target=table.names[0])
     formula = choose_formula(table.names, text, options, table.index_names, table.hint)
     options = with_named_markers_kept(options, formula)
-    typed, partitions = infer_types(table, formula, options, screens=text is None)
+    typed, partitions = infer_types(table, formula, options, drops_unusable=text is None)
     roles, notes, left_out = typed.outcomes.roles, list(table.notes), typed.left_out
     if text is None or formula.has_dot:
         unused = set(table.index_names).difference(columns_of(formula.written), options.exclude)
@@ -86,12 +86,12 @@ def training_data(
         typed, partitions, formula.response, options, notes, table.names
     )
     roles = structs.replace(roles, weight_type=_weight_type(rows, options))
-    screens = text is None and table.vectors is None
-    if screens:
+    drops_unusable = text is None and table.vectors is None
+    if drops_unusable:
         rows, roles = _clustered(rows, roles, typed, options)
         rows, formula = screening.without_constants(rows, formula, left_out)
     missing, mostly_empty = missing_rows_by_name(rows), list[str]()
-    if missing and screens and options.missing == "auto" and not options.is_penalised:
+    if missing and drops_unusable and options.missing == "auto" and not options.is_penalised:
         formula, mostly_empty = with_indicators_only(formula, rows, missing)
     offset = None
     if typed.outcomes.offsets is not None:
