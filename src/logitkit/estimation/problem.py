@@ -26,7 +26,7 @@ _CONSTANT = 1e-13
 
 
 class Problem:
-    """The design matrix and its subproblems. `source` is (X - `standardisation[0]`) / `standardisation[1]`."""
+    """The design matrix and its subproblems. `source` is X after `standardisation`."""
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ from logitkit.solvers.conditioning import Conditioned, Standardisation
 class Subproblem:
     """One likelihood, and the map between the solver's parameters and the reported coefficients.
 
-    Column j of `source` is the design spec's column `order[j]`, standardised by `standardisation`. The
+    Column j of `source` is the design spec's column `order[j]`, after `standardisation`. The
     multinomial class `reference` is the baseline; with None, every class has an equation.
     """
 

@@ -24,7 +24,7 @@ _EXTREME = 1e10
 
 @dataclass(slots=True)
 class Conditioned:
-    """`objective` sees the columns (X - centre) / scale, or X itself if there is no `standardisation`."""
+    """`objective` sees the columns (X - centre) / scale, or X itself with no `standardisation`."""
 
     objective: Objective
     standardisation: Standardisation | None = None

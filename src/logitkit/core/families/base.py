@@ -49,28 +49,28 @@ Capability = Literal[
     "contributions",
     "stochastic descent",  # `row_kernel` has its gradient.
 ]
-Expression = TypeVar("Term")
+Symbol = TypeVar("Symbol")
 
 
-class Algebra(Protocol[Expression]):
+class Algebra(Protocol[Symbol]):
     """The operations in which an export writes a model's probabilities."""
 
-    def linear_predictors(self, intercepts: Floats) -> list[Expression]: ...
+    def linear_predictors(self, intercepts: Floats) -> list[Symbol]: ...
 
-    def call(self, function: str, *arguments: Expression | float) -> Expression: ...
+    def call(self, function: str, *arguments: Symbol | float) -> Symbol: ...
 
-    def named(self, name: str, value: Expression) -> Expression: ...
+    def named(self, name: str, value: Symbol) -> Symbol: ...
 
-    def total(self, values: Sequence[Expression]) -> Expression: ...
+    def total(self, values: Sequence[Symbol]) -> Symbol: ...
 
-    def exp(self, value: Expression) -> Expression: ...
+    def exp(self, value: Symbol) -> Symbol: ...
 
-    def softmax(self, values: list[Expression]) -> list[Expression]: ...
+    def softmax(self, values: list[Symbol]) -> list[Symbol]: ...
 
-    def sigmoids(self, value: Expression) -> list[Expression]:
+    def sigmoids(self, value: Symbol) -> list[Symbol]:
         """Apply the function to -value and to value."""
 
-    def log_sigmoids(self, value: Expression) -> tuple[Expression, Expression]:
+    def log_sigmoids(self, value: Symbol) -> tuple[Symbol, Symbol]:
         """Apply the function to -value and to value."""
 
 
@@ -119,7 +119,7 @@ class ModelType(ABC):
         """Return (classes, n) values that rank the classes, or for two the log-odds (1, n)."""
         return self.log_probabilities(eta, intercepts)
 
-    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
+    def inverse_link(self, ops: Algebra[Symbol], intercepts: Floats) -> list[Symbol]:
         """Express `probabilities` for an export, in a form that neither overflows nor cancels."""
         raise InputError(f"A {self.name} model cannot be exported.")
 

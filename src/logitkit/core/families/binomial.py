@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
-from logitkit.core.families.base import Algebra, Expression, Family
+from logitkit.core.families.base import Algebra, Family, Symbol
 
 # Beyond this the loss is linear in float64, and a little further the exponential would overflow.
 _MAX_EXPONENT = 600.0
@@ -86,7 +86,7 @@ class Binomial(Family):
     def comparison(self, classes: Sequence[object], reference: int | None) -> str:
         return f"the odds of {classes[1]!r} against {classes[0]!r}"
 
-    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
+    def inverse_link(self, ops: Algebra[Symbol], intercepts: Floats) -> list[Symbol]:
         return ops.sigmoids(ops.linear_predictors(intercepts)[0])
 
     def null_intercepts(self, class_totals: Floats) -> Floats:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers, Mask
-from logitkit.core.families.base import Algebra, Expression, Family, ModelType
+from logitkit.core.families.base import Algebra, Family, ModelType, Symbol
 from logitkit.core.families.binomial import Binomial, log_sigmoid
 from logitkit.core.families.multinomial import Multinomial
 from logitkit.core.source import Block, Source
@@ -53,7 +53,7 @@ class OneVsRest(Composition):
         logs = log_sigmoid(self.logits(eta, intercepts))
         return Multinomial(self.n_classes).log_probabilities(logs, np.zeros(self.n_classes))
 
-    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
+    def inverse_link(self, ops: Algebra[Symbol], intercepts: Floats) -> list[Symbol]:
         return ops.softmax([ops.log_sigmoids(eta)[1] for eta in ops.linear_predictors(intercepts)])
 
 
@@ -81,7 +81,7 @@ class Cascade(Composition):
         logs[1:] += log_sigmoid(eta).cumsum(axis=0)
         return logs
 
-    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
+    def inverse_link(self, ops: Algebra[Symbol], intercepts: Floats) -> list[Symbol]:
         stops, passes = zip(*map(ops.log_sigmoids, ops.linear_predictors(intercepts)), strict=True)
         logs = [[*passes[:at], *stops[at : at + 1]] for at in range(self.n_classes)]
         return [ops.exp(ops.total(terms)) for terms in logs]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
-from logitkit.core.families.base import Algebra, Expression, Family
+from logitkit.core.families.base import Algebra, Family, Symbol
 from logitkit.core.families.binomial import Binomial
 
 
@@ -95,7 +95,7 @@ class Multinomial(Family):
         known = set(outcomes) & set(range(self.n_classes))
         return len(outcomes) == len(known) >= self.n_classes - 1
 
-    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
+    def inverse_link(self, ops: Algebra[Symbol], intercepts: Floats) -> list[Symbol]:
         return ops.softmax(ops.linear_predictors(intercepts))
 
     def null_intercepts(self, class_totals: Floats) -> Floats:

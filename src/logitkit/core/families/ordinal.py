@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from logitkit._utils.arrays import Floats, Integers
-from logitkit.core.families.base import Algebra, Expression, Family
+from logitkit.core.families.base import Algebra, Family, Symbol
 from logitkit.core.families.binomial import BinomialLikelihood, log_sigmoid
 
 
@@ -104,7 +104,7 @@ class Ordinal(Family):
     def intercept_names(self, classes: Sequence[object], has_intercept: bool) -> list[str]:
         return [f"{low}|{high}" for low, high in pairwise(classes)]
 
-    def inverse_link(self, ops: Algebra[Expression], intercepts: Floats) -> list[Expression]:
+    def inverse_link(self, ops: Algebra[Symbol], intercepts: Floats) -> list[Symbol]:
         (eta,) = ops.linear_predictors(np.zeros(1))
         margins = (ops.named("margin", ops.call("-", eta, at)) for at in intercepts.tolist())
         under, over = zip(*map(ops.log_sigmoids, margins), strict=True)
