@@ -101,7 +101,7 @@ def test_ridge_serves_where_firth_cannot():
     ranked = logitkit.fit(
         {"x": X[:, 0], "y": np.digitize(X[:, 0], [-0.5, 0.5])}, "y ~ x", multiclass="ordinal"
     )
-    for model, obstacle in (wide, "more terms than rows"), (ranked, "an ordinal model"):
+    for model, obstacle in (wide, "more terms than rows"), (ranked, "the ordinal model"):
         assert model.statistics()["method"] == "ridge"
         assert model.statistics()["separated"]
         assert f"cannot serve {obstacle}" in str(model)
