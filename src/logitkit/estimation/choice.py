@@ -22,6 +22,7 @@ _MAX_PROFILED = 1000
 # With no more rows per level than this, estimates are too large by a quarter or more.
 _MIN_ROWS_PER_LEVEL = 5
 _TOO_MANY = "more terms than rows"
+_INSTEAD = "Firth's method cannot serve {}, so {}"
 
 
 def choose_method(
@@ -37,11 +38,8 @@ def choose_method(
     obstacle = _obstacle_to_firth(problem)
     if options.method == "firth" and obstacle:
         raise InputError(f"Firth's method cannot serve {obstacle}. Use a penalty: C='cv'.")
-    method: Method = Penalised("cv", 0.0, plan, refit)
-    instead = f"Firth's method cannot serve {obstacle or _TOO_MANY}, so "
-    method.notes.append(f"{instead}a cross-validated ridge is used.")
     if n_terms > max(problem.rows.n_rows, _SURELY_TOO_MANY) and options.method == "auto":
-        return method
+        return _ridge_instead(obstacle or _TOO_MANY, plan, refit)
     _check_size(problem)
 
     maxima = [maximise(problem, subproblem, refit) for subproblem in problem.subproblems]
@@ -53,12 +51,15 @@ def choose_method(
             f"The classes are separated by {listing(separated)}, so maximum likelihood has no "
             "finite estimates. Leave method at 'auto', leave out those terms, or merge rare levels."
         )
+    method: Method
     if not separated and options.method != "firth":
         method = MaximumLikelihood(maxima)
     elif not obstacle:
         method = FirthMethod(maxima, is_thorough=refit is None)
-    elif not (obstacle == _TOO_MANY or is_complete):
-        method = PartialRidge(maxima, notes=[instead + PartialRidge.remedy])
+    elif obstacle == _TOO_MANY or is_complete:
+        method = _ridge_instead(obstacle, plan, refit)
+    else:
+        method = PartialRidge(maxima, notes=[_INSTEAD.format(obstacle, PartialRidge.remedy)])
     if method.is_maximum:
         method.covariance = None if why_no_errors else covariance
         method.notes += filter(None, [why_no_errors])
@@ -66,6 +67,11 @@ def choose_method(
         method.separated = separated
         method.separation = "complete" if is_complete else "quasi-complete"
     return method
+
+
+def _ridge_instead(obstacle: str, plan: DesignPlan, refit: Refit | None) -> Method:
+    note = _INSTEAD.format(obstacle, "a cross-validated ridge is used.")
+    return Penalised("cv", 0.0, plan, refit, notes=[note])
 
 
 def _too_many_levels(problem: Problem) -> str | None:
